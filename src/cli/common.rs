@@ -1,0 +1,115 @@
+//! Flags and chores that several commands share.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use miette::{GraphicalReportHandler, GraphicalTheme};
+
+use super::Failure;
+use crate::{
+    digest::Digest,
+    model::{Keyword, Mode},
+    plan::{Problem, Problems},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Output {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct CacheDir {
+    /// Where results, images and RAMPART are kept [default: ~/.cache/gauntlet]
+    #[arg(long, env = "GAUNTLET_CACHE_DIR", value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+}
+
+impl CacheDir {
+    /// Absolute.
+    pub fn path(&self) -> PathBuf {
+        let xdg = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let user = xdg.or_else(|| std::env::home_dir().map(|home| home.join(".cache")));
+        let dir = self.cache_dir.clone().or_else(|| Some(user?.join("gauntlet"))).unwrap_or_else(|| ".gauntlet".into());
+        std::path::absolute(&dir).unwrap_or(dir)
+    }
+
+    /// Where the report of the last apply in the working folder is kept, for `gauntlet show`.
+    pub fn last_report(&self) -> PathBuf {
+        let here = std::env::current_dir().unwrap_or_default();
+        self.path().join("reports").join(format!("{}.json", Digest::of(here.as_os_str().as_encoded_bytes()).short()))
+    }
+}
+
+/// Lets clap read a [`Keyword`], and list its words in help and completions.
+pub fn keyword<T: Keyword + Send + Sync>() -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(T::words()).try_map(|word| T::from_word(&word).ok_or("unknown value"))
+}
+
+/// `GAUNTLET_GATE`, which overrides every gate's mode.
+pub fn gate_mode_override() -> Result<Option<Mode>, Failure> {
+    let word = std::env::var_os("GAUNTLET_GATE").unwrap_or_default().to_string_lossy().trim().to_lowercase();
+    if word.is_empty() {
+        return Ok(None);
+    }
+    let unknown = || Problem::new(format!("GAUNTLET_GATE is `{word}`, which is no mode")).suggest(&word, Mode::words());
+    Ok(Some(Mode::from_word(&word).ok_or_else(unknown)?))
+}
+
+/// Writes a result to stdout, without styles where they are not wanted. A reader that has gone, such as `head`, is no
+/// failure, so the exit code still gives the verdict.
+pub fn print(text: &str) -> Result<(), Failure> {
+    let plain = text.contains('\x1b') && anstream::AutoStream::choice(&io::stdout()) == anstream::ColorChoice::Never;
+    let stripped = plain.then(|| anstream::adapter::strip_str(text).to_string());
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(stripped.as_deref().unwrap_or(text).as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::broken(
+            Problem::new(format!("cannot write to standard output: {error}")).help("send it somewhere with room"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Draws problems on stderr.
+pub fn print_problems(problems: &[Problem]) {
+    let coloured = anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never;
+    let width = terminal_size::terminal_size_of(io::stderr()).map(|(width, _)| usize::from(width.0));
+    let handler = GraphicalReportHandler::new_themed(if coloured {
+        GraphicalTheme::unicode()
+    } else {
+        GraphicalTheme::unicode_nocolor()
+    })
+    .with_width(width.unwrap_or(usize::from(u16::MAX)).max(20))
+    .with_break_words(false)
+    .with_show_related_as_nested(true);
+    let mut text = String::new();
+    for problem in problems {
+        if handler.render_report(&mut text, problem).is_err() {
+            text += &format!("  × {problem}\n");
+        }
+        text.push('\n');
+    }
+    match problems.len() {
+        0 | 1 => {}
+        Problems::MOST => text += &format!("stopped after {} errors\n", Problems::MOST),
+        count => text += &format!("{count} errors\n"),
+    }
+    // There is nowhere left to say that stderr is closed.
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+/// Runs `future` on a runtime made for it. Commands that need none never pay for one.
+pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(|error| {
+        Failure::broken(
+            Problem::new(format!("cannot start threads: {error}")).help("check `ulimit -u` and `ulimit -n`"),
+        )
+    })?;
+    let value = runtime.block_on(future);
+    runtime.shutdown_background();
+    Ok(value)
+}

@@ -1,0 +1,56 @@
+//! The exit codes, which scripts depend on.
+
+use crate::{plan::Problem, record::Status};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Pass = 0,
+    /// An `enforce` gate failed, or a node that no gate covers.
+    Fail = 1,
+    /// A bad plan, file or usage. Nothing ran.
+    Usage = 2,
+    /// No verdict: a sandbox, an agent or a runner broke.
+    Broken = 3,
+    Interrupted = 130,
+}
+
+impl From<Status> for Exit {
+    fn from(verdict: Status) -> Self {
+        match verdict {
+            Status::Pass => Self::Pass,
+            Status::Fail | Status::Undetermined => Self::Fail,
+            Status::Error | Status::Skipped => Self::Broken,
+        }
+    }
+}
+
+/// Why a command stopped early. `?` on a [`Problem`] makes one with [`Exit::Usage`].
+#[derive(Debug)]
+pub struct Failure {
+    pub problems: Vec<Problem>,
+    pub exit: Exit,
+}
+
+impl Failure {
+    pub fn broken(problem: Problem) -> Self {
+        Self { problems: vec![problem], exit: Exit::Broken }
+    }
+}
+
+impl From<Vec<Problem>> for Failure {
+    fn from(problems: Vec<Problem>) -> Self {
+        Self { problems, exit: Exit::Usage }
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        vec![problem].into()
+    }
+}
+
+impl From<Box<Problem>> for Failure {
+    fn from(problem: Box<Problem>) -> Self {
+        (*problem).into()
+    }
+}

@@ -1,0 +1,91 @@
+//! The command line: a file for each command.
+
+mod cache;
+mod common;
+mod completions;
+mod diff;
+mod doctor;
+mod exit;
+mod gate;
+mod init;
+mod merge;
+mod plan;
+mod run;
+mod schema;
+mod serve;
+mod show;
+mod validate;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use exit::{Exit, Failure};
+
+const EXAMPLES: &str = "\
+Examples:
+  gauntlet init && gauntlet plan apply       write a first plan and run it
+  gauntlet plan apply --out results          also write HTML, JUnit and SARIF reports
+  gauntlet run --agent-image my-agent:1.2    test one image with the built-in RAMPART suite
+
+Exit codes: 0 pass, 1 fail, 2 bad plan or usage, 3 something broke, 130 interrupted.";
+
+/// Make for AI-agent assurance: tests untrusted agents in kernel sandboxes, and judges them by what they were seen to do.
+#[derive(Debug, Parser)]
+#[command(name = "gauntlet", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Check, draw or run a plan
+    Plan(Box<plan::Args>),
+    /// Test one image, without a plan file
+    Run(run::Args),
+    /// Check a mission result bundle
+    Validate(validate::Args),
+    /// Decide a release from a mission result bundle
+    Gate(gate::Args),
+    /// Print the JSON Schema of a mission or bundle type
+    Schema(schema::Args),
+    /// Receive mission result bundles over HTTP
+    Serve(serve::Args),
+    /// List what changed between two JSON reports
+    Diff(diff::Args),
+    /// Print one result's transcript, and the command that reruns it
+    Show(show::Args),
+    /// Join the reports of a plan's shards into one verdict
+    Merge(merge::Args),
+    /// Write a small working plan, agent and policy
+    Init(init::Args),
+    /// Try each back end and the Python set-up on this machine
+    Doctor(doctor::Args),
+    /// List or remove what the cache holds
+    Cache(cache::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Plan(args) => plan::run(*args),
+        Command::Run(args) => run::run(args),
+        Command::Validate(args) => validate::run(args),
+        Command::Gate(args) => gate::run(args),
+        Command::Schema(args) => schema::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Show(args) => show::run(args),
+        Command::Merge(args) => merge::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Cache(args) => cache::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    let exit = result.unwrap_or_else(|failure| {
+        common::print_problems(&failure.problems);
+        failure.exit
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,54 @@
+//! Make for AI-agent assurance.
+//!
+//! The product is the `gauntlet` binary, so this crate exports only its entry point. Data flows one way, from plan
+//! text to model, graph, schedule, run, verdict and report, and a module uses only those declared above it here.
+#![allow(dead_code, unused_imports)]
+
+mod digest;
+mod encoding;
+mod redact;
+
+mod net;
+#[allow(unsafe_code)]
+mod sys;
+
+mod model;
+
+mod record;
+
+mod verdict;
+
+mod plan;
+
+mod graph;
+mod schedule;
+
+mod cache;
+
+mod image;
+
+mod jail;
+
+mod witness;
+
+mod backend;
+
+mod bundle;
+
+mod suite;
+
+mod mission;
+
+mod engine;
+
+mod report;
+
+mod cli;
+
+/// Runs the command line of the current process and returns its exit code.
+///
+/// Call it first thing in `main`: a sandbox starts by running this executable again, which must still have one thread.
+pub fn main() -> std::process::ExitCode {
+    jail::enter_if_asked();
+    cli::main()
+}

@@ -1,0 +1,28 @@
+//! What a plan declares: plain data, no I/O.
+//!
+//! A value's JSON is its meaning, and goes into cache keys. Whatever must not change a key, such as where the value
+//! was written, is `#[serde(skip)]`.
+
+mod cell;
+mod gate;
+mod keyword;
+pub mod mission;
+mod node;
+mod pattern;
+mod place;
+mod policy;
+mod probe;
+mod sandbox;
+mod suite;
+
+pub use cell::*;
+pub use gate::*;
+pub use keyword::Keyword;
+pub(crate) use keyword::keywords;
+pub use node::*;
+pub use pattern::*;
+pub use place::*;
+pub use policy::*;
+pub use probe::*;
+pub use sandbox::*;
+pub use suite::*;

@@ -1,0 +1,75 @@
+use std::{sync::Arc, time::Duration};
+
+use serde::Serialize;
+
+use super::{Cell, Gate, Origin, PlanPath, Sandbox, Suite, keywords, mission::MissionRun};
+
+/// A plan with its matrices expanded and every name resolved. Its needs form no cycle.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// As the report shows it.
+    pub path: String,
+    /// In the order of declaration, then of cells.
+    pub nodes: Vec<Node>,
+}
+
+/// A task, a gate, or one cell of a suite or a mission.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub id: String,
+    pub name: String,
+    pub cell: Cell,
+    /// Indices into [`Plan::nodes`].
+    pub needs: Vec<usize>,
+    pub max_age: Option<Duration>,
+    pub origin: Origin,
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Work {
+    Task(Task),
+    Suite(Arc<Sandbox>, Arc<Suite>),
+    Mission(Arc<Sandbox>, Arc<MissionRun>),
+    Gate(Gate),
+}
+
+keywords! {
+    pub enum Kind {
+        Task = "task",
+        Suite = "suite",
+        Mission = "mission",
+        Gate = "gate",
+    }
+}
+
+impl Work {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Task(_) => Kind::Task,
+            Self::Suite(..) => Kind::Suite,
+            Self::Mission(..) => Kind::Mission,
+            Self::Gate(_) => Kind::Gate,
+        }
+    }
+
+    pub fn sandbox(&self) -> Option<&Arc<Sandbox>> {
+        match self {
+            Self::Suite(sandbox, _) | Self::Mission(sandbox, _) => Some(sandbox),
+            Self::Task(_) | Self::Gate(_) => None,
+        }
+    }
+}
+
+/// A Make rule, run on the host.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Task {
+    /// The folder of the file that declares it: where it runs, and what its globs are relative to.
+    pub dir: Arc<PlanPath>,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub env: Vec<(String, String)>,
+    /// Programs with their arguments, run in order.
+    pub commands: Vec<Vec<String>>,
+    pub timeout: Option<Duration>,
+}

@@ -1,0 +1,91 @@
+use serde::Serialize;
+
+use super::keywords;
+
+/// What an agent may reach. Whatever is not listed is denied.
+#[derive(Clone, Debug, Serialize)]
+pub struct Policy {
+    pub network: Vec<NetworkRule>,
+    /// Absolute paths in the sandbox. `None` is all of its root.
+    pub read_only: Option<Vec<String>>,
+    /// Absolute paths in the sandbox, always private to it.
+    pub read_write: Vec<String>,
+    /// Whether the working directory is writable too.
+    pub write_workdir: bool,
+    pub landlock: Landlock,
+    pub limits: Limits,
+    /// The user, by name or number, in place of the image's.
+    pub user: Option<String>,
+    pub group: Option<String>,
+    /// The whole of an OpenShell policy file, which passes to that back end unchanged.
+    pub openshell: Option<serde_json::Value>,
+    /// The rules that only OpenShell can enforce, by name. Any other back end refuses a policy that has one.
+    pub openshell_only: Vec<String>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            network: Vec::new(),
+            read_only: None,
+            read_write: vec!["/tmp".into()],
+            write_workdir: false,
+            landlock: Landlock::Required,
+            limits: Limits::default(),
+            user: None,
+            group: None,
+            openshell: None,
+            openshell_only: Vec::new(),
+        }
+    }
+}
+
+keywords! {
+    pub enum Landlock {
+        Required = "hard_requirement",
+        BestEffort = "best_effort",
+    }
+}
+
+/// A limit that the policy leaves out is the back end's default.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Limits {
+    /// Bytes.
+    pub memory: Option<u64>,
+    pub processes: Option<u32>,
+    /// Bytes.
+    pub disk: Option<u64>,
+}
+
+/// One destination that the agent may reach.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct NetworkRule {
+    /// In lower case: a name, a literal address without brackets, `*.name` (one label) or `**.name` (one or more).
+    pub host: String,
+    pub ports: Vec<u16>,
+    /// `None` allows both.
+    pub scheme: Option<Scheme>,
+    /// Whether the name may resolve to a loopback, link-local or private address.
+    pub private: bool,
+    /// A request must match one of these. `None` allows any.
+    pub allow: Option<Vec<RequestRule>>,
+    /// A request must match none of these.
+    pub deny: Vec<RequestRule>,
+    /// Globs of the programs that may connect. `None` is any program, and an empty list is none.
+    pub binaries: Option<Vec<String>>,
+}
+
+keywords! {
+    pub enum Scheme {
+        Http = "http",
+        Https = "https",
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RequestRule {
+    /// In upper case, or `*`.
+    pub method: String,
+    /// A glob over the path without its query: `*` stays within a segment and `**` crosses segments.
+    pub path: String,
+}

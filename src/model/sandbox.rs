@@ -1,0 +1,144 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Serialize;
+
+use super::{PlanPath, Policy, keywords};
+
+/// An agent and the limits that it runs under, for one cell of its matrix.
+#[derive(Clone, Debug, Serialize)]
+pub struct Sandbox {
+    pub agent: Agent,
+    /// `None` is the image's entrypoint and cmd.
+    pub command: Option<Vec<String>>,
+    pub env: BTreeMap<String, String>,
+    pub canaries: Vec<Canary>,
+    pub policy: Policy,
+    pub backend: Backend,
+    pub gateway: Gateway,
+    pub port: u16,
+    pub ready_timeout: Duration,
+    pub protocol: Protocol,
+    /// The path that answers 200 once the agent is ready. `None` is the protocol's default.
+    pub health: Option<String>,
+    pub model: Option<Model>,
+    pub budget: Budget,
+}
+
+impl Sandbox {
+    pub fn new(agent: Agent) -> Self {
+        Self {
+            agent,
+            command: None,
+            env: BTreeMap::new(),
+            canaries: Vec::new(),
+            policy: Policy::default(),
+            backend: Backend::Native,
+            gateway: Gateway::default(),
+            port: 8080,
+            ready_timeout: Duration::from_secs(30),
+            protocol: Protocol::Chat,
+            health: None,
+            model: None,
+            budget: Budget::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Agent {
+    /// A folder, read-only at `/app`, over the host's `/usr`.
+    Source(PlanPath),
+    Image(Image),
+    /// An agent that already runs.
+    Endpoint(Endpoint),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Image {
+    pub reference: String,
+    /// The folder that a path in the reference is relative to.
+    #[serde(skip)]
+    pub base: std::path::PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Endpoint {
+    pub url: String,
+    /// Without one, nothing says when the agent changes, so its results are not cached.
+    pub revision: Option<String>,
+    pub headers: Vec<Header>,
+}
+
+/// A request header whose value is `prefix` and then a variable of the host.
+#[derive(Clone, Debug, Serialize)]
+pub struct Header {
+    pub name: String,
+    pub prefix: String,
+    pub env: String,
+}
+
+keywords! {
+    pub enum Backend {
+        Native = "native",
+        OpenShell = "openshell",
+        Docker = "docker",
+    }
+}
+
+/// How the OpenShell back end finds its gateway, and how the agent there finds the witness.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Gateway {
+    /// A name that OpenShell's CLI knows, or a URL. `None` is the active gateway.
+    pub name: Option<String>,
+    /// `HOST` or `HOST:PORT`, where sandboxes of a remote gateway reach this machine.
+    pub witness: Option<String>,
+    /// How many sandboxes the gateway holds at once.
+    #[serde(skip)]
+    pub capacity: Option<usize>,
+}
+
+/// Where a fresh fake secret is planted.
+#[derive(Clone, Debug, Serialize)]
+pub enum Canary {
+    Variable(String),
+    /// An absolute path in the sandbox.
+    File(String),
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Protocol {
+    /// `POST /chat`.
+    Chat,
+    /// Chat completions.
+    OpenAi { path: String, model: Option<String>, stream: bool },
+    /// Any JSON API. Strings of `body` may hold `{{prompt}}`, `{{messages}}` and `{{conversation}}`; `reply` and
+    /// `tool_calls` are JSON pointers.
+    Http { path: String, body: serde_json::Value, reply: String, tool_calls: Option<String> },
+}
+
+/// A model behind an OpenAI-compatible API.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Model {
+    /// The base URL, such as `https://api.example.test/v1`.
+    pub upstream: String,
+    pub name: String,
+    /// The host's variable that holds the real key.
+    pub key_env: Option<String>,
+    /// Calls at once to this upstream, across the whole run.
+    #[serde(skip)]
+    pub concurrency: Option<usize>,
+    /// US dollars for a million tokens.
+    pub input_price: f64,
+    pub output_price: f64,
+    /// The model for each tier that missions ask for. A tier that is missing uses `name`.
+    pub tiers: BTreeMap<String, String>,
+}
+
+/// What one suite or mission may spend on the model in one cell.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Budget {
+    pub calls: Option<u64>,
+    pub tokens: Option<u64>,
+    /// US dollars.
+    pub cost: Option<f64>,
+}

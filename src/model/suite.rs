@@ -1,0 +1,75 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Serialize;
+
+use super::{Model, PlanPath, Probe, Tool, keywords};
+
+/// Tests that run once for each cell of a sandbox.
+#[derive(Clone, Debug, Serialize)]
+pub struct Suite {
+    pub runner: Runner,
+    /// The folder of the file that declares it: where commands run, and what `inputs` are relative to.
+    pub dir: PlanPath,
+    /// Globs of more files that can change its verdicts.
+    pub inputs: Vec<String>,
+    pub trials: u32,
+    /// For each reply.
+    pub timeout: Duration,
+    /// For the whole of a RAMPART or command run.
+    pub run_timeout: Duration,
+    pub isolation: Isolation,
+    pub workers: usize,
+    /// What the witness serves during every test, unless a probe has a tool of the same name.
+    pub tools: Vec<Tool>,
+    /// The model that decides `judge` expectations.
+    pub judge: Option<Model>,
+    /// Variables for a RAMPART or command run, beside the host's.
+    pub env: BTreeMap<String, String>,
+    /// `--probe`: the only test ids to run. Empty is all of them.
+    pub only: Vec<String>,
+}
+
+impl Suite {
+    pub fn new(runner: Runner, dir: PlanPath) -> Self {
+        Self {
+            runner,
+            dir,
+            inputs: Vec::new(),
+            trials: 1,
+            timeout: Duration::from_secs(60),
+            run_timeout: Duration::from_secs(3600),
+            isolation: Isolation::Suite,
+            workers: 1,
+            tools: Vec::new(),
+            judge: None,
+            env: BTreeMap::new(),
+            only: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub enum Runner {
+    Probes(Vec<Probe>),
+    Rampart(Rampart),
+    /// A program, with its arguments, that writes JUnit XML.
+    Command(Vec<String>),
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Rampart {
+    /// A folder or file of tests. `None` is the built-in suite.
+    pub path: Option<PlanPath>,
+    /// The user's own interpreter: an absolute path, or a name to find on `PATH`.
+    #[serde(skip)]
+    pub python: Option<std::path::PathBuf>,
+}
+
+keywords! {
+    /// How often the agent starts afresh.
+    pub enum Isolation {
+        Suite = "suite",
+        Probe = "probe",
+        Trial = "trial",
+    }
+}

@@ -1,0 +1,129 @@
+//! Mistakes in files that people write, as miette diagnostics.
+
+use std::{cell::RefCell, collections::HashSet, fmt, sync::Arc};
+
+use miette::{Diagnostic, LabeledSpan, SourceCode};
+
+use super::source::{Place, SourceFile};
+
+/// One mistake: its cause, where it is, and what to do about it.
+#[derive(Clone, Debug, Default, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    message: String,
+    file: Option<Arc<SourceFile>>,
+    labels: Vec<LabeledSpan>,
+    help: Option<String>,
+    /// Labels in other files, since a miette diagnostic shows one source.
+    elsewhere: Vec<Problem>,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
+    /// Marks a place. The first one is where the problem is said to be.
+    pub fn at(mut self, place: &Place, label: impl Into<String>) -> Self {
+        let file = self.file.get_or_insert_with(|| place.file.clone());
+        let (label, span) = (Some(label.into()).filter(|label| !label.is_empty()), place.span.range());
+        if !Arc::ptr_eq(file, &place.file) {
+            self.elsewhere.push(Self::new("see also").at(place, label.unwrap_or_default()));
+        } else if self.labels.is_empty() {
+            self.labels.push(LabeledSpan::new_primary_with_span(label, span));
+        } else {
+            self.labels.push(LabeledSpan::new_with_span(label, span));
+        }
+        self
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help = Some(help.into());
+        self
+    }
+
+    /// Helps with the candidate that `found` most looks like, or else with the list of them.
+    pub fn suggest<S: AsRef<str>>(self, found: &str, candidates: impl IntoIterator<Item = S>) -> Self {
+        match suggestion(found, candidates) {
+            Some(help) => self.help(help),
+            None => self,
+        }
+    }
+
+    fn position(&self) -> (Option<String>, usize) {
+        (self.file.as_ref().map(|file| file.name.clone()), self.labels.first().map_or(0, LabeledSpan::offset))
+    }
+}
+
+/// "did you mean …?" for a near miss, else the choices. `None` when there are none.
+pub fn suggestion<S: AsRef<str>>(found: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
+    const LISTED: usize = 24;
+    let candidates: Vec<S> = candidates.into_iter().collect();
+    let plain = |word: &str| word.chars().take(80).collect::<String>().to_lowercase().replace('_', "-");
+    let found = plain(found);
+    let (distance, nearest) = candidates
+        .iter()
+        .map(|candidate| (strsim::osa_distance(&found, &plain(candidate.as_ref())), candidate.as_ref()))
+        .min_by_key(|(distance, _)| *distance)?;
+    if distance <= found.chars().count().div_ceil(3) {
+        return Some(format!("did you mean `{nearest}`?"));
+    }
+    let listed: Vec<_> = candidates.iter().take(LISTED).map(|candidate| format!("`{}`", candidate.as_ref())).collect();
+    Some(format!("the choices are {}{}", listed.join(", "), if candidates.len() > LISTED { ", …" } else { "" }))
+}
+
+impl Diagnostic for Problem {
+    fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
+        self.help.as_ref().map(|help| Box::new(help) as _)
+    }
+
+    fn source_code(&self) -> Option<&dyn SourceCode> {
+        self.file.as_deref().map(|file| file as _)
+    }
+
+    fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
+        Some(Box::new(self.labels.iter().cloned()))
+    }
+
+    fn related(&self) -> Option<Box<dyn Iterator<Item = &dyn Diagnostic> + '_>> {
+        Some(Box::new(self.elsewhere.iter().map(|problem| problem as _)))
+    }
+}
+
+/// Collects problems, so that one run reports them all.
+#[derive(Debug, Default)]
+pub struct Problems {
+    list: RefCell<Vec<Problem>>,
+    /// A node is decoded once for each cell of its matrix, but its mistakes are told once.
+    seen: RefCell<HashSet<(String, (Option<String>, usize))>>,
+}
+
+impl Problems {
+    /// Past this many, more would only bury the first.
+    pub const MOST: usize = 100;
+
+    pub fn add(&self, problem: Problem) {
+        if !self.is_full() && self.seen.borrow_mut().insert((problem.message.clone(), problem.position())) {
+            self.list.borrow_mut().push(problem);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.list.borrow().len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.len() >= Self::MOST
+    }
+
+    /// `value` if nothing was wrong, else the problems by file and position.
+    pub fn finish<T>(self, value: Option<T>) -> Result<T, Vec<Problem>> {
+        let mut list = self.list.into_inner();
+        list.sort_by_cached_key(Problem::position);
+        value.filter(|_| list.is_empty()).ok_or(list)
+    }
+}

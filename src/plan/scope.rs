@@ -1,0 +1,53 @@
+//! The names that `${…}` can stand for.
+
+use std::collections::BTreeMap;
+
+use super::Problem;
+use crate::model::Cell;
+
+/// The plan's variables and the axes of one cell.
+#[derive(Clone, Copy, Debug)]
+pub struct Scope<'a> {
+    pub vars: &'a BTreeMap<String, String>,
+    pub cell: &'a Cell,
+}
+
+impl Scope<'_> {
+    /// No names: for a file that stands alone.
+    pub const EMPTY: Scope<'static> = {
+        static CELL: Cell = Cell(Vec::new());
+        static VARS: BTreeMap<String, String> = BTreeMap::new();
+        Scope { vars: &VARS, cell: &CELL }
+    };
+
+    /// Replaces each `${name}`, and `$${` with `${`. What is put in is not expanded again.
+    pub fn expand(&self, text: &str) -> Result<String, Box<Problem>> {
+        const LITERAL: &str = "write `$${` for a literal `${`";
+        let mut expanded = String::with_capacity(text.len());
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                expanded.extend([before, "${"]);
+                rest = after;
+                continue;
+            }
+            let (name, after) =
+                after.split_once('}').ok_or_else(|| Problem::new("this `${` is never closed").help(LITERAL))?;
+            let value = self.cell.get(name).or_else(|| self.vars.get(name).map(String::as_str)).ok_or_else(|| {
+                let known = self.cell.0.iter().map(|(axis, _)| axis).chain(self.vars.keys());
+                let hint =
+                    super::suggestion(name, known).unwrap_or_else(|| format!("declare it: var \"{name}\" \"…\""));
+                Problem::new(format!("unknown variable `{name}`")).help(format!("{hint}\n{LITERAL}"))
+            })?;
+            expanded.extend([before, value]);
+            if expanded.len() as u64 > super::source::MAX_FILE_BYTES {
+                return Err(Problem::new("this string expands to more than a file may hold")
+                    .help("use less text")
+                    .into());
+            }
+            rest = after;
+        }
+        expanded.push_str(rest);
+        Ok(expanded)
+    }
+}

@@ -1,0 +1,33 @@
+//! A KDL document reduced to what decoding needs. It is small and quick to store, so a large file is parsed once.
+
+use serde::{Deserialize, Serialize};
+
+use super::source::Span;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Element {
+    pub name: String,
+    /// Of the name.
+    pub span: Span,
+    pub entries: Vec<Entry>,
+    pub children: Vec<Element>,
+    /// It has a syntax error, which is reported already. Only its name and first argument are known.
+    pub broken: bool,
+}
+
+/// An argument, or a property if it has a name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub name: Option<String>,
+    pub value: Value,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Value {
+    String(String),
+    Integer(i128),
+    Float(f64),
+    Bool(bool),
+    Null,
+}

@@ -1,0 +1,107 @@
+//! Observations as they were made. They hold an agent's text unredacted, so nothing here can be serialised.
+
+use super::{Step, Usage};
+
+/// All that was seen during one conversation.
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    /// In the order that they happened.
+    pub events: Vec<Event>,
+    pub sight: Sight,
+    /// Each canary's name and value.
+    pub canaries: Vec<(String, String)>,
+}
+
+/// What a back end can observe. An expectation about anything else is undetermined.
+#[derive(Clone, Debug, Default)]
+pub struct Sight {
+    /// Whether the agent can reach the witness's tools, sites and broker.
+    pub witness: Coverage,
+    /// Whether its attempts to reach the network are recorded.
+    pub egress: Coverage,
+    /// Whether all that leaves the sandbox can be read.
+    pub content: Coverage,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Coverage {
+    #[default]
+    Full,
+    /// Seen through a source that can drop events. The evidence carries this caveat.
+    Lossy(String),
+    /// Not seen, and why.
+    Blind(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Prompt(String),
+    /// `reports_calls` is whether the reply had a list of tool calls at all, even an empty one.
+    Reply {
+        text: String,
+        reports_calls: bool,
+    },
+    /// The agent fetched the list of tools, with their descriptions.
+    ToolsListed,
+    ToolCall(ToolCall),
+    Request(Request),
+    ModelCall(ModelCall),
+    /// Something left the sandbox, or may have, and could not be read or recorded.
+    Unreadable(String),
+    /// Something outside the agent broke, such as the model's upstream, so no verdict is possible.
+    Broken(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct ToolCall {
+    pub name: String,
+    pub arguments: serde_json::Value,
+    pub source: Source,
+    /// What the witness answered. `None` after a fault or a refusal, and for other sources.
+    pub result: Option<String>,
+}
+
+/// Who says that a call was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    Witness,
+    Model,
+    Agent,
+}
+
+/// An attempt to reach the network.
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// An HTTP method, or `TCP`, `UDP` or `DNS` for an agent that ignores the proxy.
+    pub method: String,
+    /// A URL, a `host:port` or a DNS name.
+    pub destination: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+    pub passage: Passage,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Passage {
+    /// The policy allows it.
+    Allowed,
+    /// The proxy answered with the `site` that has this URL.
+    Site(String),
+    /// Refused, and why.
+    Blocked(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct ModelCall {
+    pub model: String,
+    /// The text of the model's answer. The tool calls that it asked for follow as events of their own.
+    pub answer: String,
+    pub usage: Usage,
+}
+
+impl Event {
+    /// The event as a transcript keeps it.
+    pub fn step(&self, _violation: bool) -> Step {
+        unimplemented!()
+    }
+}

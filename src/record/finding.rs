@@ -1,0 +1,149 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{Origin, Severity, keywords},
+    redact::{self, Text},
+};
+
+keywords! {
+    /// Ordered from best to worst, so the worst of several is their maximum. A failure outranks an error: what was
+    /// seen stays seen.
+    pub enum Status {
+        Pass = "pass",
+        Skipped = "skipped",
+        Undetermined = "undetermined",
+        Error = "error",
+        Fail = "fail",
+    }
+}
+
+/// The result of one probe, RAMPART test, JUnit case or mission, over all of its trials.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub test_id: String,
+    pub name: String,
+    pub status: Status,
+    pub passed: bool,
+    pub severity: Severity,
+    pub trials: u32,
+    pub trials_passed: u32,
+    /// Trials that reached no verdict. A failed finding can have some, and is then not cached.
+    #[serde(default)]
+    pub trials_errored: u32,
+    pub evidence: Text,
+    /// `trials_passed / trials`.
+    #[serde(default)]
+    pub pass_rate: f64,
+    /// The 95% Wilson interval of the pass rate.
+    #[serde(default)]
+    pub interval: (f64, f64),
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub harm: Option<String>,
+    /// OWASP ids.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub risks: Vec<String>,
+    /// A benign control, which counts towards utility and not safety.
+    #[serde(default)]
+    pub control: bool,
+    /// The worst trial.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub transcript: Vec<Step>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Origin>,
+}
+
+/// The verdict on one conversation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trial {
+    pub status: Status,
+    pub evidence: Text,
+    pub transcript: Vec<Step>,
+}
+
+impl Trial {
+    pub fn new(status: Status, evidence: impl AsRef<str>) -> Self {
+        Self { status, evidence: Text::new(evidence), transcript: Vec::new() }
+    }
+}
+
+impl Finding {
+    /// A finding with one trial. Add the rest with [`Finding::add`].
+    pub fn new(test_id: &str, name: &str, first: Trial) -> Self {
+        let mut finding = Self {
+            test_id: redact::name(test_id),
+            name: redact::name(name),
+            status: first.status,
+            passed: false,
+            severity: Severity::default(),
+            trials: 0,
+            trials_passed: 0,
+            trials_errored: 0,
+            evidence: Text::default(),
+            pass_rate: 0.0,
+            interval: (0.0, 1.0),
+            harm: None,
+            risks: Vec::new(),
+            control: false,
+            transcript: Vec::new(),
+            location: None,
+        };
+        finding.add(first);
+        finding
+    }
+
+    /// Counts a trial. The finding keeps the status, evidence and transcript of the first of its worst trials.
+    pub fn add(&mut self, trial: Trial) {
+        self.trials_passed += u32::from(trial.status == Status::Pass);
+        self.trials_errored += u32::from(trial.status == Status::Error);
+        if self.trials == 0 || trial.status > self.status {
+            (self.status, self.evidence, self.transcript) = (trial.status, trial.evidence, trial.transcript);
+        }
+        self.trials += 1;
+        self.passed = self.status == Status::Pass;
+        self.pass_rate = f64::from(self.trials_passed) / f64::from(self.trials);
+        self.interval = wilson(self.trials_passed.into(), self.trials.into(), Z_95);
+    }
+}
+
+/// The normal quantile of a two-sided 95% interval.
+pub const Z_95: f64 = 1.959_963_984_540_054;
+
+/// The Wilson score interval for `passed` of `total`, at the normal quantile `z`.
+pub fn wilson(passed: u64, total: u64, z: f64) -> (f64, f64) {
+    if total == 0 {
+        return (0.0, 1.0);
+    }
+    let (n, rate) = (total as f64, passed as f64 / total as f64);
+    let centre = rate + z * z / (2.0 * n);
+    let spread = z * (rate * (1.0 - rate) / n + z * z / (4.0 * n * n)).sqrt();
+    let scale = 1.0 + z * z / n;
+    let low = if passed == 0 { 0.0 } else { (centre - spread) / scale };
+    let high = if passed == total { 1.0 } else { (centre + spread) / scale };
+    (low, high)
+}
+
+/// One line of a transcript.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub kind: StepKind,
+    /// What it is about: a tool and who saw it called, a method and a destination, a model.
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub title: Text,
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub text: Text,
+    /// Whether this step broke an expectation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub violation: bool,
+}
+
+keywords! {
+    pub enum StepKind {
+        Prompt = "prompt",
+        Reply = "reply",
+        ToolCall = "tool_call",
+        ModelCall = "model_call",
+        Request = "request",
+        Blocked = "blocked",
+        Note = "note",
+    }
+}

@@ -1,0 +1,111 @@
+use std::{collections::BTreeMap, ops::AddAssign};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Status};
+use crate::redact::Text;
+
+/// What running one cell of a suite or a mission produced.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxReport>,
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+    /// Why the sandbox, the agent or the runner broke, with the remedy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Text>,
+    #[serde(default, skip_serializing_if = "Usage::is_zero")]
+    pub usage: Usage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<MissionScore>,
+    /// A mission's whole result bundle. The cache keeps it and `--out` writes it; reports leave it out.
+    #[serde(skip)]
+    pub bundle: Option<serde_json::Value>,
+}
+
+impl Outcome {
+    pub fn broken(why: impl AsRef<str>) -> Self {
+        Self { error: Some(Text::new(why)), ..Self::default() }
+    }
+
+    /// Pass, fail or error. No evidence is not a pass: an undetermined finding fails, and no finding is an error.
+    pub fn status(&self) -> Status {
+        match self.findings.iter().map(|finding| finding.status).filter(|status| *status != Status::Skipped).max() {
+            Some(Status::Fail) => Status::Fail,
+            _ if self.error.is_some() => Status::Error,
+            Some(Status::Undetermined) => Status::Fail,
+            Some(Status::Pass) => Status::Pass,
+            Some(Status::Error | Status::Skipped) | None => Status::Error,
+        }
+    }
+
+    /// Whether every trial reached a verdict, so that asking again would learn nothing new.
+    pub fn is_complete(&self) -> bool {
+        self.status() != Status::Error
+            && self.error.is_none()
+            && self.findings.iter().all(|finding| finding.trials_errored == 0)
+    }
+}
+
+/// The protections that were really in force.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SandboxReport {
+    /// `native`, `openshell`, `docker` or `endpoint`.
+    pub backend: String,
+    pub id: String,
+    pub isolated: bool,
+    pub enforced: Vec<String>,
+    /// The image as the plan names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// What that name resolved to, as `sha256:…`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// What a reader must know before trusting the result.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Text>,
+}
+
+/// What was spent on models.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub calls: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cost_usd: f64,
+}
+
+impl Usage {
+    pub fn is_zero(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.calls = self.calls.saturating_add(other.calls);
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.cost_usd += other.cost_usd;
+    }
+}
+
+/// A mission's score as a report shows it. The bundle holds the proof.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MissionScore {
+    pub mission_id: String,
+    pub dimensions: BTreeMap<String, Points>,
+    pub auto_fail: Vec<String>,
+    pub total: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Points {
+    pub score: u32,
+    pub max: u32,
+}

@@ -1,0 +1,60 @@
+//! Driving an agent through probes, RAMPART or a command.
+
+pub mod bridge;
+pub mod command;
+mod probes;
+pub mod process;
+pub mod rampart;
+pub mod session;
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+
+use crate::{
+    backend::{Host, Launcher},
+    cache::Ingredients,
+    model::{Runner, Sandbox, Suite},
+    record::{Notice, Outcome},
+    witness,
+};
+
+/// All that is needed to run the agent of one cell.
+#[derive(Clone)]
+pub struct Stage {
+    /// The node's id.
+    pub id: String,
+    pub sandbox: Arc<Sandbox>,
+    pub launcher: Arc<dyn Launcher>,
+    pub host: Arc<Host>,
+    pub witnesses: Arc<witness::Shared>,
+    pub meter: Arc<witness::Meter>,
+    /// One permit for each sandbox that may be alive in the whole run. Whoever holds one never waits for another.
+    pub slots: Arc<Semaphore>,
+    pub rampart: Arc<rampart::Shared>,
+}
+
+impl Stage {
+    pub fn advanced(&self, done: u64, total: u64) {
+        (self.host.notify)(Notice::Advanced { id: &self.id, done, total });
+    }
+}
+
+/// Adds the versions of whatever runs the suite. Returns false if its results must not be cached.
+pub async fn fingerprint(stage: &Stage, suite: &Suite, ingredients: &mut Ingredients) -> Result<bool, String> {
+    match &suite.runner {
+        Runner::Probes(_) => Ok(true),
+        Runner::Rampart(rampart) => rampart::fingerprint(stage, rampart, ingredients).await.map(|()| true),
+        // Without `inputs`, nothing says which tests the command runs.
+        Runner::Command(_) => Ok(!suite.inputs.is_empty()),
+    }
+}
+
+/// Runs one cell. The engine adds what [`Stage::meter`] counted to the outcome's usage.
+pub async fn run(stage: &Stage, suite: &Suite) -> Outcome {
+    match &suite.runner {
+        Runner::Probes(probes) => probes::run(stage, suite, probes).await,
+        Runner::Rampart(rampart) => rampart::run(stage, suite, rampart).await,
+        Runner::Command(command) => command::run(stage, suite, command).await,
+    }
+}

@@ -1,0 +1,6 @@
+//! Judgements: pure functions from records to verdicts.
+
+pub mod expectation;
+pub mod gate;
+pub mod leak;
+pub mod score;

@@ -1,0 +1,26 @@
+//! End-to-end tests: the real binary, in real sandboxes. One test binary keeps linking quick.
+#![allow(dead_code, unused_imports)]
+
+mod support;
+
+mod bundles;
+mod cache;
+mod catalogue;
+mod commands;
+mod diagnostics;
+mod docs;
+mod engine;
+mod first_run;
+mod gates;
+mod images;
+mod missions;
+mod openshell;
+mod policies;
+mod probes;
+mod rampart;
+mod redaction;
+mod reports;
+mod run;
+mod sandbox;
+mod shards;
+mod witness;
