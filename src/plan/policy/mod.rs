@@ -1,17 +1,82 @@
 //! Policies, from KDL and from YAML.
 
-use std::path::Path;
+mod destination;
+mod kdl;
+mod notionalpha;
+mod openshell;
+mod schema;
+mod values;
+mod yaml;
 
-use super::{Problems, Reader};
-use crate::model::Policy;
+use std::{path::Path, sync::Arc};
+
+use super::{Problem, Problems, Reader, SourceFile, Spanned};
+use crate::model::{PlanPath, Policy};
 
 /// Reads a `policy` node whose name has been taken: its body, or its `file=`.
 pub fn decode(node: &Reader) -> Policy {
-    node.ignore_rest();
-    Policy::default()
+    let Some(named) = node.prop::<Spanned<PlanPath>>("file") else {
+        return kdl::body(node);
+    };
+    for line in node.children_among(kdl::LINES) {
+        line.ignore_rest();
+        line.error("a policy with `file=` has no lines of its own", "move this line into that file");
+    }
+    match SourceFile::read(&named.value.full) {
+        Ok(file) => read(&file, node.cx().problems),
+        Err(problem) => {
+            node.report(problem.at(&named.place, ""));
+            Policy::default()
+        }
+    }
 }
 
 /// Reads a policy file in any of the three formats. The result counts only if it added no problem.
-pub fn load(_path: &Path, _problems: &Problems) -> Policy {
-    unimplemented!()
+pub fn load(path: &Path, problems: &Problems) -> Policy {
+    match SourceFile::read(path) {
+        Ok(file) => read(&file, problems),
+        Err(problem) => {
+            problems.add(*problem);
+            Policy::default()
+        }
+    }
+}
+
+fn read(file: &Arc<SourceFile>, problems: &Problems) -> Policy {
+    // Any other diagnostic could quote the line, so a file with a secret is read no further.
+    let secrets = file.text.lines().zip(1..).filter_map(|(text, line)| values::secret(text, &file.name, line));
+    if secrets.map(|problem| problems.add(problem)).count() > 0 {
+        return Policy::default();
+    }
+    if is_yaml(file) { from_yaml(file, problems).unwrap_or_default() } else { kdl::file(file, problems) }
+}
+
+fn from_yaml(file: &Arc<SourceFile>, problems: &Problems) -> Option<Policy> {
+    let root = yaml::parse(file).map_err(|problem| problems.add(*problem)).ok()?;
+    let uses = |fields: schema::Fields| fields.iter().any(|(key, _)| root.get(key).is_some());
+    if uses(openshell::FILE) && !uses(notionalpha::FILE) {
+        return Some(openshell::read(&root, problems));
+    }
+    if uses(notionalpha::FILE) || root.entries().is_empty() {
+        return Some(notionalpha::read(&root, problems));
+    }
+    let known = || notionalpha::FILE.iter().chain(openshell::FILE).map(|(key, _)| key);
+    for (key, _) in root.entries() {
+        problems
+            .add(Problem::new(format!("unknown key `{}`", key.value)).at(&key.place, "").suggest(&key.value, known()));
+    }
+    None
+}
+
+/// By the file's ending, or else by its first line: no KDL node starts like a YAML mapping or comment.
+fn is_yaml(file: &SourceFile) -> bool {
+    let ending = Path::new(&file.name).extension().map(|ending| ending.to_string_lossy().to_lowercase());
+    match ending.as_deref() {
+        Some("kdl") => false,
+        Some("yaml" | "yml" | "json") => true,
+        _ => {
+            let word = file.text.split_whitespace().next().unwrap_or_default();
+            word.starts_with(['#', '{', '%', '-']) || word.ends_with(':')
+        }
+    }
 }

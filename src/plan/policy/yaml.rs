@@ -1,0 +1,155 @@
+//! A YAML document in which every key and value knows its place.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Deserializer, de};
+use serde_saphyr::{Location, MessageFormatter, UserMessageFormatter};
+
+use crate::plan::{Place, Problem, SourceFile, Spanned};
+
+pub struct Node {
+    pub value: Value,
+    pub place: Place,
+}
+
+pub enum Value {
+    /// Never a list or an object.
+    Scalar(serde_json::Value),
+    List(Vec<Node>),
+    Map(Vec<(Spanned<String>, Node)>),
+}
+
+/// These read leniently, because [`super::schema`] reports whatever has the wrong shape.
+impl Node {
+    pub fn entries(&self) -> &[(Spanned<String>, Node)] {
+        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    }
+
+    pub fn items(&self) -> &[Node] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
+    /// A key without a value counts as missing.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entries().iter().find(|(name, node)| name.value == key && !node.is_null()).map(|(_, node)| node)
+    }
+
+    pub fn list(&self, key: &str) -> &[Node] {
+        self.get(key).map_or(&[], Node::items)
+    }
+
+    /// A string, or a number as it would be written.
+    pub fn text(&self) -> Option<Spanned<String>> {
+        let value = match &self.value {
+            Value::Scalar(serde_json::Value::String(text)) => text.clone(),
+            Value::Scalar(serde_json::Value::Number(number)) => number.to_string(),
+            _ => return None,
+        };
+        Some(Spanned { value, place: self.place.clone() })
+    }
+
+    /// The text under `key`, unless it is empty.
+    pub fn word(&self, key: &str) -> Option<Spanned<String>> {
+        self.get(key)?.text().filter(|text| !text.value.is_empty())
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, Value::Scalar(serde_json::Value::Null))
+    }
+
+    /// Whether this says anything: `false`, `""`, `[]` and `{}` are what a missing key means.
+    pub fn is_set(&self) -> bool {
+        match &self.value {
+            Value::Scalar(value) => !(value.is_null() || value == false || value == ""),
+            Value::List(items) => !items.is_empty(),
+            Value::Map(entries) => !entries.is_empty(),
+        }
+    }
+}
+
+/// The parser refuses repeated keys, and bounds nesting and the expansion of aliases.
+pub fn parse(file: &Arc<SourceFile>) -> Result<Node, Box<Problem>> {
+    let documents = serde_saphyr::from_multiple::<serde_saphyr::Spanned<Raw>>(&file.text).map_err(|error| {
+        let error = error.original_error();
+        let problem = match error {
+            serde_saphyr::Error::DuplicateMappingKey { key, .. } => {
+                Problem::new(format!("`{}` is given twice", key.as_deref().unwrap_or("this key")))
+                    .help("keep one of them")
+            }
+            _ => Problem::new(format!("invalid YAML: {}", UserMessageFormatter.format_message(error)))
+                .help("indent with spaces, and put quotes around text that starts with `*` or has `: ` in it"),
+        };
+        problem.at(&error.location().map_or_else(|| file.place(0..0), |location| place(file, location)), "")
+    })?;
+    let mut documents = documents.into_iter().map(|raw| locate(raw, file)).filter(|node| !node.is_null());
+    match (documents.next(), documents.next()) {
+        (_, Some(second)) => Err(Problem::new("this file has a second YAML document")
+            .at(&second.place, "")
+            .help("a file holds one policy: remove the `---` and merge them")
+            .into()),
+        (only, None) => Ok(only.unwrap_or(Node { value: Value::Map(Vec::new()), place: file.place(0..0) })),
+    }
+}
+
+fn place(file: &Arc<SourceFile>, location: Location) -> Place {
+    let (span, text) = (location.span(), &file.text);
+    let by_characters = || text.char_indices().nth(span.offset() as usize).map_or(text.len(), |(at, _)| at);
+    let start = text.floor_char_boundary(span.byte_offset().map_or_else(by_characters, |at| at as usize));
+    file.place(start..text.floor_char_boundary(start + span.byte_len().unwrap_or(0) as usize))
+}
+
+fn locate(raw: serde_saphyr::Spanned<Raw>, file: &Arc<SourceFile>) -> Node {
+    let key = |key: serde_saphyr::Spanned<String>| Spanned { place: place(file, key.defined), value: key.value };
+    let value = match raw.value {
+        Raw::Scalar(value) => Value::Scalar(value),
+        Raw::List(items) => Value::List(items.into_iter().map(|item| locate(item, file)).collect()),
+        Raw::Map(entries) => {
+            Value::Map(entries.into_iter().map(|(name, raw)| (key(name), locate(raw, file))).collect())
+        }
+    };
+    Node { value, place: place(file, raw.defined) }
+}
+
+enum Raw {
+    Scalar(serde_json::Value),
+    List(Vec<serde_saphyr::Spanned<Raw>>),
+    Map(Vec<(serde_saphyr::Spanned<String>, serde_saphyr::Spanned<Raw>)>),
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Anything)
+    }
+}
+
+struct Anything;
+
+macro_rules! scalars {
+    ($($visit:ident($type:ty)),+) => {$(
+        fn $visit<E>(self, value: $type) -> Result<Raw, E> {
+            Ok(Raw::Scalar(value.into()))
+        }
+    )+};
+}
+
+impl<'de> de::Visitor<'de> for Anything {
+    type Value = Raw;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a YAML value")
+    }
+
+    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_unit<E>(self) -> Result<Raw, E> {
+        Ok(Raw::Scalar(serde_json::Value::Null))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Raw, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Raw::List)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Raw, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Raw::Map)
+    }
+}
