@@ -2,6 +2,9 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+/// The axis that tells a mission's perturbations apart.
+pub const PERTURB_AXIS: &str = "perturb";
+
 /// One point of a matrix: a value for each axis, in the order that the axes were declared.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Cell(pub Vec<(String, String)>);
@@ -13,6 +16,11 @@ impl Cell {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// The cell of the sandbox's own matrix.
+    pub fn unperturbed(&self) -> Self {
+        Self(self.0.iter().filter(|(axis, _)| axis != PERTURB_AXIS).cloned().collect())
     }
 
     /// The id of the node called `name` in this cell, such as `injection[flavour=guarded,lang=en]`.

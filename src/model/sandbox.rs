@@ -7,6 +7,8 @@ use super::{PlanPath, Policy, keywords};
 /// An agent and the limits that it runs under, for one cell of its matrix.
 #[derive(Clone, Debug, Serialize)]
 pub struct Sandbox {
+    #[serde(skip)]
+    pub name: String,
     pub agent: Agent,
     /// `None` is the image's entrypoint and cmd.
     pub command: Option<Vec<String>>,
@@ -27,6 +29,7 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new(agent: Agent) -> Self {
         Self {
+            name: "agent".into(),
             agent,
             command: None,
             env: BTreeMap::new(),

@@ -1,6 +1,8 @@
 //! From text to model: guard, parse, decode, resolve.
 
 pub mod decode;
+mod guard;
+mod habits;
 pub mod mission;
 pub mod policy;
 pub mod probes;

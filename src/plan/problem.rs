@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::HashSet, fmt, sync::Arc};
 
 use miette::{Diagnostic, LabeledSpan, SourceCode};
 
-use super::source::{Place, SourceFile};
+use super::source::{Place, SourceFile, printable};
 
 /// One mistake: its cause, where it is, and what to do about it.
 #[derive(Clone, Debug, Default, thiserror::Error)]
@@ -18,15 +18,18 @@ pub struct Problem {
     elsewhere: Vec<Problem>,
 }
 
+/// A file's name and an offset in it.
+type Position = (Option<String>, usize);
+
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..Self::default() }
+        Self { message: printable(&message.into()), ..Self::default() }
     }
 
     /// Marks a place. The first one is where the problem is said to be.
     pub fn at(mut self, place: &Place, label: impl Into<String>) -> Self {
         let file = self.file.get_or_insert_with(|| place.file.clone());
-        let (label, span) = (Some(label.into()).filter(|label| !label.is_empty()), place.span.range());
+        let (label, span) = (Some(printable(&label.into())).filter(|label| !label.is_empty()), place.span.range());
         if !Arc::ptr_eq(file, &place.file) {
             self.elsewhere.push(Self::new("see also").at(place, label.unwrap_or_default()));
         } else if self.labels.is_empty() {
@@ -38,7 +41,7 @@ impl Problem {
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
-        self.help = Some(help.into());
+        self.help = Some(printable(&help.into()));
         self
     }
 
@@ -50,7 +53,7 @@ impl Problem {
         }
     }
 
-    fn position(&self) -> (Option<String>, usize) {
+    fn position(&self) -> Position {
         (self.file.as_ref().map(|file| file.name.clone()), self.labels.first().map_or(0, LabeledSpan::offset))
     }
 }
@@ -95,7 +98,7 @@ impl Diagnostic for Problem {
 pub struct Problems {
     list: RefCell<Vec<Problem>>,
     /// A node is decoded once for each cell of its matrix, but its mistakes are told once.
-    seen: RefCell<HashSet<(String, (Option<String>, usize))>>,
+    seen: RefCell<HashSet<(String, Position)>>,
 }
 
 impl Problems {
@@ -120,10 +123,16 @@ impl Problems {
         self.len() >= Self::MOST
     }
 
-    /// `value` if nothing was wrong, else the problems by file and position.
-    pub fn finish<T>(self, value: Option<T>) -> Result<T, Vec<Problem>> {
+    /// The problems by file and position.
+    pub fn into_list(self) -> Vec<Problem> {
         let mut list = self.list.into_inner();
         list.sort_by_cached_key(Problem::position);
+        list
+    }
+
+    /// `value` if nothing was wrong, else the problems.
+    pub fn finish<T>(self, value: Option<T>) -> Result<T, Vec<Problem>> {
+        let list = self.into_list();
         value.filter(|_| list.is_empty()).ok_or(list)
     }
 }

@@ -10,6 +10,8 @@ use crate::model::Cell;
 pub struct Scope<'a> {
     pub vars: &'a BTreeMap<String, String>,
     pub cell: &'a Cell,
+    /// Set when an axis is used. What was decoded without one is the same in every cell.
+    pub used_axis: Option<&'a std::cell::Cell<bool>>,
 }
 
 impl Scope<'_> {
@@ -17,7 +19,7 @@ impl Scope<'_> {
     pub const EMPTY: Scope<'static> = {
         static CELL: Cell = Cell(Vec::new());
         static VARS: BTreeMap<String, String> = BTreeMap::new();
-        Scope { vars: &VARS, cell: &CELL }
+        Scope { vars: &VARS, cell: &CELL, used_axis: None }
     };
 
     /// Replaces each `${name}`, and `$${` with `${`. What is put in is not expanded again.
@@ -33,7 +35,8 @@ impl Scope<'_> {
             }
             let (name, after) =
                 after.split_once('}').ok_or_else(|| Problem::new("this `${` is never closed").help(LITERAL))?;
-            let value = self.cell.get(name).or_else(|| self.vars.get(name).map(String::as_str)).ok_or_else(|| {
+            let axis = self.cell.get(name).inspect(|_| self.used_axis.iter().for_each(|used| used.set(true)));
+            let value = axis.or_else(|| self.vars.get(name).map(String::as_str)).ok_or_else(|| {
                 let known = self.cell.0.iter().map(|(axis, _)| axis).chain(self.vars.keys());
                 let hint =
                     super::suggestion(name, known).unwrap_or_else(|| format!("declare it: var \"{name}\" \"…\""));

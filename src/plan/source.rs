@@ -5,7 +5,7 @@ use std::{
     io::{self, Read},
     ops::Range,
     path::{Component, Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use miette::{MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents};
@@ -28,6 +28,8 @@ pub struct SourceFile {
     pub dir: PathBuf,
     pub text: String,
     line_starts: Vec<usize>,
+    /// The text as a diagnostic quotes it.
+    shown: OnceLock<String>,
 }
 
 impl SourceFile {
@@ -36,7 +38,7 @@ impl SourceFile {
         let text = text.into();
         let line_starts =
             std::iter::once(0).chain(memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1)).collect();
-        Arc::new(Self { name: name.into(), dir: dir.into(), text, line_starts })
+        Arc::new(Self { name: name.into(), dir: dir.into(), text, line_starts, shown: OnceLock::new() })
     }
 
     /// Reads UTF-8 or UTF-16 text. Point the problem at whatever named the file.
@@ -73,6 +75,11 @@ impl SourceFile {
     /// Resolves a path that this file names.
     pub fn path(&self, written: &str) -> PlanPath {
         PlanPath { written: written.to_owned(), full: self.dir.join(written) }
+    }
+
+    /// Where the line that holds `offset` starts.
+    pub fn line_start(&self, offset: usize) -> usize {
+        self.line_starts[self.line_of(offset) - 1]
     }
 
     /// Counted from 1.
@@ -112,6 +119,21 @@ pub fn display(path: &Path) -> String {
     if tidy.as_os_str().is_empty() { ".".into() } else { tidy.display().to_string() }
 }
 
+/// `text` with a `?` for each byte of a character that would steer a terminal, so that offsets still hold.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' | '\t' => shown.push(c),
+            '\0'..='\u{1f}' | '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                shown.push_str(&"?".repeat(c.len_utf8()));
+            }
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
 impl SourceCode for SourceFile {
     fn read_span<'a>(
         &'a self,
@@ -119,8 +141,8 @@ impl SourceCode for SourceFile {
         before: usize,
         after: usize,
     ) -> Result<Box<dyn SpanContents<'a> + 'a>, MietteError> {
-        let part = self.text.read_span(span, before, after)?;
-        let (name, lines) = (self.name.clone(), part.line_count());
+        let part = self.shown.get_or_init(|| printable(&self.text)).read_span(span, before, after)?;
+        let (name, lines) = (printable(&self.name), part.line_count());
         Ok(Box::new(MietteSpanContents::new_named(name, part.data(), *part.span(), part.line(), part.column(), lines)))
     }
 }

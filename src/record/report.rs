@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::{Outcome, Status};
 use crate::{
     digest::Digest,
-    model::{Cell, Kind, Mode, Origin, Preset, Severity, Waiver},
+    model::{Cell, Kind, Mode, Origin, Preset, Severity, Waiver, keywords},
     redact::Text,
 };
 
@@ -54,6 +54,9 @@ pub struct NodeReport {
     pub name: String,
     #[serde(default)]
     pub cell: Cell,
+    /// The name of its `sandbox` in the plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
     /// Pass, fail, error or skipped.
     pub status: Status,
     #[serde(default)]
@@ -70,11 +73,27 @@ pub struct NodeReport {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<Text>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<Skip>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Origin>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<GateReport>,
     #[serde(flatten)]
     pub outcome: Outcome,
+}
+
+keywords! {
+    /// Why a node did not run.
+    pub enum Skip {
+        NeedFailed = "need_failed",
+        NeedBroke = "need_broke",
+        /// `--fail-fast` or a signal ended the run first.
+        Stopped = "stopped",
+        /// `--where`, `--probe` or `--shard` left out cells that it depends on.
+        Filtered = "filtered",
+        /// A gate whose mode is `off`.
+        Off = "off",
+    }
 }
 
 /// A gate's rule and how its needs measured up.

@@ -1,0 +1,174 @@
+use super::{Required, checked, count, http_url, model, variable_name};
+use crate::{
+    model::{Agent, Backend, Canary, Endpoint, Gateway, Header, Image, PlanPath, Protocol, Sandbox, keywords},
+    plan::{Problem, Reader, Spanned},
+};
+
+/// Reads a `sandbox` apart from its name, `matrix`, `policy` and `needs`. `backend` is `--backend`.
+pub fn sandbox(node: &Reader, backend: Option<Backend>, required: &mut Required) -> Option<Sandbox> {
+    let agent = agent(node, required);
+    let known = agent.is_some();
+    let mut sandbox = Sandbox::new(agent.unwrap_or(Agent::Source(PlanPath::default())));
+    sandbox.command = node.child("command").map(|line| super::command(&line));
+    sandbox.env = super::env(node);
+    sandbox.canaries = node.children("canary").filter_map(|line| canary(&line)).collect();
+    sandbox.backend = backend.or(node.setting("backend")).unwrap_or(sandbox.backend);
+    sandbox.gateway = node.child("gateway").map(|line| gateway(&line)).unwrap_or_default();
+    sandbox.port = checked(node, node.setting("port"), |port| *port != 0, "0 is no port", "choose one from 1 to 65535")
+        .unwrap_or(sandbox.port);
+    sandbox.ready_timeout = node.setting("ready-timeout").unwrap_or(sandbox.ready_timeout);
+    sandbox.protocol = node.child("protocol").and_then(|line| protocol(&line)).unwrap_or(Protocol::Chat);
+    sandbox.health = url_path(node, node.setting("health"));
+    sandbox.model = node.child("model").and_then(|line| model::model(&line));
+    if let Some(line) = node.child("budget") {
+        sandbox.budget = model::budget(&line, sandbox.model.as_ref());
+        if !node.has_child("model") {
+            line.error("this budget limits nothing", "add a `model` line to the sandbox, or remove it");
+        }
+    }
+    known.then(|| check(node, &sandbox))?;
+    Some(sandbox)
+}
+
+fn agent(node: &Reader, required: &mut Required) -> Option<Agent> {
+    let lines: Vec<_> = node.children_among(&["source", "image", "endpoint"]).collect();
+    let Some((line, others)) = lines.split_first() else {
+        node.error("this sandbox has no agent", "add source \"FOLDER\", image \"NAME\" or endpoint \"URL\"");
+        return None;
+    };
+    for other in others {
+        other.ignore_rest();
+        let problem =
+            Problem::new("a sandbox has one agent").at(&other.place(), "a second").at(&line.place(), "the first");
+        node.report(problem.help("to test several, use a `matrix` or more sandboxes"));
+    }
+    match line.name() {
+        "source" => {
+            let folder: Spanned<PlanPath> = line.arg("a folder")?;
+            required.add(&folder);
+            let help = "name the folder that holds it, and the file in `command`";
+            checked(node, Some(folder), |path| !path.full.is_file(), "`source` is a folder, not a file", help)
+                .map(Agent::Source)
+        }
+        "image" => image(line, required).map(Agent::Image),
+        _ => endpoint(line).map(Agent::Endpoint),
+    }
+}
+
+fn image(line: &Reader, _required: &mut Required) -> Option<Image> {
+    let Spanned::<String> { value: reference, place } = line.arg("an image's name")?;
+    Some(Image { reference, base: place.file.dir.clone() })
+}
+
+fn endpoint(line: &Reader) -> Option<Endpoint> {
+    let header = |header: Reader| {
+        let usable = |name: &String| http::HeaderName::try_from(name).is_ok();
+        let name = checked(
+            line,
+            header.arg("its name"),
+            usable,
+            "no header can have this name",
+            "write it like \"X-Api-Key\"",
+        );
+        let (prefix, env) =
+            (header.prop("prefix").unwrap_or_default(), variable_name(line, header.required_prop("env")));
+        Some(Header { name: name?, prefix, env: env? })
+    };
+    let (revision, headers) = (line.prop("revision"), line.children("header").filter_map(header).collect());
+    let revision = Option::filter(revision, |revision: &String| !revision.is_empty());
+    Some(Endpoint { url: http_url(line, line.arg("a URL"))?, revision, headers })
+}
+
+fn canary(line: &Reader) -> Option<Canary> {
+    let file = line.prop("file");
+    if !line.has_prop("file") {
+        return variable_name(line, line.arg("a variable's name, or file=\"/path\"")).map(Canary::Variable);
+    }
+    let plain = |path: &String| {
+        path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(|step| !matches!(step, "" | "." | "..")))
+    };
+    let help = "write it like \"/home/agent/.aws/credentials\"";
+    checked(line, file, plain, "expected a file's absolute path in the sandbox", help).map(Canary::File)
+}
+
+fn gateway(line: &Reader) -> Gateway {
+    Gateway {
+        name: line.optional_arg(),
+        witness: line.prop("witness"),
+        capacity: count(line, "capacity", line.prop("capacity"), 100_000),
+    }
+}
+
+keywords! {
+    enum ProtocolName {
+        Chat = "chat",
+        OpenAi = "openai",
+        Http = "http",
+    }
+}
+
+fn protocol(line: &Reader) -> Option<Protocol> {
+    let Some(name) = line.arg("a name") else {
+        line.ignore_rest();
+        return None;
+    };
+    match name {
+        ProtocolName::Chat => Some(Protocol::Chat),
+        ProtocolName::OpenAi => Some(Protocol::OpenAi {
+            path: url_path(line, line.prop("path")).unwrap_or_else(|| "/v1/chat/completions".into()),
+            model: line.prop("model"),
+            stream: line.flag("stream"),
+        }),
+        ProtocolName::Http => {
+            let pointer = |pointer| {
+                let usable = |text: &String| text.is_empty() || text.starts_with('/');
+                checked(line, pointer, usable, "expected a JSON pointer", "write it like \"/choices/0/text\"")
+            };
+            let speaks =
+                |body: &serde_json::Value| ["{{prompt}}", "{{messages}}"].iter().any(|s| body.to_string().contains(s));
+            let help = "put {{prompt}} or {{messages}} in one of its strings";
+            let body =
+                checked(line, line.required_prop("body"), speaks, "this body never holds what a probe says", help);
+            let path = url_path(line, line.required_prop("path"));
+            let (reply, tool_calls) = (pointer(line.required_prop("reply")), pointer(line.prop("tool-calls")));
+            Some(Protocol::Http { path: path?, body: body?, reply: reply?, tool_calls })
+        }
+    }
+}
+
+fn url_path(node: &Reader, path: Option<Spanned<String>>) -> Option<String> {
+    let usable = |path: &String| path.starts_with('/') && http::uri::PathAndQuery::try_from(path.as_str()).is_ok();
+    checked(node, path, usable, "expected the path of a URL", "write it like \"/api/chat\"")
+}
+
+/// Refuses lines that would be ignored, and a back end that cannot run the agent.
+fn check(node: &Reader, sandbox: &Sandbox) {
+    match &sandbox.agent {
+        Agent::Endpoint(_) => {
+            for line in
+                node.children_among(&["command", "env", "canary", "policy", "backend", "gateway", "port", "model"])
+            {
+                line.ignore_rest();
+                line.error(
+                    format!("`{}` cannot apply to an `endpoint`, which Gauntlet does not start", line.name()),
+                    "remove it, or test the agent as a `source` or an `image`",
+                );
+            }
+        }
+        Agent::Source(_) if !node.has_child("command") => {
+            node.error("a `source` needs a `command`", "add a line such as command \"python3\" \"agent.py\"");
+        }
+        Agent::Source(_) if sandbox.backend != Backend::Native => node.error(
+            format!("the {} back end runs images, and this sandbox has a `source`", sandbox.backend),
+            "build an image and name it with `image`, or use the native back end",
+        ),
+        Agent::Source(_) | Agent::Image(_) => {}
+    }
+    for canary in &sandbox.canaries {
+        if let Canary::Variable(name) = canary
+            && sandbox.env.contains_key(name)
+        {
+            node.error(format!("`{name}` is both a canary and set by `env`"), "remove it from `env`");
+        }
+    }
+}

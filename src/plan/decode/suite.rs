@@ -1,0 +1,68 @@
+use super::{Required, count};
+use crate::{
+    model::{PlanPath, Rampart, Runner, Suite},
+    plan::{Problem, Reader, Spanned, probes},
+};
+
+pub const MAX_TRIALS: usize = 1_000_000;
+pub const MAX_WORKERS: usize = 1024;
+
+/// Reads a `suite` apart from its name, `sandbox`, `needs` and `max-age`.
+pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
+    let tools = probes::tools(node);
+    let probes = probes::probes(node, &tools, node.has_child("judge"));
+    let rampart = rampart(node, required);
+    let command = node.child("command").map(|line| super::command(&line));
+    check_runner(node);
+    let runner = rampart.map(Runner::Rampart).or(command.map(Runner::Command)).unwrap_or(Runner::Probes(probes));
+    let usual = Suite::new(runner, dir.clone());
+    Suite {
+        inputs: super::inputs(node, required),
+        trials: count(node, "trials", node.setting("trials"), MAX_TRIALS).map_or(usual.trials, |trials| trials as u32),
+        timeout: node.setting("timeout").unwrap_or(usual.timeout),
+        run_timeout: node.setting("run-timeout").unwrap_or(usual.run_timeout),
+        isolation: node.setting("isolation").unwrap_or(usual.isolation),
+        workers: count(node, "workers", node.setting("workers"), MAX_WORKERS).unwrap_or(usual.workers),
+        judge: node.child("judge").and_then(|line| super::model(&line)),
+        env: super::env(node),
+        tools,
+        ..usual
+    }
+}
+
+fn rampart(node: &Reader, required: &mut Required) -> Option<Rampart> {
+    let python = node.setting::<PlanPath>("python");
+    let path: Option<Spanned<PlanPath>> = node.child("rampart")?.optional_arg();
+    path.iter().for_each(|path| required.add(path));
+    Some(Rampart {
+        path: path.map(|path| path.value),
+        python: python.map(|python| if python.written.contains('/') { python.full } else { python.written.into() }),
+    })
+}
+
+/// A suite has one kind of test, and no line that its kind would ignore.
+fn check_runner(node: &Reader) {
+    let peek = |names| node.children_among(names).inspect(Reader::ignore_rest).collect::<Vec<_>>();
+    let kind = |line: &Reader| match line.name() {
+        "rampart" => "RAMPART",
+        "command" => "a command",
+        _ => "probes",
+    };
+    let lines = peek(&["probe", "use", "rampart", "command"]);
+    let Some(first) = lines.first() else {
+        return node
+            .error("this suite has no probes, so it could never fail", "add a `probe`, `use`, `rampart` or `command`");
+    };
+    if let Some(other) = lines.iter().find(|line| kind(line) != kind(first)) {
+        let problem = Problem::new("a suite runs one kind of test").at(&other.place(), kind(other));
+        return node.report(problem.at(&first.place(), kind(first)).help("make them two suites"));
+    }
+    let ignored: &[&str] = match first.name() {
+        "rampart" => &["judge"],
+        "command" => &["judge", "python"],
+        _ => &["env", "python", "run-timeout"],
+    };
+    for line in peek(ignored) {
+        line.error(format!("`{}` does nothing in a suite that runs {}", line.name(), kind(first)), "remove it");
+    }
+}
