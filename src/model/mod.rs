@@ -12,6 +12,7 @@ mod pattern;
 mod place;
 mod policy;
 mod probe;
+mod reference;
 mod sandbox;
 mod suite;
 
@@ -24,5 +25,6 @@ pub use pattern::*;
 pub use place::*;
 pub use policy::*;
 pub use probe::*;
+pub use reference::*;
 pub use sandbox::*;
 pub use suite::*;
