@@ -14,7 +14,7 @@ pub enum Reference {
     /// `docker-daemon:NAME`, or an image's id.
     Daemon(String),
     /// `oci:DIR[:TAG]`, `oci-archive:FILE[:TAG]` or `docker-archive:FILE[:NAME]`.
-    Local { path: String, archive: bool, tag: Option<String> },
+    Local { path: String, tag: Option<String> },
 }
 
 /// An image in a registry.
@@ -40,7 +40,7 @@ impl Reference {
                 if path.is_empty() || tag == Some("") {
                     return Err(format!("write `{transport}:PATH`, or `{transport}:PATH:TAG` to pick one of several"));
                 }
-                Ok(Self::Local { path: path.into(), archive: transport != "oci", tag: tag.map(Into::into) })
+                Ok(Self::Local { path: path.into(), tag: tag.map(Into::into) })
             }
             Some(("docker-daemon", name)) => {
                 if name.strip_prefix("sha256:").is_none_or(|id| id.parse::<Digest>().is_err()) {

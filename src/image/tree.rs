@@ -1,0 +1,69 @@
+//! Whole folders. Nothing here follows a link.
+
+use std::{
+    collections::HashSet,
+    fs::{self, File, Permissions},
+    io,
+    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
+    path::Path,
+};
+
+use super::budget::Budget;
+
+/// Makes a folder that anyone may read, whatever the umask.
+pub fn make_folder(path: &Path) -> io::Result<()> {
+    fs::create_dir(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o755))
+}
+
+/// Removes whatever is at `path`, if anything is.
+pub fn remove(path: &Path) -> io::Result<()> {
+    let removed = fs::symlink_metadata(path)
+        .and_then(|found| if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) });
+    match removed {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+/// Gives the file or link at `from` a second name, or a copy where the file system will not.
+pub fn link(from: &Path, to: &Path, budget: &Budget) -> io::Result<()> {
+    let found = fs::symlink_metadata(from)?;
+    if found.is_symlink() {
+        symlink(fs::read_link(from)?, to)
+    } else if !found.is_file() {
+        Err(io::Error::other("it is a hard link to a folder"))
+    } else if fs::hard_link(from, to).is_ok() {
+        Ok(())
+    } else {
+        budget.spend(found.len())?;
+        let mut copy = File::create_new(to)?;
+        io::copy(&mut File::open(from)?, &mut copy)?;
+        copy.set_permissions(found.permissions())?;
+        copy.set_modified(found.modified()?)
+    }
+}
+
+/// Makes `to` a folder like `from` that shares its files. A layer replaces files and never changes one, so what is then
+/// done to `to` leaves `from` as it was.
+pub fn share(from: &Path, to: &Path, budget: &Budget) -> io::Result<()> {
+    budget.afford(0)?;
+    make_folder(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if entry.file_type()?.is_dir() { share(&from, &to, budget) } else { link(&from, &to, budget) }?;
+    }
+    Ok(())
+}
+
+/// The disk space under a folder, counting a shared file once. What vanishes meanwhile counts for nothing.
+pub fn size(folder: &Path, seen: &mut HashSet<u64>) -> u64 {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let sizes = entries.map(|entry| match entry.metadata() {
+        Ok(found) if found.is_dir() => found.blocks() * 512 + size(&entry.path(), seen),
+        Ok(found) if found.nlink() == 1 || seen.insert(found.ino()) => found.blocks() * 512,
+        _ => 0,
+    });
+    sizes.sum()
+}

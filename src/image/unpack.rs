@@ -1,0 +1,92 @@
+//! Stacking layers into a root.
+//!
+//! A root is named by its layers, so one image is unpacked once, whatever it is called and wherever it came from. The
+//! stack up to a large layer is kept as a root of its own, and the images built on it share its files: twenty agents on
+//! one base cost one base.
+
+use std::{fs::File, io, path::Path, sync::Arc};
+
+use futures::future::{BoxFuture, try_join};
+
+use super::{
+    Error, Resolved, Root, Store, blocking,
+    document::Platform,
+    layer,
+    layers::Layers,
+    shelf::{Claim, Entry, Found, Held},
+    tree,
+};
+use crate::digest::Digest;
+
+/// A layer stored in fewer bytes is quicker to unpack again than to share.
+const LARGE: u64 = 8 << 20;
+/// Each base costs a copy of the folder tree, and what images have in common is at the bottom.
+const BASES: usize = 4;
+
+fn entry(layers: &[Digest]) -> Entry {
+    Entry::Root(Digest::of_value(&layers))
+}
+
+impl Store {
+    /// Fetches and unpacks the image, unless that has been done.
+    pub async fn unpack(&self, image: &Resolved) -> Result<Arc<Root>, Error> {
+        let held = self.root(image).await.map_err(|error| image.blame(error))?;
+        Ok(Arc::new(Root { dir: held.path.clone(), config: image.config.clone(), _held: held }))
+    }
+
+    async fn root(&self, image: &Resolved) -> Result<Held, Error> {
+        if !image.contents.platform.is_ours() {
+            return Err(Platform::refusal([&image.contents.platform].into_iter()));
+        }
+        let entry = entry(&image.contents.layers);
+        if let Some(held) = self.shelf.hold(entry)? {
+            return Ok(held);
+        }
+        let _turn = self.turns.acquire().await;
+        match self.shelf.find(entry).await? {
+            Found::Ready(held) => Ok(held),
+            Found::Missing(claim) => {
+                let layers = Layers::open(self, image).await?;
+                let _guard = layers.budget.guard();
+                self.stack(&layers, layers.digests.len(), claim).await
+            }
+        }
+    }
+
+    /// Makes the root of the lowest `height` layers. Claims are taken from the top down, so no two runs wait for each
+    /// other.
+    fn stack<'a>(&'a self, layers: &'a Layers, height: usize, claim: Claim) -> BoxFuture<'a, Result<Held, Error>> {
+        Box::pin(async move {
+            let base_height = (1..height).filter(|height| layers.size(height - 1) >= LARGE).take(BASES).last();
+            let base = async {
+                let Some(height) = base_height else { return Ok(None) };
+                match self.shelf.find(entry(&layers.digests[..height])).await? {
+                    Found::Ready(held) => Ok(Some(held)),
+                    Found::Missing(claim) => self.stack(layers, height, claim).await.map(Some),
+                }
+            };
+            let (base, above) = try_join(base, layers.fetch(base_height.unwrap_or(0)..height)).await?;
+            let budget = layers.budget.clone();
+            blocking(move || {
+                match base {
+                    Some(base) => tree::share(&base.path, &claim.path, &budget)?,
+                    None => tree::make_folder(&claim.path)?,
+                }
+                for next in above {
+                    next.read(&budget, |plain| layer::apply(&claim.path, plain, &budget))?;
+                }
+                flush(&claim.path)?;
+                Ok(claim.publish()?)
+            })
+            .await
+        })
+    }
+}
+
+/// A root is never checked again, so it must be on the disk before its name says that it is whole.
+fn flush(root: &Path) -> io::Result<()> {
+    let root = File::open(root)?;
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(&root)?;
+    root.sync_all()
+}
