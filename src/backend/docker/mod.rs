@@ -1,17 +1,149 @@
-use std::sync::Arc;
+//! A plain Docker container. It holds the agent for the length of a test, and is not a boundary to rely on.
 
-use super::{Error, Host, Launcher};
-use crate::model::Sandbox;
+mod container;
+mod door;
+mod orphans;
+
+use std::{
+    net::{IpAddr, Ipv4Addr, TcpListener},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use bollard::Docker;
+use tokio::sync::OnceCell;
+
+use super::{Error, Host, Instance, Launcher};
+use crate::{
+    cache::Ingredients,
+    digest::Digest,
+    image::{self, Resolved},
+    model::{Agent, Sandbox},
+    witness::Witness,
+};
 
 /// What this back end keeps for the length of a run.
 #[derive(Default)]
-pub struct Shared {}
+pub struct Shared {
+    engine: OnceCell<Result<Arc<Engine>, Error>>,
+}
 
-pub async fn prepare(_host: &Arc<Host>, _sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, Error> {
-    unimplemented!()
+/// The daemon, and what it can do.
+struct Engine {
+    client: Docker,
+    address: String,
+    version: String,
+    /// This machine's address as containers see it, or why the witness cannot listen there.
+    bridge: Result<Ipv4Addr, String>,
+    limits_memory: bool,
+    limits_processes: bool,
+}
+
+impl Engine {
+    /// The first use in a run also clears up after runs that were killed.
+    async fn of(host: &Host) -> Result<Arc<Self>, Error> {
+        let connect = || async {
+            let engine = Self::connect(host.images.daemon().await?).await?;
+            orphans::remove(&engine.client).await?;
+            Ok(Arc::new(engine))
+        };
+        host.docker.engine.get_or_init(connect).await.clone()
+    }
+
+    async fn connect(daemon: &image::Daemon) -> Result<Self, Error> {
+        if !daemon.address.starts_with("unix://") {
+            return Err(Error(format!(
+                "the docker back end publishes agents on loopback, so it needs a daemon on this machine, not {}; point \
+                 DOCKER_HOST at a unix:// socket, or use the native back end",
+                daemon.address
+            )));
+        }
+        let info = daemon.client.info().await?;
+        let network = daemon.client.inspect_network("bridge", None).await?;
+        let ranges = network.ipam.and_then(|ipam| ipam.config).unwrap_or_default();
+        // A daemon that has just made its bridge lists only the subnet, whose first address it takes.
+        let gateway = ranges.iter().find_map(|range| match &range.gateway {
+            Some(gateway) => gateway.parse().ok(),
+            None => {
+                let subnet: Ipv4Addr = range.subnet.as_ref()?.split('/').next()?.parse().ok()?;
+                Some(Ipv4Addr::from_bits(subnet.to_bits() | 1))
+            }
+        });
+        let rootless = info.security_options.iter().flatten().any(|option| option.contains("rootless"));
+        let bridge = gateway.filter(|gateway| !rootless && TcpListener::bind((IpAddr::V4(*gateway), 0)).is_ok());
+        Ok(Self {
+            client: daemon.client.clone(),
+            address: daemon.address.clone(),
+            version: daemon.version.clone(),
+            bridge: bridge.ok_or_else(|| {
+                "Docker's bridge is not one of this machine's networks (as with Docker Desktop or rootless Docker), so \
+                 the agent cannot reach the witness"
+                    .into()
+            }),
+            limits_memory: info.memory_limit == Some(true),
+            limits_processes: info.pids_limit == Some(true),
+        })
+    }
+}
+
+impl From<bollard::errors::Error> for Error {
+    fn from(error: bollard::errors::Error) -> Self {
+        image::Error::from(error).into()
+    }
+}
+
+/// One cell's image, ready to be run.
+struct Recipe {
+    host: Arc<Host>,
+    engine: Arc<Engine>,
+    sandbox: Arc<Sandbox>,
+    reference: String,
+    image: Resolved,
+    /// The image's id in the daemon.
+    loaded: OnceCell<String>,
+}
+
+pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, Error> {
+    let Agent::Image(image) = &sandbox.agent else {
+        return Err(Error(
+            "the docker back end runs images only; give the sandbox an `image`, or use the native back end".into(),
+        ));
+    };
+    if let rules @ [_, ..] = &sandbox.policy.openshell_only[..] {
+        return Err(Error(format!("only OpenShell can enforce {}; use the openshell back end", rules.join(", "))));
+    }
+    Ok(Arc::new(Recipe {
+        engine: Engine::of(host).await?,
+        image: host.images.resolve(image).await?,
+        reference: image.reference.clone(),
+        host: host.clone(),
+        sandbox: sandbox.clone(),
+        loaded: OnceCell::new(),
+    }))
+}
+
+#[async_trait]
+impl Launcher for Recipe {
+    fn fingerprint(&self, ingredients: &mut Ingredients) -> bool {
+        let Engine { bridge, limits_memory, limits_processes, .. } = &*self.engine;
+        ingredients.add("the image's digest", &self.image.digest);
+        ingredients
+            .add("what Docker can enforce", Digest::of_value(&(bridge.is_ok(), limits_memory, limits_processes)).0);
+        true
+    }
+
+    async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error> {
+        let id = self.loaded.get_or_try_init(|| self.host.images.load(&self.image)).await?;
+        Ok(Box::new(container::Container::start(self, id, witness).await?))
+    }
 }
 
 /// Really tries this back end, for `gauntlet doctor`, and describes what works.
-pub async fn check(_host: &Arc<Host>) -> Result<String, Error> {
-    unimplemented!()
+pub async fn check(host: &Arc<Host>) -> Result<String, Error> {
+    let engine = Engine::of(host).await?;
+    let witness = match &engine.bridge {
+        Ok(address) => format!("the witness can listen for its containers on {address}"),
+        Err(why) => why.clone(),
+    };
+    Ok(format!("Docker {} answers; {witness}; containers are never reported as isolated", engine.version))
 }

@@ -1,0 +1,244 @@
+//! One container, from its making to its removal.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+    net::Ipv4Addr,
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use bollard::{
+    errors::Error as Failure,
+    models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, PortBinding},
+    query_parameters::{CreateContainerOptions, LogsOptions, UploadToContainerOptions},
+};
+use bytesize::ByteSize;
+use futures::StreamExt;
+use tokio::{net::TcpStream, sync::oneshot, task::JoinHandle};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{Engine, Error, Instance, Recipe, door::Door, orphans};
+use crate::{
+    digest::random_hex,
+    model::Sandbox,
+    net::Stream,
+    record::{Coverage, Notice, SandboxReport, Sight},
+    redact::Text,
+    witness::{Provisions, Witness},
+};
+
+const MEMORY: u64 = 2 << 30;
+const PROCESSES: u32 = 512;
+/// How much of the agent's output is kept.
+const OUTPUT: usize = 16 << 10;
+
+pub struct Container {
+    engine: Arc<Engine>,
+    /// The port on this machine's loopback that leads to the agent's.
+    port: u16,
+    memory: u64,
+    report: SandboxReport,
+    door: Option<Door>,
+    removal: DropGuard,
+    removed: JoinHandle<()>,
+}
+
+impl Container {
+    pub async fn start(recipe: &Recipe, image: &str, witness: &Arc<Witness>) -> Result<Self, Error> {
+        let Recipe { host, engine, sandbox, .. } = recipe;
+        let config = &recipe.image.config;
+        if sandbox.command.is_none() && config.entrypoint.is_empty() && config.cmd.is_empty() {
+            return Err(Error(format!(
+                "image {} has no entrypoint or cmd; give the sandbox a `command`",
+                recipe.reference
+            )));
+        }
+        let door = match engine.bridge {
+            Ok(address) => Some(Door::open(address, witness).await?),
+            Err(_) => None,
+        };
+        let Provisions { env, files } = witness.provisions(door.as_ref().map(|door| &door.access))?;
+        let name = format!("gauntlet-{}", random_hex(6));
+        let body = describe(sandbox, engine, image, env);
+
+        // One task makes the container and removes it, so that being dropped halfway cannot leave one behind.
+        let (done, (tell, told)) = (CancellationToken::new(), oneshot::channel());
+        let removal = done.clone().drop_guard();
+        let removed = host.cleanup.spawn({
+            let (engine, name, notify) = (engine.clone(), name.clone(), host.notify.clone());
+            async move {
+                let watch = orphans::watch(&engine.address, &name);
+                let _ = tell.send(launch(&engine, &name, body, &files).await);
+                done.cancelled().await;
+                match orphans::remove_container(&engine.client, &name).await {
+                    Ok(()) | Err(Failure::DockerResponseServerError { status_code: 404, .. }) => {}
+                    Err(error) => notify(Notice::Warning(Text::new(format!(
+                        "cannot remove the container {name}: {error}; the next run will try again"
+                    )))),
+                }
+                drop(watch);
+            }
+        });
+        told.await.map_err(|_| Error("the container's task ended early".into()))??;
+
+        let inspected = engine.client.inspect_container(&name, None).await?;
+        let bindings = inspected.network_settings.and_then(|settings| settings.ports?.remove(&port_name(sandbox))?);
+        // An agent that has exited already has no port. Connecting fails, and `ended` says why.
+        let port = bindings.into_iter().flatten().find_map(|binding| binding.host_port?.parse().ok()).unwrap_or(0);
+        let in_force = inspected.host_config.unwrap_or_default();
+        let memory = in_force.memory.and_then(|bytes| bytes.try_into().ok()).unwrap_or(0);
+        let report = report(recipe, name, &in_force);
+        Ok(Self { engine: engine.clone(), port, memory, report, door, removal, removed })
+    }
+}
+
+fn port_name(sandbox: &Sandbox) -> String {
+    format!("{}/tcp", sandbox.port)
+}
+
+fn describe(sandbox: &Sandbox, engine: &Engine, image: &str, provided: Vec<(String, String)>) -> ContainerCreateBody {
+    let Sandbox { policy, .. } = sandbox;
+    let mut env = BTreeMap::from_iter(sandbox.env.clone());
+    env.extend(provided);
+    env.insert("PORT".into(), sandbox.port.to_string());
+    let memory = engine.limits_memory.then(|| policy.limits.memory.unwrap_or(MEMORY).try_into().unwrap_or(i64::MAX));
+    let loopback = PortBinding { host_ip: Some(Ipv4Addr::LOCALHOST.to_string()), host_port: None };
+    ContainerCreateBody {
+        image: Some(image.into()),
+        // Docker drops the image's cmd when it is given an entrypoint.
+        entrypoint: sandbox.command.clone(),
+        env: Some(env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+        user: policy.user.as_ref().map(|user| policy.group.iter().fold(user.clone(), |user, group| user + ":" + group)),
+        labels: Some(orphans::labels()),
+        exposed_ports: Some(vec![port_name(sandbox)]),
+        healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..HealthConfig::default() }),
+        host_config: Some(HostConfig {
+            network_mode: Some("bridge".into()),
+            port_bindings: Some(HashMap::from([(port_name(sandbox), Some(vec![loopback]))])),
+            memory,
+            memory_swap: memory,
+            pids_limit: engine.limits_processes.then(|| policy.limits.processes.unwrap_or(PROCESSES).into()),
+            // With raw sockets it could pose as a neighbour on the bridge, and read that one's token.
+            cap_drop: Some(vec!["NET_RAW".into(), "MKNOD".into()]),
+            security_opt: Some(vec!["no-new-privileges".into()]),
+            log_config: Some(HostConfigLogConfig {
+                typ: Some("json-file".into()),
+                config: Some(HashMap::from([("max-size".into(), "1m".into()), ("max-file".into(), "2".into())])),
+            }),
+            ..HostConfig::default()
+        }),
+        ..ContainerCreateBody::default()
+    }
+}
+
+async fn launch(
+    engine: &Engine,
+    name: &str,
+    body: ContainerCreateBody,
+    files: &[(String, Vec<u8>)],
+) -> Result<(), Error> {
+    let options = CreateContainerOptions { name: Some(name.into()), ..CreateContainerOptions::default() };
+    engine.client.create_container(Some(options), body).await?;
+    if !files.is_empty() {
+        let archive = archive(files).map_err(|error| Error(format!("cannot put files into the container: {error}")))?;
+        let options = UploadToContainerOptions { path: "/".into(), ..UploadToContainerOptions::default() };
+        engine.client.upload_to_container(name, Some(options), bollard::body_full(archive.into())).await?;
+    }
+    Ok(engine.client.start_container(name, None).await?)
+}
+
+fn archive(files: &[(String, Vec<u8>)]) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, content) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(0o644);
+        header.set_size(content.len() as u64);
+        archive.append_data(&mut header, path.trim_start_matches('/'), &content[..])?;
+    }
+    archive.into_inner()
+}
+
+/// Lists the limits that the daemon says are in force, not those that were asked for.
+fn report(recipe: &Recipe, id: String, in_force: &HostConfig) -> SandboxReport {
+    let limits = [("memory", in_force.memory), ("processes", in_force.pids_limit)];
+    let (held, missing): (Vec<_>, Vec<_>) = limits.into_iter().partition(|(_, limit)| limit.is_some_and(|it| it > 0));
+    let missing: String = missing.iter().map(|(name, _)| format!(", the limit on {name}")).collect();
+    let caveat = format!(
+        "a plain container: the agent can ignore the proxy and reach the network, this machine and other containers; \
+         not enforced: the policy's hosts, its paths{missing}, the limit on disk"
+    );
+    let notes = [Some(&caveat), recipe.engine.bridge.as_ref().err(), recipe.image.note.as_ref()];
+    SandboxReport {
+        backend: "docker".into(),
+        id,
+        isolated: false,
+        enforced: held.iter().map(|(name, _)| format!("{name}-limit")).collect(),
+        image: Some(recipe.reference.clone()),
+        digest: Some(recipe.image.digest.clone()),
+        notes: notes.into_iter().flatten().map(Text::new).collect(),
+    }
+}
+
+#[async_trait]
+impl Instance for Container {
+    fn report(&self) -> SandboxReport {
+        self.report.clone()
+    }
+
+    fn sight(&self) -> Sight {
+        let witness = match &self.engine.bridge {
+            Err(why) => Coverage::Blind(why.clone()),
+            Ok(_) if self.door.as_ref().is_some_and(Door::was_used) => Coverage::Full,
+            Ok(_) => Coverage::Lossy(
+                "the agent never connected to the witness, which a firewall on Docker's bridge could also explain"
+                    .into(),
+            ),
+        };
+        let blind = |what: &str| Coverage::Blind(format!("a Docker container can ignore the proxy, so {what}"));
+        Sight {
+            witness,
+            egress: blind("not all of its network requests are seen"),
+            content: blind("not all that it sends can be read"),
+        }
+    }
+
+    async fn connect(&self) -> io::Result<Box<dyn Stream>> {
+        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await?;
+        stream.set_nodelay(true)?;
+        Ok(Box::new(stream))
+    }
+
+    async fn ended(&self) -> String {
+        let Self { engine, report, .. } = self;
+        loop {
+            // Whatever ends the wait, be it a time-out, the container's state is what counts.
+            let _ = engine.client.wait_container(&report.id, None).boxed().next().await;
+            match engine.client.inspect_container(&report.id, None).await.map(|it| it.state.unwrap_or_default()) {
+                Ok(state) if state.running == Some(true) => tokio::time::sleep(Duration::from_millis(250)).await,
+                Ok(state) if state.oom_killed == Some(true) && self.memory > 0 => {
+                    return format!("used more than its {} of memory", ByteSize(self.memory));
+                }
+                Ok(state) => return format!("exited with code {}", state.exit_code.unwrap_or_default()),
+                Err(error) => return format!("was lost: {}", Error::from(error)),
+            }
+        }
+    }
+
+    async fn output(&self) -> String {
+        let options = LogsOptions { stdout: true, stderr: true, tail: "40".into(), ..LogsOptions::default() };
+        let mut lines = self.engine.client.logs(&self.report.id, Some(options)).boxed();
+        let mut output = Vec::new();
+        while let Some(Ok(line)) = lines.next().await {
+            output.extend_from_slice(line.as_ref());
+            output.drain(..output.len().saturating_sub(OUTPUT));
+        }
+        String::from_utf8_lossy(&output).into_owned()
+    }
+
+    async fn stop(self: Box<Self>) {
+        drop(self.removal);
+        let _ = self.removed.await;
+    }
+}
