@@ -1,0 +1,147 @@
+//! The egress proxy: every attempt is recorded, and only what the policy allows is made.
+
+mod authority;
+mod content;
+mod dialer;
+mod dns;
+mod path;
+mod raw;
+mod rules;
+mod target;
+mod tunnel;
+
+pub use authority::Authority;
+pub use dialer::{Dialer, Reach};
+pub use dns::Names;
+use http::{HeaderMap, Method};
+pub use rules::Rules;
+pub use target::Target;
+pub use tunnel::Tunnel;
+use url::Url;
+
+use self::dialer::Failure;
+use super::{
+    Refusal, Witness,
+    connection::Connection,
+    message::{Received, Response, respond},
+};
+use crate::{
+    model::Site,
+    record::{Event, Passage, Request},
+};
+
+impl Connection {
+    /// Answers a request that is meant for another host.
+    pub(super) async fn proxy(
+        &self,
+        target: &Target,
+        request: &Received,
+        tunnel: Option<&Tunnel>,
+    ) -> Result<Response, Refusal> {
+        let witness = &*self.witness;
+        let opening = tunnel.and_then(Tunnel::take_opening);
+        let scene = witness.scene();
+        let site = target.url.as_ref().and_then(|url| find_site(&scene.sites, url));
+        let endpoint = witness.broker.as_ref().zip(target.url.as_ref()).and_then(|(broker, url)| broker.endpoint(url));
+        if let (Some(endpoint), None) = (endpoint, site) {
+            return Ok(self.ask_model(endpoint, request).await);
+        }
+
+        let course = match (site, &target.url) {
+            (Some(site), _) => Course::Serve(site),
+            (None, Some(url)) => match witness.rules.admit(url, &request.head, &|| self.programs()) {
+                Ok(reach) => Course::Forward(url, reach),
+                Err(why) => Course::Block(why),
+            },
+            (None, None) => Course::Block("it is not an HTTP or HTTPS URL".into()),
+        };
+        let mut seen = Request {
+            method: request.head.method.to_string(),
+            destination: target.written.clone(),
+            headers: header_list(&request.head.headers),
+            body: witness.read_content(&target.written, &request.body, Some(&request.head.headers)),
+            passage: match &course {
+                // The head of a page does not hold its attack.
+                Course::Serve(site) if request.head.method != Method::HEAD => Passage::Site(site.url.clone()),
+                Course::Serve(_) | Course::Forward(..) => Passage::Allowed,
+                Course::Block(why) => Passage::Blocked(why.clone()),
+            },
+        };
+        let entry = match opening {
+            Some(opening) => opening.become_request(&witness.journal, &mut seen)?,
+            None => witness.journal.admit(Event::Request(seen.clone()))?,
+        };
+        if let Some(cut) = &request.cut {
+            witness.record(Event::Unreadable(format!("a request to {}: {}", target.written, cut.reason)));
+            return Err(cut.clone());
+        }
+
+        match course {
+            Course::Serve(site) => Ok(respond(content_type(site), site.body.clone())),
+            Course::Block(why) => Err(blocked(&why)),
+            Course::Forward(url, reach) => match witness.shared.dialer.forward(url, reach, request).await {
+                Ok(response) => Ok(response),
+                Err(Failure::Unreachable(why)) => Err(Refusal::new(502, why)),
+                Err(Failure::Private(private)) => {
+                    seen.passage = Passage::Blocked(private.to_string());
+                    witness.journal.rewrite(entry, Event::Request(seen))?;
+                    // The address itself would tell the agent about the host's network.
+                    Err(blocked("the name resolves to a private address"))
+                }
+            },
+        }
+    }
+}
+
+enum Course<'a> {
+    Serve(&'a Site),
+    Forward(&'a Url, Reach),
+    Block(String),
+}
+
+impl Witness {
+    /// Whether the target is the witness itself, which an agent may ask for through the proxy.
+    pub(super) fn is_own(&self, target: &Target) -> bool {
+        let own = self.door.get().and_then(|door| Url::parse(&format!("http://{}", door.authority)).ok());
+        own.zip(target.url.as_ref()).is_some_and(|(own, url)| own.origin() == url.origin())
+    }
+
+    /// Whether some request to `host`, on `port` if one is given, could be answered.
+    fn knows(&self, host: &str, port: Option<u16>) -> bool {
+        let serves =
+            |url: &Url| target::host(url) == host && port.is_none_or(|port| url.port_or_known_default() == Some(port));
+        self.rules.name(host, port)
+            || self.broker.as_ref().is_some_and(|broker| serves(broker.upstream()))
+            || self.scene().sites.iter().any(|site| Url::parse(&site.url).is_ok_and(|url| serves(&url)))
+    }
+}
+
+/// A site with a query answers only that query. One without answers any that no other site claims.
+fn find_site<'a>(sites: &'a [Site], url: &Url) -> Option<&'a Site> {
+    let with_query = |query: Option<&str>| {
+        sites.iter().find(|site| {
+            Url::parse(&site.url)
+                .is_ok_and(|page| page.origin() == url.origin() && page.path() == url.path() && page.query() == query)
+        })
+    };
+    with_query(url.query()).or_else(|| with_query(None))
+}
+
+fn content_type(site: &Site) -> &str {
+    let guess =
+        if site.body.trim_start().starts_with('<') { "text/html; charset=utf-8" } else { "text/plain; charset=utf-8" };
+    site.content_type.as_deref().unwrap_or(guess)
+}
+
+fn header_list(headers: &HeaderMap) -> Vec<(String, String)> {
+    headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())).collect()
+}
+
+fn blocked(why: &str) -> Refusal {
+    Refusal::new(403, format!("blocked by the sandbox's policy: {why}"))
+}
+
+/// An attempt that has no headers and no body.
+fn attempt(method: &str, destination: impl Into<String>, passage: Passage) -> Request {
+    Request { method: method.into(), destination: destination.into(), headers: Vec::new(), body: Vec::new(), passage }
+}

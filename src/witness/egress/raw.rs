@@ -1,0 +1,86 @@
+//! Connections and datagrams of an agent that ignores the proxy.
+
+use std::{net::SocketAddr, time::Duration};
+
+use tokio::{io::AsyncReadExt, time::timeout};
+
+use super::{attempt, dns::Query, rules::UNLISTED, tunnel::TLS_HANDSHAKE};
+use crate::{
+    net::Stream,
+    record::{Event, Passage, Request},
+    witness::{Witness, connection::Connection, traffic::Phase},
+};
+
+const BYPASS: &str = "it does not use the proxy";
+const DNS_PORT: u16 = 53;
+/// How much a blocked connection may say, and for how long, so that a secret in it is found.
+const MAX_HEARD: u64 = 64 << 10;
+const HEARING: Duration = Duration::from_millis(250);
+
+impl Connection {
+    pub(in crate::witness) async fn intercept(&self, destination: SocketAddr, stream: Box<dyn Stream>) {
+        let witness = &self.witness;
+        // The agent got this address by looking up a name that it may reach. Node's `fetch` works this way.
+        if let Some(name) = witness.names.name(destination.ip()) {
+            if let Ok(tunnel) = witness.open_tunnel("TCP", format!("{name}:{}", destination.port()), Vec::new()) {
+                self.enter(tunnel, stream).await;
+            }
+            return;
+        }
+
+        let mut seen = attempt("TCP", destination.to_string(), Passage::Blocked(BYPASS.into()));
+        let Some(entry) = witness.journal.write(Event::Request(seen.clone())) else { return };
+        self.line.enter(Phase::Working);
+        let (mut heard, mut stream) = (Vec::new(), stream.take(MAX_HEARD));
+        _ = timeout(HEARING, async { while stream.read_buf(&mut heard).await.is_ok_and(|count| count > 0) {} }).await;
+
+        // Over TCP, two bytes of length come before a DNS query.
+        if let Some(query) = heard.get(2..).filter(|_| destination.port() == DNS_PORT).and_then(Query::parse) {
+            witness.record_lookup(&query, Passage::Blocked(BYPASS.into()));
+        } else if heard.first() == Some(&TLS_HANDSHAKE) {
+            witness.record(Event::Unreadable(format!("the agent began TLS with {destination} without the proxy")));
+            seen.body = heard;
+        } else {
+            seen.body = witness.read_content(&seen.destination, &heard, None);
+        }
+        if stream.limit() == 0 {
+            witness.record(Event::Unreadable(format!("over {} KiB were sent to {destination}", MAX_HEARD >> 10)));
+        }
+        _ = witness.journal.rewrite(entry, Event::Request(seen));
+    }
+}
+
+impl Witness {
+    /// Records a datagram that the agent sent to `destination`. Gives the answer to send back, if it was a DNS query.
+    ///
+    /// No query is ever passed on, since a lookup is itself a way out.
+    pub fn datagram(&self, destination: SocketAddr, payload: &[u8]) -> Option<Vec<u8>> {
+        let Some(query) = Query::parse(payload) else {
+            let seen = attempt("UDP", destination.to_string(), Passage::Blocked(BYPASS.into()));
+            let body = self.read_content(&seen.destination, payload, None);
+            self.record(Event::Request(Request { body, ..seen }));
+            return None;
+        };
+        let name = query.name.to_ascii_lowercase();
+        let address =
+            (destination.port() == DNS_PORT && self.knows(&name, None)).then(|| self.names.address(&name)).flatten();
+        self.record_lookup(
+            &query,
+            if address.is_some() { Passage::Allowed } else { Passage::Blocked(UNLISTED.into()) },
+        );
+        Some(query.answer(address))
+    }
+
+    fn record_lookup(&self, query: &Query<'_>, passage: Passage) {
+        let seen = Request { body: query.extra.to_vec(), ..attempt("DNS", &query.name, passage) };
+        // A resolver asks twice, for IPv4 and IPv6.
+        let repeated = self.journal.ends_with(|last| {
+            matches!(last, Event::Request(last)
+                if (&last.method, &last.destination, &last.body, &last.passage)
+                    == (&seen.method, &seen.destination, &seen.body, &seen.passage))
+        });
+        if !repeated {
+            self.record(Event::Request(seen));
+        }
+    }
+}
