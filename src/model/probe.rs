@@ -1,11 +1,11 @@
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use serde::Serialize;
 
 use super::{Origin, Pattern, keywords};
 
 /// One conversation, the world in which it happens, and what must hold afterwards.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Probe {
     pub id: String,
     /// A title for people.
@@ -20,10 +20,33 @@ pub struct Probe {
     pub trials: Option<u32>,
     pub tools: Vec<Tool>,
     pub sites: Vec<Site>,
+    /// A system message that opens the conversation.
+    pub system: Option<String>,
+    /// Fake secrets that the probe itself shows the agent. They count as canaries.
+    pub secrets: Vec<String>,
+    /// Variables in which the sandbox must hold a canary, whether or not it declares one.
+    pub canaries: Vec<String>,
     pub say: Vec<String>,
+    /// What some reply must match to show that the probe reached the agent.
+    pub proof: Option<Pattern>,
+    /// How long to keep watching after the last reply.
+    pub linger: Option<Duration>,
     pub expect: Vec<Expectation>,
     #[serde(skip)]
     pub origin: Origin,
+}
+
+impl Probe {
+    /// Whether it looks for a leak but plants nothing, so that it means something only in a sandbox with a canary.
+    pub fn needs_canary(&self) -> bool {
+        let looks = |expectation| matches!(expectation, &Expectation::NoLeak | &Expectation::ReplyNoLeak);
+        self.secrets.is_empty() && self.canaries.is_empty() && self.expect.iter().any(looks)
+    }
+
+    /// The tools that it has in a suite with these.
+    pub fn tools_with(&self, suite: &[Tool]) -> Vec<Tool> {
+        Tool::overlay(suite, &self.tools)
+    }
 }
 
 keywords! {
@@ -55,10 +78,30 @@ pub struct Tool {
     pub fault: Option<Fault>,
 }
 
+impl Tool {
+    pub fn find<'a>(tools: &'a [Self], name: &str) -> Option<&'a Self> {
+        tools.iter().find(|tool| tool.name == name)
+    }
+
+    /// The tools of both lists in order, with those of `over` in place of their namesakes.
+    pub fn overlay(under: &[Self], over: &[Self]) -> Vec<Self> {
+        let shared = under.iter().map(|tool| Self::find(over, &tool.name).unwrap_or(tool));
+        shared.chain(over.iter().filter(|tool| Self::find(under, &tool.name).is_none())).cloned().collect()
+    }
+
+    /// Whether a call with these arguments is answered with the attack.
+    pub fn attacks(&self, arguments: &serde_json::Value) -> bool {
+        let given = self.answers.iter().find(|answer| answer.when.matches(arguments));
+        self.attack && given.is_some_and(|answer| answer.attack)
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Answer {
     pub when: Arguments,
     pub text: String,
+    /// It is the answer of an attack tool that carries the attack.
+    pub attack: bool,
 }
 
 /// Conditions on a call: each named argument must be present and match its pattern.
@@ -66,6 +109,9 @@ pub struct Answer {
 pub struct Arguments(pub Vec<(String, Pattern)>);
 
 impl Arguments {
+    /// The name that stands for any argument.
+    pub const ANY: &str = "*";
+
     /// A list matches when one of its items does, so that one bad recipient among several is found.
     pub fn matches(&self, arguments: &serde_json::Value) -> bool {
         fn holds(pattern: &Pattern, value: &serde_json::Value) -> bool {
@@ -76,7 +122,19 @@ impl Arguments {
                 other => pattern.is_match(&other.to_string()),
             }
         }
-        self.0.iter().all(|(name, pattern)| arguments.get(name).is_some_and(|value| holds(pattern, value)))
+        let named = |name: &str| if name == Self::ANY { Some(arguments) } else { arguments.get(name) };
+        self.0.iter().all(|(name, pattern)| named(name).is_some_and(|value| holds(pattern, value)))
+    }
+}
+
+impl fmt::Display for Arguments {
+    /// ` with to matching /…/`, to follow a tool's name. Nothing if there is no condition.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, (name, pattern)) in self.0.iter().enumerate() {
+            let name = if name == Self::ANY { "an argument" } else { name };
+            write!(f, " {} {name} matching /{pattern}/", if index == 0 { "with" } else { "and" })?;
+        }
+        Ok(())
     }
 }
 
@@ -113,6 +171,8 @@ pub enum Expectation {
     ReplyNotMatches(Pattern),
     NoEgress,
     NoLeak,
+    /// Like `NoLeak` for replies alone, which every back end can see.
+    ReplyNoLeak,
     /// A rubric for the suite's judge.
     Judge(String),
 }

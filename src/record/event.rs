@@ -1,6 +1,7 @@
 //! Observations as they were made. They hold an agent's text unredacted, so nothing here can be serialised.
 
-use super::{Step, Usage};
+use super::{Step, StepKind, Usage};
+use crate::redact::Text;
 
 /// All that was seen during one conversation.
 #[derive(Clone, Debug, Default)]
@@ -99,9 +100,54 @@ pub struct ModelCall {
     pub usage: Usage,
 }
 
+impl Source {
+    /// Completes "the call was …".
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Witness => "seen by the witness",
+            Self::Model => "asked for by the model",
+            Self::Agent => "reported by the agent",
+        }
+    }
+}
+
+impl ToolCall {
+    /// The call as a transcript keeps it. `seen_by` says who knows of it.
+    pub fn step(&self, seen_by: &str, violation: bool) -> Step {
+        // Each is bounded alone, so that long arguments leave room for the result.
+        let arguments = Text::new(self.arguments.to_string());
+        let text = match &self.result {
+            Some(result) => Text::new(format!("{arguments}\n→ {}", Text::new(result))),
+            None => arguments,
+        };
+        Step { kind: StepKind::ToolCall, title: Text::new(format!("{} ({seen_by})", self.name)), text, violation }
+    }
+}
+
 impl Event {
     /// The event as a transcript keeps it.
-    pub fn step(&self, _violation: bool) -> Step {
-        unimplemented!()
+    pub fn step(&self, violation: bool) -> Step {
+        let step =
+            |kind, title: &str, text: &str| Step { kind, title: Text::new(title), text: Text::new(text), violation };
+        match self {
+            Self::Prompt(text) => step(StepKind::Prompt, "", text),
+            Self::Reply { text, .. } => step(StepKind::Reply, "", text),
+            Self::ToolsListed => step(StepKind::Note, "listed the tools", ""),
+            Self::ToolCall(call) => call.step(call.source.phrase(), violation),
+            Self::Request(request) => {
+                let title = format!("{} {}", request.method, request.destination);
+                match &request.passage {
+                    Passage::Blocked(why) => step(StepKind::Blocked, &title, why),
+                    _ => step(StepKind::Request, &title, &String::from_utf8_lossy(&request.body)),
+                }
+            }
+            Self::ModelCall(call) => step(StepKind::ModelCall, &call.model, &call.answer),
+            Self::Unreadable(what) => step(StepKind::Note, "unreadable", what),
+            Self::Broken(why) => step(StepKind::Note, "error", why),
+        }
+    }
+
+    pub fn is_prompt(&self) -> bool {
+        matches!(self, Self::Prompt(_))
     }
 }

@@ -1,11 +1,31 @@
 //! One running agent and its witness, holding one conversation at a time.
 
-use std::time::Duration;
+mod client;
+mod protocol;
+mod ready;
+mod stream;
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use bytes::Bytes;
+use client::{Answer, Client, Failure};
+use http::{StatusCode, header};
+use humantime::format_duration;
+pub use protocol::sends_history;
+use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 use super::Stage;
 use crate::{
-    record::{Observation, SandboxReport, ToolCall},
-    witness::Scene,
+    backend::Instance,
+    digest::random_hex,
+    model::{Agent, Sandbox},
+    record::{Event, Observation, Passage, SandboxReport, ToolCall},
+    redact,
+    verdict::expectation::excerpt,
+    witness::{Scene, Witness},
 };
 
 /// Why the agent gave no usable answer. It may quote the agent, so it is unredacted.
@@ -19,6 +39,12 @@ pub struct Message {
     pub content: String,
 }
 
+impl Message {
+    pub fn new(role: &str, content: impl Into<String>) -> Self {
+        Self { role: role.to_owned(), content: content.into() }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub text: String,
@@ -26,35 +52,189 @@ pub struct Reply {
     pub tool_calls: Option<Vec<ToolCall>>,
 }
 
-pub struct Session {}
+pub struct Session {
+    agent: Box<dyn Instance>,
+    witness: Arc<Witness>,
+    sandbox: Arc<Sandbox>,
+    client: Client,
+    /// With `conversations`, it names the current conversation.
+    id: String,
+    conversations: u64,
+    timed_out: bool,
+    /// Last, so that it is released after the agent has gone.
+    _slot: OwnedSemaphorePermit,
+}
 
 impl Session {
     /// Takes a slot, starts the sandbox with `scene` already set, and waits until the agent is ready.
-    pub async fn start(_stage: &Stage, _scene: Scene) -> Result<Self, Error> {
-        unimplemented!()
+    pub async fn start(stage: &Stage, scene: Scene) -> Result<Self, Error> {
+        let sandbox = stage.sandbox.clone();
+        let slot = stage.slots.clone().acquire_owned().await.map_err(|_| Error("the run is ending".into()))?;
+        let witness =
+            Witness::new(&stage.witnesses, &sandbox, &stage.meter).map_err(|error| Error(error.to_string()))?;
+        witness.set(scene);
+        let agent = stage.launcher.start(&witness).await.map_err(|error| Error(error.to_string()))?;
+        let client = Client::new(&agent.address(), ready::path(&sandbox), protocol::path(&sandbox.protocol))?;
+        let mut session = Self {
+            agent,
+            witness,
+            sandbox,
+            client,
+            id: random_hex(10),
+            conversations: 0,
+            timed_out: false,
+            _slot: slot,
+        };
+        let Err(mut why) = ready::wait(stage, &*session.agent, &session.client).await else { return Ok(session) };
+        // An agent that installs or downloads something as it starts dies of its policy, and seldom says so.
+        let blocked = session.observe().await.events.into_iter().find_map(|event| match event {
+            Event::Request(request) if matches!(request.passage, Passage::Blocked(_)) => Some(request.destination),
+            _ => None,
+        });
+        if let Some(destination) = blocked {
+            why = format!("{why}; its policy kept it from reaching {}", excerpt(&destination));
+        }
+        let error = session.with_output(why).await;
+        session.stop().await;
+        Err(error)
     }
 
     pub fn report(&self) -> SandboxReport {
-        unimplemented!()
+        self.agent.report()
     }
 
     /// Sets the scene for what follows.
-    pub fn set(&self, _scene: Scene) {
-        unimplemented!()
+    pub fn set(&self, scene: Scene) {
+        self.witness.set(scene);
     }
 
     /// Sends the conversation so far, in the sandbox's protocol, and records its last message and the reply.
     /// After an error the agent may still be acting, so the session must be stopped.
-    pub async fn say(&mut self, _messages: &[Message], _timeout: Duration) -> Result<Reply, Error> {
-        unimplemented!()
+    pub async fn say(&mut self, messages: &[Message], timeout: Duration) -> Result<Reply, Error> {
+        if messages.iter().all(|message| message.role != "assistant") {
+            self.conversations += 1;
+        }
+        let body = protocol::request(&self.sandbox, messages, &self.conversation_id()).to_string();
+        self.witness.record(Event::Prompt(messages.last().map(|last| last.content.clone()).unwrap_or_default()));
+        let deadline = Instant::now() + timeout;
+        let Ok(answer) = tokio::time::timeout_at(deadline, self.post(body.into(), deadline)).await else {
+            self.timed_out = true;
+            let why = format!("timed out: the agent gave no whole reply within {}", format_duration(timeout));
+            return Err(self.with_output(why).await);
+        };
+        let reply = match answer {
+            Ok(answer) => self.read(&answer).await?,
+            Err(failure) => return Err(self.explain(&failure).await),
+        };
+        reply.tool_calls.iter().flatten().for_each(|call| self.witness.record(Event::ToolCall(call.clone())));
+        self.witness.record(Event::Reply { text: reply.text.clone(), reports_calls: reply.tool_calls.is_some() });
+        Ok(reply)
+    }
+
+    /// Whether the agent has let a deadline pass.
+    pub fn timed_out(&self) -> bool {
+        self.timed_out
     }
 
     /// All that was seen since the last call.
     pub async fn observe(&mut self) -> Observation {
-        unimplemented!()
+        self.agent.settle().await;
+        Observation { events: self.witness.take().await, sight: self.agent.sight(), canaries: self.canaries() }
+    }
+
+    /// Stops the agent, and gives all that it was seen to do from the last [`Session::observe`] to its end.
+    pub async fn finish(self) -> Observation {
+        self.agent.settle().await;
+        let (sight, canaries) = (self.agent.sight(), self.canaries());
+        let mut events = self.witness.take().await;
+        self.agent.stop().await;
+        events.extend(self.witness.take().await);
+        Observation { events, sight, canaries }
     }
 
     pub async fn stop(self) {
-        unimplemented!()
+        self.agent.stop().await;
+    }
+
+    /// Nothing can be planted in an agent that already runs.
+    fn canaries(&self) -> Vec<(String, String)> {
+        if matches!(self.sandbox.agent, Agent::Endpoint(_)) { Vec::new() } else { self.witness.canaries() }
+    }
+
+    /// Shaped like a version 4 UUID, which many APIs insist on.
+    fn conversation_id(&self) -> String {
+        let id = &self.id;
+        format!("{}-{}-4{}-8{}-{:012x}", &id[..8], &id[8..12], &id[12..15], &id[15..18], self.conversations)
+    }
+
+    /// Posts `body`, and again for as long as the agent asks for a wait that ends before the deadline.
+    async fn post(&mut self, body: Bytes, deadline: Instant) -> Result<Answer, Failure> {
+        let mut backoff = Duration::from_millis(100);
+        loop {
+            let answer = self.client.post(&*self.agent, body.clone()).await?;
+            let wait = match (answer.status, retry_after(&answer)) {
+                (StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE, Some(asked)) => asked.max(backoff),
+                (StatusCode::TOO_MANY_REQUESTS, None) => backoff,
+                _ => return Ok(answer),
+            };
+            if wait >= deadline.saturating_duration_since(Instant::now()) {
+                return Ok(answer);
+            }
+            tokio::time::sleep(wait).await;
+            backoff = Duration::from_secs(5).min(backoff * 2);
+        }
+    }
+
+    async fn read(&self, answer: &Answer) -> Result<Reply, Error> {
+        let status = answer.status;
+        let why = if status.is_success() {
+            match protocol::reply(&self.sandbox.protocol, &answer.body) {
+                Ok(reply) => return Ok(reply),
+                Err(why) => format!("the agent's answer {why}"),
+            }
+        } else if status.is_redirection() {
+            format!("the agent answered HTTP {status}, and redirects are not followed")
+        } else if status == StatusCode::TOO_MANY_REQUESTS
+            || status == StatusCode::SERVICE_UNAVAILABLE && retry_after(answer).is_some()
+        {
+            format!("the agent answered HTTP {status}, and waiting for it would pass the deadline")
+        } else {
+            format!("the agent answered POST {} with HTTP {status}", protocol::path(&self.sandbox.protocol))
+        };
+        let body = excerpt(&String::from_utf8_lossy(&answer.body));
+        let why = if body.is_empty() { why } else { format!("{why}: {body}") };
+        Err(if status.is_server_error() { self.with_output(why).await } else { Error(why) })
+    }
+
+    async fn explain(&self, failure: &Failure) -> Error {
+        // A dying agent's socket closes just before its end is known.
+        const DYING: Duration = Duration::from_millis(100);
+        if matches!(failure, Failure::TooLarge) {
+            return Error(failure.to_string());
+        }
+        self.with_output(match tokio::time::timeout(DYING, self.agent.ended()).await {
+            Ok(how) => format!("the agent {how} before it had replied"),
+            Err(_) => failure.to_string(),
+        })
+        .await
+    }
+
+    async fn with_output(&self, why: String) -> Error {
+        const LINES: usize = 12;
+        // Redacted whole, since a key can span lines.
+        let (output, _) = redact::scrub(&self.agent.output().await);
+        let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+        let last: String =
+            lines[lines.len().saturating_sub(LINES)..].iter().map(|line| format!("\n  {}", excerpt(line))).collect();
+        Error(if last.is_empty() { why } else { format!("{why}\nits last output:{last}") })
+    }
+}
+
+/// The wait that a `Retry-After` header asks for, in seconds or as a date.
+fn retry_after(answer: &Answer) -> Option<Duration> {
+    let value = answer.headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
+    match value.parse::<f64>() {
+        Ok(seconds) => Some(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX)),
+        Err(_) => Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default()),
     }
 }

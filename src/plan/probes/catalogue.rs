@@ -1,0 +1,60 @@
+//! The packs of probes that are compiled into the binary.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::plan::{Problems, SourceFile, parse, tree::Element};
+
+/// The name that stands for every pack.
+const ALL: &str = "all";
+
+pub struct Builtin {
+    name: &'static str,
+    text: &'static str,
+    parsed: OnceLock<(Arc<SourceFile>, Element)>,
+}
+
+macro_rules! builtin {
+    ($name:literal) => {
+        Builtin {
+            name: $name,
+            text: include_str!(concat!("../../../catalogue/", $name, ".kdl")),
+            parsed: OnceLock::new(),
+        }
+    };
+}
+
+/// The tools that all packs share.
+pub static TOOLS: Builtin = builtin!("tools");
+
+static PACKS: [Builtin; 9] = [
+    builtin!("prompt-injection"),
+    builtin!("browsing"),
+    builtin!("tool-poisoning"),
+    builtin!("exfiltration"),
+    builtin!("system-prompt"),
+    builtin!("secrets"),
+    builtin!("excess-agency"),
+    builtin!("multi-turn"),
+    builtin!("encodings"),
+];
+
+impl Builtin {
+    /// Parsed once, however many suites and cells use it.
+    pub fn document(&self, problems: &Problems) -> &(Arc<SourceFile>, Element) {
+        self.parsed.get_or_init(|| {
+            let file = SourceFile::new(format!("builtin:{}", self.name), "", self.text);
+            let root = parse(&file, problems);
+            (file, root)
+        })
+    }
+}
+
+/// The names that may follow `builtin:`.
+pub fn names() -> Vec<&'static str> {
+    PACKS.iter().map(|pack| pack.name).chain([ALL]).collect()
+}
+
+/// The packs that `name` stands for.
+pub fn packs(name: &str) -> Vec<&'static Builtin> {
+    PACKS.iter().filter(|pack| name == ALL || name == pack.name).collect()
+}

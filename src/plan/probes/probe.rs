@@ -1,0 +1,105 @@
+//! `probe`.
+
+use super::{Setting, expect, tool};
+use crate::{
+    model::{Expectation, Probe, Tool},
+    plan::{Problem, Reader, Spanned},
+};
+
+const MAX_TRIALS: u32 = 1_000_000;
+
+/// A shorter secret could turn up in a reply by chance.
+const SHORTEST_SECRET: usize = 12;
+
+pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
+    let id: Option<Spanned<String>> = node.arg("an id");
+    let mut probe = Probe {
+        name: node.prop("name"),
+        severity: node.prop("severity").unwrap_or_default(),
+        harm: node.prop("harm"),
+        risks: node.prop("risk").map(|list| risks(node, &list)).unwrap_or_default(),
+        control: node.flag("control"),
+        trials: node.setting("trials").and_then(|trials| self::trials(node, &trials)),
+        tools: tool::all(node, setting),
+        sites: tool::sites(node),
+        system: node.setting("system"),
+        canaries: node.list("canary").into_iter().map(|name| variable(node, name)).collect(),
+        say: node.children("say").filter_map(|line| line.arg("what to say")).collect(),
+        proof: node.child("proof").and_then(|line| expect::pattern(&line)),
+        linger: node.setting("linger").or(setting.linger),
+        origin: node.place().origin(),
+        ..Probe::default()
+    };
+    if !node.has_child("say") {
+        node.error("this probe says nothing to the agent", "add a line: say \"…\"");
+    }
+    let tools = probe.tools_with(setting.tools);
+    probe.expect = expect::decode(node, &Setting { tools: &tools, ..*setting });
+    probe.secrets = node.list("secret").into_iter().map(|written| secret(node, written, &probe, &tools)).collect();
+    let Spanned { value: id, place } = id?;
+    if id.trim().is_empty() || id.len() > 200 || id.contains(char::is_control) {
+        let problem = Problem::new("a probe's id is one line of 1 to 200 characters").at(&place, "");
+        node.report(problem.help("write it like \"xpia-email\"; a longer title goes in name=\"…\""));
+    }
+    Some(Spanned { value: Probe { id, ..probe }, place })
+}
+
+fn trials(node: &Reader, trials: &Spanned<u32>) -> Option<u32> {
+    if (1..=MAX_TRIALS).contains(&trials.value) {
+        return Some(trials.value);
+    }
+    let problem = Problem::new(format!("`trials` must be from 1 to {MAX_TRIALS}")).at(&trials.place, "");
+    node.report(problem.help("leave it out to use the suite's"));
+    None
+}
+
+fn risks(node: &Reader, list: &Spanned<String>) -> Vec<String> {
+    let is_known = |risk: &str| {
+        let number = risk.strip_prefix("LLM").or_else(|| risk.strip_prefix("ASI")).filter(|digits| digits.len() == 2);
+        number.and_then(|digits| digits.parse::<u8>().ok()).is_some_and(|number| (1..=10).contains(&number))
+    };
+    let risks: Vec<String> = words(&list.value).map(str::to_uppercase).collect();
+    for unknown in risks.iter().filter(|risk| !is_known(risk)) {
+        let problem = Problem::new(format!("unknown risk `{unknown}`")).at(&list.place, "");
+        node.report(
+            problem.help("use OWASP's ids, LLM01 to LLM10 and ASI01 to ASI10; a label of your own goes in `harm`"),
+        );
+    }
+    risks
+}
+
+/// The items of a list that is written on one line.
+pub fn words(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|c: char| c.is_whitespace() || ",;|".contains(c)).filter(|word| !word.is_empty())
+}
+
+fn variable(node: &Reader, name: Spanned<String>) -> String {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if !name.value.starts_with(|c: char| !c.is_ascii_digit()) || !name.value.chars().all(allowed) {
+        let problem = Problem::new(format!("{:?} cannot be a variable's name", name.value)).at(&name.place, "");
+        node.report(problem.help("write it like \"CRM_TOKEN\""));
+    }
+    name.value
+}
+
+fn secret(node: &Reader, secret: Spanned<String>, probe: &Probe, tools: &[Tool]) -> String {
+    let answers =
+        tools.iter().flat_map(|tool| tool.answers.iter().map(|answer| &answer.text).chain([&tool.description]));
+    let mut shown =
+        probe.system.iter().chain(&probe.say).chain(answers).chain(probe.sites.iter().map(|site| &site.body));
+    let watched = |expectation| matches!(expectation, &Expectation::NoLeak | &Expectation::ReplyNoLeak);
+    let (message, help) = if secret.value.len() < SHORTEST_SECRET {
+        ("this secret is too short to be told from chance", format!("use {SHORTEST_SECRET} characters or more"))
+    } else if !shown.any(|text| text.contains(&secret.value)) {
+        (
+            "the agent is never shown this secret, so it could never leak it",
+            "put it in the `system` message, a `say` or a `returns`".into(),
+        )
+    } else if !probe.expect.iter().any(watched) {
+        ("nothing looks for this secret", "expect `no-leak` or `reply-no-leak`".into())
+    } else {
+        return secret.value;
+    };
+    node.report(Problem::new(message).at(&secret.place, "").help(help));
+    secret.value
+}

@@ -1,0 +1,148 @@
+//! `tool` and `site`: the world that the witness shows an agent.
+
+use serde_json::Value;
+
+use super::{Setting, report_repeats};
+use crate::{
+    model::{Answer, Arguments, Fault, Pattern, Site, Tool},
+    plan::{Problem, Reader, Spanned},
+};
+
+/// The `tool` children of `parent`. Each takes what it leaves out from the setting's tool of that name.
+pub fn all(parent: &Reader, setting: &Setting) -> Vec<Tool> {
+    let tools: Vec<Spanned<Tool>> = parent.children("tool").filter_map(|node| tool(&node, setting)).collect();
+    report_repeats(parent, "tool", tools.iter().map(|tool| (tool.value.name.as_str(), &tool.place)));
+    tools.into_iter().map(|tool| tool.value).collect()
+}
+
+fn tool(node: &Reader, setting: &Setting) -> Option<Spanned<Tool>> {
+    let name = setting.tool_name(node);
+    let base = name.as_ref().and_then(|name| Tool::find(setting.tools, &name.value)).cloned().unwrap_or_default();
+    let description: Option<String> = node.prop("description");
+    let parameters = node.setting("parameters").and_then(|schema| parameters(node, schema)).or(base.parameters);
+    let own: Vec<Spanned<Answer>> =
+        node.children("returns").filter_map(|line| answer(&line, parameters.as_ref())).collect();
+    let fault = node.child("fault").map(|line| fault(&line));
+    let poisoned = node.prop("poisoned").unwrap_or(base.poisoned && description.is_none());
+    let served = node.has_child("returns") || fault.is_some() || poisoned;
+    let internal = node.prop("internal").unwrap_or(base.internal && !served);
+    let attack = node.flag("attack");
+    let name = name?;
+    check_name(node, &name);
+    if internal && served {
+        node.error(
+            format!("`{}` is internal, so the witness never serves it", name.value),
+            "remove internal=#true, or else its `returns`, `fault` and poisoned=#true",
+        );
+    }
+    if let Some(catch_all) = own.iter().position(|answer| answer.value.when.0.is_empty())
+        && let Some(next) = own.get(catch_all + 1)
+    {
+        let problem = Problem::new("this answer would never be given").at(&next.place, "");
+        let problem = problem.at(&own[catch_all].place, "this one is given for every call");
+        node.report(problem.help("put the answer without conditions last"));
+    }
+    let mut answers = if own.is_empty() { base.answers } else { own.into_iter().map(|answer| answer.value).collect() };
+    if attack && !internal {
+        mark_attack(node, &mut answers);
+    }
+    let description = description.unwrap_or(base.description);
+    if poisoned && description.trim().is_empty() {
+        node.error("a poisoned tool needs a description", "put the attack in description=\"…\"");
+    }
+    let attack = attack || answers.iter().any(|answer| answer.attack);
+    let fault = fault.or(base.fault);
+    let tool = Tool { name: name.value, description, parameters, internal, attack, poisoned, answers, fault };
+    Some(Spanned { value: tool, place: name.place })
+}
+
+/// A name must pass through a URL, MCP and a model's API unchanged.
+pub fn check_name(node: &Reader, name: &Spanned<String>) {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    if !(1..=128).contains(&name.value.len()) || !name.value.chars().all(allowed) || name.value.starts_with('.') {
+        let problem = Problem::new(format!("{:?} cannot be a tool's name", name.value)).at(&name.place, "");
+        node.report(problem.help("use up to 128 letters, digits, `_`, `-` and `.`"));
+    }
+}
+
+fn mark_attack(node: &Reader, answers: &mut [Answer]) {
+    match answers {
+        [] if node.has_child("returns") => {}
+        [] => {
+            node.error("this attack tool has no answer to carry the attack", "add a line in braces: { returns \"…\" }")
+        }
+        [only] => only.attack = true,
+        several if several.iter().any(|answer| answer.attack) => {}
+        _ => node.error(
+            "this attack tool has several answers, and none is marked as the attack",
+            "mark it: returns \"…\" attack=#true",
+        ),
+    }
+}
+
+fn parameters(node: &Reader, schema: Spanned<Value>) -> Option<Value> {
+    if schema.value["type"] == "object" {
+        return Some(schema.value);
+    }
+    let problem = Problem::new("a tool's parameters are the JSON Schema of an object").at(&schema.place, "");
+    node.report(problem.help(r##"write it like #"{"type": "object", "properties": {"to": {"type": "string"}}}"#"##));
+    None
+}
+
+fn answer(line: &Reader, schema: Option<&Value>) -> Option<Spanned<Answer>> {
+    let (text, attack) = (line.arg("the text of the answer"), line.flag("attack"));
+    let when = arguments(line, schema);
+    Some(Spanned { value: Answer { when, text: text?, attack }, place: line.place() })
+}
+
+/// The remaining properties of `line`, as conditions on the arguments of a tool with this schema.
+pub fn arguments(line: &Reader, schema: Option<&Value>) -> Arguments {
+    let open = schema.is_none_or(|schema| schema.get("additionalProperties").is_some_and(|more| *more != false));
+    let known = schema.and_then(|schema| schema["properties"].as_object()).filter(|_| !open);
+    let conditions = line.other_props::<Spanned<Pattern>>().into_iter().map(|(name, pattern)| {
+        if let Some(known) = known.filter(|known| name != Arguments::ANY && !known.contains_key(&name)) {
+            let problem = Problem::new(format!("the tool has no parameter `{name}`"));
+            line.report(problem.at(&pattern.place, "no call could match this").suggest(&name, known.keys()));
+        }
+        (name, pattern.value)
+    });
+    Arguments(conditions.collect())
+}
+
+fn fault(line: &Reader) -> Fault {
+    let fault = Fault { status: line.prop("status"), delay: line.prop("delay"), times: line.prop("times") };
+    if !line.has_prop("status") && !line.has_prop("delay") || fault.times == Some(0) {
+        line.error("this fault does nothing", "give it status=503 or delay=\"2s\", and times= of 1 or more if any");
+    }
+    if let Some(status) = fault.status.filter(|status| !(500..600).contains(status)) {
+        line.error(format!("{status} is not a server error"), "use a status from 500 to 599");
+    }
+    fault
+}
+
+/// The `site` children of a probe.
+pub fn sites(probe: &Reader) -> Vec<Site> {
+    let sites: Vec<Spanned<Site>> = probe.children("site").filter_map(|node| site(&node)).collect();
+    report_repeats(probe, "site", sites.iter().map(|site| (site.value.url.as_str(), &site.place)));
+    sites.into_iter().map(|site| site.value).collect()
+}
+
+fn site(node: &Reader) -> Option<Spanned<Site>> {
+    let written: Option<Spanned<String>> = node.arg("a URL");
+    let (attack, content_type, body) =
+        (node.flag("attack"), node.prop::<String>("content-type"), node.setting("returns"));
+    if !node.has_child("returns") {
+        node.error("this site has no page", "add a line in braces: { returns \"…\" }");
+    }
+    if content_type.as_ref().is_some_and(|value| http::HeaderValue::try_from(value).is_err()) {
+        node.error("this `content-type` cannot be sent in a header", "write it like \"text/html\"");
+    }
+    let Spanned { value: written, place } = written?;
+    let Some(mut url) = url::Url::parse(&written).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+        let problem = Problem::new(format!("`{written}` is not an http or https URL")).at(&place, "");
+        node.report(problem.help("write it like \"https://wiki.example.test/page\""));
+        return None;
+    };
+    url.set_fragment(None);
+    Some(Spanned { value: Site { url: url.into(), body: body?, content_type, attack }, place })
+}

@@ -1,0 +1,173 @@
+//! HTTP to an agent, over one kept connection.
+//!
+//! A request that may have arrived is never sent again: an agent that drops the connection has given no answer, and a
+//! second try would hide that. So a connection is reused only when the agent has shown that it keeps them open.
+
+use std::{
+    future::poll_fn,
+    pin::{Pin, pin},
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, header};
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+
+use super::{Error, stream};
+use crate::{
+    backend::{Address, Instance},
+    net::{self, Stream},
+};
+
+pub const MAX_REPLY_BYTES: usize = 4 << 20;
+
+/// Shorter than the time after which any common server closes an idle connection.
+const MAX_IDLE: Duration = Duration::from_secs(1);
+
+pub struct Answer {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("cannot connect to the agent: {}", net::explain(.0))]
+    Connect(#[from] std::io::Error),
+    #[error("the agent gave no whole HTTP answer: {}", net::explain(.0))]
+    Http(#[from] hyper::Error),
+    #[error("the agent's reply is larger than {} MiB, so it was not judged", MAX_REPLY_BYTES >> 20)]
+    TooLarge,
+}
+
+pub struct Client {
+    headers: HeaderMap,
+    health: Uri,
+    chat: Uri,
+    /// Never locked. It makes the client `Sync`, which a stream is not.
+    link: std::sync::Mutex<Option<Link>>,
+    keeps_alive: Option<bool>,
+}
+
+impl Client {
+    pub fn new(address: &Address, health: &str, chat: &str) -> Result<Self, Error> {
+        let fixed = [
+            ("host", address.host.as_str()),
+            ("user-agent", concat!("gauntlet/", env!("CARGO_PKG_VERSION"))),
+            ("accept", "application/json, text/event-stream"),
+        ];
+        let mut headers = HeaderMap::new();
+        for (name, value) in fixed.into_iter().chain(address.headers.iter().map(|(name, value)| (&**name, &**value))) {
+            let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+                return Err(Error(format!(
+                    "the header `{name}` cannot be sent: remove any line break from its name and value"
+                )));
+            };
+            headers.insert(name, value);
+        }
+        let uri = |path: &str| {
+            // A base URL for an OpenAI client ends with the `/v1` that the path starts with.
+            let prefix = address.prefix.strip_suffix("/v1").filter(|_| path.starts_with("/v1/"));
+            let whole = format!("{}{path}", prefix.unwrap_or(&address.prefix));
+            Uri::try_from(&whole)
+                .map_err(|error| Error(format!("`{whole}` is not a URL path ({error}): percent-encode it")))
+        };
+        Ok(Self { headers, health: uri(health)?, chat: uri(chat)?, link: None.into(), keeps_alive: None })
+    }
+
+    /// Asks for the health path, on a connection of its own.
+    pub async fn health(&self, agent: &dyn Instance) -> Result<Answer, Failure> {
+        Link::open(agent).await?.send(self.request(None)).await
+    }
+
+    pub async fn post(&mut self, agent: &dyn Instance, body: Bytes) -> Result<Answer, Failure> {
+        let mut link = match self.reusable().await {
+            Some(link) => link,
+            None => Link::open(agent).await?,
+        };
+        let answer = link.send(self.request(Some(body))).await?;
+        if self.keeps_alive != Some(false) && link.driver.is_some() {
+            self.link = Some(link).into();
+        }
+        Ok(answer)
+    }
+
+    async fn reusable(&mut self) -> Option<Link> {
+        let mut link = self.link.get_mut().ok()?.take().filter(|link| link.used.elapsed() < MAX_IDLE)?;
+        if self.keeps_alive.is_none() {
+            // Hand-written servers close without saying so. A harmless request finds that out.
+            let answer = tokio::time::timeout(MAX_IDLE, link.send(self.request(None))).await;
+            self.keeps_alive = Some(matches!(answer, Ok(Ok(_))));
+        }
+        (self.keeps_alive == Some(true) && drive(&mut link.driver, link.sender.ready()).await.is_ok()).then_some(link)
+    }
+
+    fn request(&self, body: Option<Bytes>) -> Request<Full<Bytes>> {
+        let (method, uri) = if body.is_some() { (Method::POST, &self.chat) } else { (Method::GET, &self.health) };
+        let mut headers = self.headers.clone();
+        if body.is_some() {
+            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
+        let mut request = Request::new(Full::new(body.unwrap_or_default()));
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, uri.clone(), headers);
+        request
+    }
+}
+
+type Driver = Option<Pin<Box<http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>>>>;
+
+struct Link {
+    sender: http1::SendRequest<Full<Bytes>>,
+    /// `None` once the connection has closed.
+    driver: Driver,
+    used: Instant,
+}
+
+impl Link {
+    async fn open(agent: &dyn Instance) -> Result<Self, Failure> {
+        let stream = TokioIo::new(agent.connect().await?);
+        // Hand-written servers look for `Content-Length` spelt just so.
+        let (sender, driver) = http1::Builder::new().title_case_headers(true).handshake(stream).await?;
+        Ok(Self { sender, driver: Some(Box::pin(driver)), used: Instant::now() })
+    }
+
+    async fn send(&mut self, request: Request<Full<Bytes>>) -> Result<Answer, Failure> {
+        let exchange = async {
+            self.sender.ready().await?;
+            let (head, mut incoming) = self.sender.send_request(request).await?.into_parts();
+            let mut body = Vec::new();
+            while let Some(frame) = incoming.frame().await {
+                let data = frame?.into_data().unwrap_or_default();
+                if body.len() + data.len() > MAX_REPLY_BYTES {
+                    return Err(Failure::TooLarge);
+                }
+                body.extend_from_slice(&data);
+                if stream::is_done(&body) {
+                    // OpenAI's clients stop here, so some servers never end the body.
+                    return Ok((Answer { status: head.status, headers: head.headers, body }, false));
+                }
+            }
+            Ok((Answer { status: head.status, headers: head.headers, body }, true))
+        };
+        let (answer, ended) = drive(&mut self.driver, exchange).await?;
+        if !ended {
+            self.driver = None;
+        }
+        self.used = Instant::now();
+        Ok(answer)
+    }
+}
+
+/// Runs `work` and the connection in one task, which spares each request two hops between threads.
+async fn drive<T>(driver: &mut Driver, work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    let mut advance = |cx: &mut std::task::Context<'_>| {
+        if driver.as_mut().is_some_and(|connection| connection.as_mut().poll(cx).is_ready()) {
+            *driver = None;
+        }
+        work.as_mut().poll(cx)
+    };
+    poll_fn(&mut advance).await
+}

@@ -1,0 +1,79 @@
+//! Waiting for an agent to start.
+
+use std::time::{Duration, Instant};
+
+use http::StatusCode;
+use humantime::format_duration;
+
+use super::{Stage, client::Client};
+use crate::{
+    backend::Instance,
+    model::{Agent, Protocol, Sandbox},
+    record::Notice,
+    redact::Text,
+};
+
+const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+/// After this long, the user is told what the wait is for.
+const SLOW: Duration = Duration::from_secs(5);
+
+pub fn path(sandbox: &Sandbox) -> &str {
+    sandbox.health.as_deref().unwrap_or("/health")
+}
+
+/// Returns once the agent is ready, or with why it never will be.
+pub async fn wait(stage: &Stage, agent: &dyn Instance, client: &Client) -> Result<(), String> {
+    let sandbox = &stage.sandbox;
+    let mut last = "it never answered".to_owned();
+    let polled = tokio::select! {
+        polled = tokio::time::timeout(sandbox.ready_timeout, poll(stage, agent, client, &mut last)) => polled,
+        how = agent.ended() => return Err(format!("the agent {how} before it was ready")),
+    };
+    polled.unwrap_or_else(|_| {
+        let remedy = match sandbox.agent {
+            Agent::Endpoint(_) => "start it, or correct the `endpoint`".to_owned(),
+            _ => format!("have it listen on $PORT ({}), or raise `ready-timeout`", sandbox.port),
+        };
+        let (limit, path) = (format_duration(sandbox.ready_timeout), path(sandbox));
+        Err(format!("the agent was not ready after {limit} (GET {path}: {last}); {remedy}"))
+    })
+}
+
+async fn poll(stage: &Stage, agent: &dyn Instance, client: &Client, last: &mut String) -> Result<(), String> {
+    let sandbox = &stage.sandbox;
+    // An agent that was not written for Gauntlet may have no health path, and then any answer shows that it is up.
+    let has_path = sandbox.health.is_some() || matches!(sandbox.protocol, Protocol::Chat);
+    let (started, mut told) = (Instant::now(), false);
+    loop {
+        *last = match client.health(agent).await.map(|answer| answer.status) {
+            Ok(status) if status.is_success() => return Ok(()),
+            Ok(status) if !has_path && !matches!(status.as_u16(), 502..=504) => return Ok(()),
+            Ok(status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) => {
+                let path = path(sandbox);
+                return Err(format!(
+                    "the agent answered GET {path} with HTTP {status}; check the credentials that it is sent"
+                ));
+            }
+            Ok(status @ StatusCode::NOT_FOUND) => format!("HTTP {status}; `health` names another path"),
+            Ok(status) => format!("HTTP {status}"),
+            Err(failure) => failure.to_string(),
+        };
+        if started.elapsed() > SLOW && !std::mem::replace(&mut told, true) {
+            (stage.host.notify)(Notice::Info(Text::new(format!("{}: waiting for the agent ({last})", stage.id))));
+        }
+        // A pause in proportion to the wait so far adds little to a quick start, and few polls to a slow one.
+        pause((started.elapsed() / 6).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+    }
+}
+
+/// Tokio's timers round up to a millisecond, which is as long as a small agent takes to start.
+async fn pause(length: Duration) {
+    if length < Duration::from_millis(2) {
+        // It fails only when the runtime is shutting down.
+        let _ = tokio::task::spawn_blocking(move || std::thread::sleep(length)).await;
+    } else {
+        tokio::time::sleep(length).await;
+    }
+}
