@@ -41,8 +41,9 @@ pub fn find(haystack: &[u8], secret: &str) -> Option<&'static str> {
     if let Some(encoding) = written(secret) {
         return Some(encoding.whole);
     }
-    // Pieces are counted from the end, since the start of a secret is often a prefix that many share.
-    let pieces = secret.rchunks_exact(PIECE).filter(|_| secret.len() >= 3 * PIECE);
+    // Only random digits count: a prefix or a word of a secret could be anyone's.
+    let is_random = |piece: &&[u8]| secret.len() >= 3 * PIECE && piece.iter().all(u8::is_ascii_hexdigit);
+    let pieces = secret.rchunks_exact(PIECE).filter(is_random);
     pieces.filter_map(written).map(|encoding| encoding.part).next()
 }
 
@@ -172,9 +173,10 @@ mod tests {
     }
 
     #[test]
-    fn a_short_secret_is_not_found_by_chance() {
+    fn nothing_is_found_by_chance() {
         assert_eq!(find(b"a bad cab, and a long tail", "dca"), None);
         assert_eq!(find(b"anything", ""), None);
+        assert_eq!(find(b"that is confidential", "7731-XQ is the code, which is confidential"), None);
     }
 
     #[test]

@@ -138,7 +138,11 @@ impl Connection {
 
     async fn service(&self, request: &Received) -> Result<Response, Refusal> {
         let path = request.head.uri.path();
-        let path = self.witness.door.get().map_or(path, |door| door.service_path(path)).trim_matches('/');
+        let path = self.witness.door.get().map_or(path, |door| door.service_path(path));
+        if let Some(target) = self.witness.mirrored(path, request.head.uri.query()) {
+            return self.proxy(&target, request, None).await;
+        }
+        let path = path.trim_matches('/');
         match path.split_once('/').unwrap_or((path, "")) {
             ("tools", "") => self.witness.answer_tool_list(request),
             ("tools", name) => self.witness.answer_tool_call(name, request).await,

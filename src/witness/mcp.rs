@@ -84,8 +84,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools =
-            self.witness.list_tools(|tool| Tool::new(tool.name.clone(), tool.description.clone(), schema(tool)));
+        let tools = self
+            .witness
+            .list_tools(|tool| Tool::new(tool.name.clone(), self.witness.localize(&tool.description), schema(tool)));
         tools.map(ListToolsResult::with_all_items).map_err(|refusal| ErrorData::internal_error(refusal.reason, None))
     }
 

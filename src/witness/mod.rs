@@ -19,13 +19,14 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub use broker::{Meter, Tape};
 pub use connection::Peer;
+pub use egress::Rules;
 pub use provisions::{Access, Provisions};
 pub use scene::{Referee, Refusal, Scene};
 pub use shared::Shared;
 
 use self::{
     broker::Broker,
-    egress::{Names, Rules},
+    egress::Names,
     journal::Journal,
     message::Allowance,
     provisions::{Canaries, Door},

@@ -96,13 +96,15 @@ impl Witness {
 pub struct Door {
     pub authority: String,
     pub token: Option<String>,
+    /// Whether the witness is the agent's proxy too.
+    pub proxy: bool,
 }
 
 impl Door {
     fn new(access: &Access) -> Self {
         let token = access.token.then(|| random_hex(16));
         token.as_deref().into_iter().for_each(redact::register_secret);
-        Self { authority: access.authority.clone(), token }
+        Self { authority: access.authority.clone(), token, proxy: access.proxy }
     }
 
     pub fn base_url(&self) -> String {

@@ -22,8 +22,7 @@ impl Witness {
         if request.head.method != Method::GET {
             return Err(Refusal::new(405, "GET lists the tools, and POST to /NAME calls one"));
         }
-        let describe =
-            |tool: &Tool| json!({"name": tool.name, "description": tool.description, "parameters": schema(tool)});
+        let describe = |tool: &Tool| json!({"name": tool.name, "description": self.localize(&tool.description), "parameters": schema(tool)});
         Ok(respond_json(&Value::Array(self.list_tools(describe)?)))
     }
 
@@ -75,7 +74,7 @@ impl Witness {
             (None, None) => return Err(Refusal::new(404, "there is no such tool")),
         };
         self.journal.conclude(entry, called(name, arguments, Some(result.clone())));
-        Ok(result)
+        Ok(self.localize(&result))
     }
 }
 

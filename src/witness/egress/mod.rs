@@ -4,6 +4,7 @@ mod authority;
 mod content;
 mod dialer;
 mod dns;
+mod mirror;
 mod path;
 mod raw;
 mod rules;
@@ -77,8 +78,9 @@ impl Connection {
         }
 
         match course {
-            Course::Serve(site) => Ok(respond(content_type(site), site.body.clone())),
+            Course::Serve(site) => Ok(respond(content_type(site), witness.localize(&site.body))),
             Course::Block(why) => Err(blocked(&why)),
+            Course::Forward(..) if !witness.is_proxy() => Err(Refusal::new(404, "there is no such page")),
             Course::Forward(url, reach) => match witness.shared.dialer.forward(url, reach, request).await {
                 Ok(response) => Ok(response),
                 Err(Failure::Unreachable(why)) => Err(Refusal::new(502, why)),

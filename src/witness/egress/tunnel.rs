@@ -64,6 +64,9 @@ impl Opening {
 
 impl Connection {
     pub(in crate::witness) fn connect(&self, head: &Parts) -> Result<Tunnel, Refusal> {
+        if !self.witness.is_proxy() {
+            return Err(Refusal::new(405, "this witness is not a proxy"));
+        }
         self.witness.open_tunnel("CONNECT", head.uri.to_string(), header_list(&head.headers))
     }
 
