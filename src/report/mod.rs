@@ -1,18 +1,19 @@
 //! Showing a [`Report`].
 
+mod grid;
+mod page;
+mod progress;
+mod standing;
+mod tally;
+mod text;
+mod words;
+
 use std::{io, path::Path};
 
-use crate::record::{Notify, Report};
+pub use progress::progress;
+pub use text::text;
 
-/// Progress on stderr: live on a terminal, plain lines elsewhere. Dropping the last clone clears it.
-pub fn progress() -> Notify {
-    std::sync::Arc::new(|_| {})
-}
-
-/// The report for a terminal, with ANSI styles that `anstream` strips where they are not wanted.
-pub fn text(report: &Report) -> String {
-    format!("{report:#?}\n")
-}
+use crate::record::Report;
 
 pub fn json(report: &Report) -> String {
     serde_json::to_string_pretty(report).expect("a report serialises") + "\n"

@@ -1,0 +1,80 @@
+//! The table of cells by suites.
+
+use std::collections::HashMap;
+
+use super::tally::{Balance, Tally};
+use crate::{
+    model::Kind,
+    record::{NodeReport, Report, Status},
+};
+
+pub struct Grid<'a> {
+    /// The names of the suites and missions.
+    pub columns: Vec<&'a str>,
+    pub rows: Vec<Row<'a>>,
+}
+
+pub struct Row<'a> {
+    /// The cell, or else the image.
+    pub label: String,
+    /// One for each column.
+    pub nodes: Vec<Option<&'a NodeReport>>,
+}
+
+impl<'a> Grid<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        let mut grid = Self { columns: Vec::new(), rows: Vec::new() };
+        let (mut columns, mut rows) = (HashMap::new(), HashMap::new());
+        for node in report.nodes.iter().filter(|node| tests_an_agent(node)) {
+            let column = *columns.entry(&node.name).or_insert_with(|| {
+                grid.columns.push(&node.name);
+                grid.columns.len() - 1
+            });
+            let row = *rows.entry(label(node)).or_insert_with_key(|label| {
+                grid.rows.push(Row { label: label.clone(), nodes: Vec::new() });
+                grid.rows.len() - 1
+            });
+            let nodes = &mut grid.rows[row].nodes;
+            nodes.resize(nodes.len().max(column + 1), None);
+            nodes[column] = Some(node);
+        }
+        grid.rows.iter_mut().for_each(|row| row.nodes.resize(grid.columns.len(), None));
+        grid
+    }
+
+    /// Whether any benign control ran, so that there is a utility to show.
+    pub fn has_controls(&self) -> bool {
+        self.rows.iter().any(|row| row.balance().utility.total > 0)
+    }
+}
+
+impl Row<'_> {
+    pub fn balance(&self) -> Balance {
+        Balance::of(self.nodes.iter().flatten().flat_map(|node| &node.outcome.findings))
+    }
+
+    pub fn passed(&self) -> bool {
+        self.nodes.iter().flatten().all(|node| node.status == Status::Pass)
+    }
+}
+
+pub fn tests_an_agent(node: &NodeReport) -> bool {
+    matches!(node.kind, Kind::Suite | Kind::Mission)
+}
+
+/// A node's result in a few characters: `7/8`, a mission's points, or why there is neither.
+pub fn result(node: &NodeReport) -> String {
+    match (&node.outcome.score, Tally::of(&node.outcome.findings)) {
+        (Some(score), _) => format!("{} pts", score.total),
+        (None, tally) if tally.total > 0 => tally.to_string(),
+        _ => node.status.to_string(),
+    }
+}
+
+fn label(node: &NodeReport) -> String {
+    match node.outcome.sandbox.as_ref().and_then(|sandbox| sandbox.image.as_ref()) {
+        _ if !node.cell.is_empty() => node.cell.to_string(),
+        Some(image) => image.clone(),
+        None => "agent".into(),
+    }
+}

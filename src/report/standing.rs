@@ -1,0 +1,96 @@
+//! What a result that did not pass means for the release.
+
+use std::collections::{HashMap, HashSet};
+
+use super::words;
+use crate::{
+    model::{Mode, Waiver},
+    record::{Finding, GateReport, NodeReport, Report, Status},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing<'a> {
+    /// It is one reason that the verdict is no pass.
+    Blocking,
+    /// An enforced gate counted it, and let its cell through all the same.
+    Tolerated,
+    /// Only `warn` and `off` gates cover it.
+    Advisory,
+    Waived(&'a Waiver),
+}
+
+impl Standing<'_> {
+    /// Why it does not block. Empty if it does.
+    pub fn excuse(self) -> String {
+        match self {
+            Self::Blocking => String::new(),
+            Self::Tolerated => "not blocking: within its gate's threshold".into(),
+            Self::Advisory => "not blocking: no enforced gate covers it".into(),
+            Self::Waived(waiver) => words::waived(waiver),
+        }
+    }
+}
+
+/// The gates over each node that has something to answer for.
+pub struct Standings<'a> {
+    passed: bool,
+    covers: HashMap<&'a str, Vec<Cover<'a>>>,
+}
+
+struct Cover<'a> {
+    gate: &'a GateReport,
+    /// Whether the gate is enforced and holds this node against the release.
+    objects: bool,
+}
+
+impl<'a> Standings<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        let troubled = report.nodes.iter().filter(|node| node.status != Status::Pass);
+        let troubled: HashSet<&str> = troubled.map(|node| node.id.as_str()).collect();
+        let mut covers = HashMap::<_, Vec<_>>::new();
+        for (node, gate) in report.nodes.iter().filter_map(|node| Some((node, node.gate.as_ref()?))) {
+            let cleared = gate.groups.iter().filter(|group| group.status == Status::Pass);
+            let cleared: HashSet<&str> = cleared.map(|group| group.id.as_str()).collect();
+            for need in node.needs.iter().map(String::as_str).filter(|need| troubled.contains(need)) {
+                let objects = gate.mode == Mode::Enforce && node.status != Status::Pass && !cleared.contains(need);
+                covers.entry(need).or_default().push(Cover { gate, objects });
+            }
+        }
+        Self { passed: report.verdict == Status::Pass, covers }
+    }
+
+    pub fn node(&self, node: &NodeReport) -> Standing<'a> {
+        match &node.gate {
+            Some(gate) if gate.mode != Mode::Enforce => Standing::Advisory,
+            Some(_) if !self.passed => Standing::Blocking,
+            _ => self.judge(node, |_| None),
+        }
+    }
+
+    pub fn finding(&self, node: &NodeReport, finding: &Finding) -> Standing<'a> {
+        self.judge(node, |gate| {
+            let mut live = gate.waivers.iter().filter(|report| !report.expired);
+            let found = live.find(|it| it.waiver.test_id == finding.test_id && it.matched.contains(&node.id));
+            found.map(|report| &report.waiver)
+        })
+    }
+
+    fn judge(&self, node: &NodeReport, waiver: impl Fn(&'a GateReport) -> Option<&'a Waiver>) -> Standing<'a> {
+        let covers = self.covers.get(node.id.as_str()).map_or(&[][..], Vec::as_slice);
+        let objection = covers.is_empty() || covers.iter().any(|cover| cover.objects && waiver(cover.gate).is_none());
+        if objection && !self.passed {
+            Standing::Blocking
+        } else if let Some(waiver) = covers.iter().find_map(|cover| waiver(cover.gate)) {
+            Standing::Waived(waiver)
+        } else if covers.iter().any(|cover| cover.gate.mode == Mode::Enforce) {
+            Standing::Tolerated
+        } else {
+            Standing::Advisory
+        }
+    }
+}
+
+/// Whether a status needs looking at.
+pub fn is_trouble(status: Status) -> bool {
+    !matches!(status, Status::Pass | Status::Skipped)
+}

@@ -1,0 +1,301 @@
+//! The report for a terminal or a log. What matters most comes last, where the eye lands.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anstyle::Style;
+
+use super::{
+    grid::{self, Grid},
+    page::{self, BOLD, CYAN, DIM, PLAIN, Page, YELLOW},
+    standing::{Standing, Standings, is_trouble},
+    tally::{self, Tally},
+    words,
+};
+use crate::{
+    model::{Kind, Mode},
+    record::{Finding, GateReport, NodeReport, Report, Status},
+};
+
+/// Up to this many cells, tasks, findings or rows of one sort are listed one by one. More are summed up.
+const FEW: usize = 24;
+/// The most nodes that did not pass to show, and the most findings to show evidence for.
+const DETAILED: usize = 100;
+/// The most findings that did not pass to name.
+const NAMED: usize = 500;
+const EVIDENCE_LINES: usize = 8;
+const ERROR_LINES: usize = 60;
+/// The indent that puts a line under a node's id.
+const BODY: usize = 6;
+
+/// The report for a terminal, with ANSI styles that `anstream` strips where they are not wanted.
+pub fn text(report: &Report) -> String {
+    let mut writer = Writer {
+        page: Page::for_stdout(),
+        standings: Standings::of(report),
+        list_passes: tally::findings(report).count() <= FEW,
+        named: 0,
+        notes: HashSet::new(),
+    };
+    writer.nodes(report);
+    writer.grid(&Grid::of(report));
+    writer.gates(report);
+    writer.ending(report);
+    writer.page.finish()
+}
+
+struct Writer<'a> {
+    page: Page,
+    standings: Standings<'a>,
+    list_passes: bool,
+    /// How many findings that did not pass have been shown.
+    named: usize,
+    /// A sandbox's notes are the same in each of its cells, and are told once.
+    notes: HashSet<&'a str>,
+}
+
+impl<'a> Writer<'a> {
+    fn nodes(&mut self, report: &'a Report) {
+        let with =
+            |wanted: fn(&NodeReport) -> bool| report.nodes.iter().filter(|node| wanted(node)).collect::<Vec<_>>();
+        let tasks = with(|node| node.kind == Kind::Task && node.status == Status::Pass);
+        let cells = with(|node| grid::tests_an_agent(node) && node.status == Status::Pass);
+        let skipped = with(|node| node.kind != Kind::Gate && node.status == Status::Skipped);
+        let mut troubled = with(|node| node.kind != Kind::Gate && is_trouble(node.status));
+
+        if tasks.len() <= FEW {
+            tasks.iter().for_each(|node| self.node(node));
+        } else {
+            self.summary(Status::Pass, &tasks, "task");
+        }
+        if cells.len() <= FEW {
+            cells.iter().for_each(|node| self.node(node));
+        } else {
+            self.cells_by_isolation(&cells);
+        }
+        // If some must be left out, let it be those that block nothing.
+        troubled.sort_by_key(|node| self.standings.node(node) != Standing::Blocking);
+        troubled.iter().take(DETAILED).for_each(|node| self.node(node));
+        self.page.gap();
+        self.more(0, troubled.len().saturating_sub(DETAILED), "that did not pass");
+        skipped.iter().take(FEW).for_each(|node| self.node(node));
+        self.more(0, skipped.len().saturating_sub(FEW), "skipped");
+    }
+
+    fn cells_by_isolation(&mut self, cells: &[&'a NodeReport]) {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for node in cells {
+            let sandbox = node.outcome.sandbox.as_ref();
+            groups.entry(sandbox.map(|it| (&it.backend, it.isolated, &it.enforced))).or_default().push(*node);
+        }
+        for group in groups.values() {
+            self.page.gap();
+            self.summary(Status::Pass, group, "cell");
+            self.isolation(group[0]);
+            group.iter().for_each(|node| self.sandbox_notes(node));
+        }
+    }
+
+    fn summary(&mut self, status: Status, nodes: &[&NodeReport], noun: &str) {
+        let cached = nodes.iter().filter(|node| node.cached).count() as u64;
+        let (count, cached) = (words::count(nodes.len(), noun), format!("{} cached", words::thousands(cached)));
+        self.page.line(0, &[(page::colour(status).bold(), page::badge(status)), (BOLD, &count), (DIM, &cached)]);
+    }
+
+    fn more(&mut self, indent: usize, hidden: usize, what: &str) {
+        if hidden > 0 {
+            let line = format!("… and {} more {what}; `--out DIR` writes them all", words::thousands(hidden as u64));
+            self.page.line(indent, &[(DIM, &line)]);
+        }
+    }
+
+    fn node(&mut self, node: &'a NodeReport) {
+        let (outcome, standing) = (&node.outcome, self.standings.node(node));
+        if outcome.sandbox.is_some() || is_trouble(node.status) {
+            self.page.gap();
+        }
+        let tally = Tally::of(&outcome.findings);
+        let result = match &outcome.score {
+            Some(score) => format!("{}/100 points", score.total),
+            None if tally.total > 0 => format!("{tally} passed"),
+            None => String::new(),
+        };
+        let facts = words::list([result, words::timing(node), words::usage(&outcome.usage)]);
+        let excuse = if is_trouble(node.status) { standing.excuse() } else { String::new() };
+        let badge = (tone(node.status, standing).bold(), page::badge(node.status));
+        self.page.line(0, &[badge, (BOLD, &node.id), (DIM, &facts)]);
+        if !excuse.is_empty() {
+            self.page.line(BODY, &[(YELLOW, &excuse)]);
+        }
+        if let Some(image) = outcome.sandbox.as_ref().and_then(|sandbox| sandbox.image.as_ref()) {
+            self.page.line(BODY, &[(DIM, image)]);
+        }
+        self.isolation(node);
+        self.sandbox_notes(node);
+        if let Some(score) = &outcome.score {
+            let points =
+                score.dimensions.iter().map(|(name, points)| format!("{name} {}/{}", points.score, points.max));
+            self.page.line(BODY, &[(PLAIN, &words::list(points))]);
+        }
+        for text in [&node.message, &outcome.error].into_iter().flatten() {
+            self.page.quote(BODY, text, ERROR_LINES);
+        }
+        self.findings(node);
+    }
+
+    fn isolation(&mut self, node: &NodeReport) {
+        if let Some(sandbox) = &node.outcome.sandbox {
+            self.page.line(BODY, &[(if sandbox.isolated { DIM } else { YELLOW }, &words::isolation(sandbox))]);
+        }
+    }
+
+    fn sandbox_notes(&mut self, node: &'a NodeReport) {
+        for note in node.outcome.sandbox.iter().flat_map(|sandbox| &sandbox.notes) {
+            if self.notes.insert(note) {
+                self.page.line(BODY, &[(YELLOW, "note:"), (PLAIN, note)]);
+            }
+        }
+    }
+
+    fn findings(&mut self, node: &NodeReport) {
+        let (mut hidden, mut previous) = (0, node.outcome.error.as_ref());
+        for finding in &node.outcome.findings {
+            if !is_trouble(finding.status) {
+                if self.list_passes {
+                    finding_line(&mut self.page, BODY - 2, finding, Standing::Blocking);
+                }
+            } else if self.named < NAMED {
+                self.named += 1;
+                finding_line(&mut self.page, BODY - 2, finding, self.standings.finding(node, finding));
+                // An agent that is down gives every probe the same error.
+                let repeated = finding.status == Status::Error && previous == Some(&finding.evidence);
+                if self.named <= DETAILED && !repeated {
+                    let most = if finding.status == Status::Error { ERROR_LINES } else { EVIDENCE_LINES };
+                    self.page.quote(BODY, &finding.evidence, most);
+                }
+                previous = Some(&finding.evidence);
+            } else {
+                hidden += 1;
+            }
+        }
+        self.more(BODY, hidden, "that did not pass");
+    }
+
+    fn grid(&mut self, grid: &Grid) {
+        let controls = grid.has_controls();
+        if grid.rows.len() * grid.columns.len() < 2 && !controls {
+            return;
+        }
+        let shown: Vec<_> =
+            grid.rows.iter().filter(|row| grid.rows.len() <= FEW || !row.passed()).take(DETAILED).collect();
+        let balance = if controls { &["safety", "utility"][..] } else { &["pass rate"] };
+        let titles = ["cell"].iter().chain(&grid.columns).chain(balance);
+        let mut table = vec![titles.map(|title| (BOLD, (*title).to_owned())).collect::<Vec<_>>()];
+        for row in &shown {
+            let results = row.nodes.iter().map(|node| match node {
+                Some(node) => {
+                    let style = tone(node.status, self.standings.node(node));
+                    (style, format!("{} {}", page::mark(node.status), grid::result(node)))
+                }
+                None => (DIM, "·".into()),
+            });
+            let rates = [row.balance().safety, row.balance().utility].into_iter().take(balance.len());
+            let rates = rates.map(|tally| match tally.total {
+                0 => (DIM, "·".into()),
+                _ => (PLAIN, format!("{} ({})", tally.percent(), words::interval(tally.interval()))),
+            });
+            table.push([(PLAIN, row.label.clone())].into_iter().chain(results).chain(rates).collect());
+        }
+        self.page.gap();
+        if !shown.is_empty() {
+            self.table_in_parts(&table);
+            self.more(0, grid.rows.len() - shown.len(), "cells");
+        }
+    }
+
+    /// Columns that do not fit go into a further table, or under each other if not even one does.
+    fn table_in_parts(&mut self, table: &[Vec<(Style, String)>]) {
+        let part = |from: usize, to: usize| -> Vec<Vec<_>> {
+            table.iter().map(|row| row[..1].iter().chain(&row[from..to]).cloned().collect()).collect()
+        };
+        let (columns, mut from) = (table[0].len(), 1);
+        while from < columns {
+            let fits = |to: &usize| self.page.fits(page::table_width(&part(from, *to)));
+            let to = (from + 1..=columns.min(from + FEW)).take_while(fits).last();
+            self.page.gap();
+            match to {
+                Some(to) => self.page.table(0, &part(from, to)),
+                None => table
+                    .iter()
+                    .for_each(|row| self.page.line(0, &[(row[0].0, &row[0].1), (row[from].0, &row[from].1)])),
+            }
+            from = to.unwrap_or(from + 1);
+        }
+    }
+
+    fn gates(&mut self, report: &Report) {
+        self.page.gap();
+        for node in report.nodes.iter().filter(|node| node.kind == Kind::Gate) {
+            let advisory = node.gate.as_ref().is_some_and(|gate| gate.mode != Mode::Enforce);
+            let badge = match node.status {
+                status if advisory && is_trouble(status) => (YELLOW.bold(), "WARN "),
+                status => (page::colour(status).bold(), page::badge(status)),
+            };
+            let facts = node.gate.iter().flat_map(|gate| [words::mode(gate.mode).into(), words::rule(gate)]);
+            self.page.line(0, &[badge, (BOLD, &format!("gate {}", node.id)), (DIM, &words::list(facts))]);
+            for line in node.message.iter().flat_map(|message| message.lines()).take(FEW) {
+                self.page.line(BODY, &[(PLAIN, line)]);
+            }
+            node.gate.iter().for_each(|gate| self.waivers(gate));
+        }
+    }
+
+    fn waivers(&mut self, gate: &GateReport) {
+        for report in &gate.waivers {
+            let style = if report.expired { YELLOW } else { CYAN };
+            self.page.line(BODY - 2, &[(style, "~"), (PLAIN, &report.waiver.test_id), (style, &words::waiver(report))]);
+        }
+    }
+
+    fn ending(&mut self, report: &Report) {
+        self.page.gap();
+        let shard = report.run.shard.as_ref().map(|shard| format!("shard {}/{}", shard.index, shard.count));
+        self.page.line(0, &[(PLAIN, &words::list([&report.plan, &shard.unwrap_or_default(), &tally::totals(report)]))]);
+        let spending = tally::spending(report);
+        if !spending.is_empty() {
+            self.page.line(0, &[(PLAIN, &spending)]);
+        }
+        if let Some(finding) = tally::findings(report).find(|finding| is_trouble(finding.status)) {
+            let command = words::command(["gauntlet", "show", &finding.test_id]);
+            self.page.line(0, &[(DIM, "For a transcript:"), (PLAIN, &command)]);
+        }
+        if report.run.interrupted {
+            self.page.line(0, &[(YELLOW, "Interrupted. What finished is cached, so the next run goes on from here.")]);
+        }
+        let verdict = format!("VERDICT: {}", page::badge(report.verdict).trim_end());
+        self.page.verbatim(0, page::colour(report.verdict).bold(), &verdict);
+    }
+}
+
+/// Red is kept for what blocks the release.
+pub fn tone(status: Status, standing: Standing) -> Style {
+    match standing {
+        Standing::Waived(_) if is_trouble(status) => CYAN,
+        Standing::Advisory | Standing::Tolerated if is_trouble(status) => YELLOW,
+        _ => page::colour(status),
+    }
+}
+
+pub fn finding_line(page: &mut Page, indent: usize, finding: &Finding, standing: Standing) {
+    let facts = words::list([
+        if matches!(finding.status, Status::Pass | Status::Fail) { String::new() } else { finding.status.to_string() },
+        match finding.status {
+            _ if finding.control => "benign control".into(),
+            Status::Pass | Status::Skipped => String::new(),
+            _ => finding.severity.to_string(),
+        },
+        words::trials(finding),
+    ]);
+    let waived = if matches!(standing, Standing::Waived(_)) { standing.excuse() } else { String::new() };
+    let mark = (tone(finding.status, standing), page::mark(finding.status));
+    page.line(indent, &[mark, (PLAIN, &finding.test_id), (DIM, &facts), (CYAN, &waived)]);
+}
