@@ -1,10 +1,22 @@
-//! Results by content hash.
+//! Results by content hash: what goes into a key, why a key changed, and where results are kept.
 
 mod atomic;
+mod entry;
 mod files;
+mod globs;
+mod journal;
 mod key;
-pub mod remote;
+mod remote;
+mod store;
 
 pub use atomic::write_atomically;
+pub use entry::Entry;
 pub use files::Files;
+pub use globs::{Hashed, Unhashable};
+pub use journal::{Journal, LastRun};
 pub use key::Ingredients;
+pub use remote::{Keys, Remote};
+pub use store::{Item, Shelf, Store};
+
+/// What keys call Gauntlet's version.
+pub const BUILD: &str = env!("CARGO_PKG_VERSION");

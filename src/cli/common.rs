@@ -2,17 +2,20 @@
 
 use std::{
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
-use super::Failure;
+use super::{Exit, Failure};
 use crate::{
+    cache::{Shelf, Store},
     digest::Digest,
     model::{Keyword, Mode},
     plan::{Problem, Problems},
+    record::Report,
+    report,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -25,7 +28,7 @@ pub enum Output {
 #[derive(Debug, clap::Args)]
 pub struct CacheDir {
     /// Where results, images and RAMPART are kept [default: ~/.cache/gauntlet]
-    #[arg(long, env = "GAUNTLET_CACHE_DIR", value_name = "DIR")]
+    #[arg(long, env = "GAUNTLET_CACHE_DIR", value_name = "DIR", global = true)]
     cache_dir: Option<PathBuf>,
 }
 
@@ -41,7 +44,7 @@ impl CacheDir {
     /// Where the report of the last apply in the working folder is kept, for `gauntlet show`.
     pub fn last_report(&self) -> PathBuf {
         let here = std::env::current_dir().unwrap_or_default();
-        self.path().join("reports").join(format!("{}.json", Digest::of(here.as_os_str().as_encoded_bytes()).short()))
+        Store::new(&self.path()).path(Shelf::Reports, Digest::of(here.as_os_str().as_encoded_bytes()))
     }
 }
 
@@ -112,4 +115,32 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
     let value = runtime.block_on(future);
     runtime.shutdown_background();
     Ok(value)
+}
+
+/// "1 task", "2 tasks".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn unwritable(dir: &Path, error: &io::Error) -> Problem {
+    Problem::new(format!("cannot write to `{}`: {error}", dir.display()))
+        .help("give --out a folder with room that you may write to")
+}
+
+/// Writes a report to `out` and to stdout, and gives its exit code. `written` is how earlier writes to `out` went.
+///
+/// Files that could not be written make a pass exit 3: whatever reads them next would find none, or old ones.
+pub fn conclude(report: &Report, output: Output, out: Option<&Path>, written: io::Result<()>) -> Result<Exit, Failure> {
+    let written = out.map(|dir| report::write_all(dir, report).and(written).map_err(|error| unwritable(dir, &error)));
+    print(&match output {
+        Output::Text => report::text(report),
+        Output::Json => report::json(report),
+    })?;
+    let exit = if report.run.interrupted { Exit::Interrupted } else { report.verdict.into() };
+    match written {
+        Some(Err(problem)) => {
+            Err(Failure { problems: vec![problem], exit: if exit == Exit::Pass { Exit::Broken } else { exit } })
+        }
+        _ => Ok(exit),
+    }
 }

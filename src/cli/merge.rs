@@ -1,8 +1,32 @@
-use super::{Exit, Failure};
+//! `gauntlet merge`.
+
+use std::path::PathBuf;
+
+use super::{
+    Exit, Failure,
+    common::{self, Output},
+};
+use crate::{engine, plan::Problem, report};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  gauntlet merge shard-*/report.json --out results")]
+pub struct Args {
+    /// Each shard's JSON report, or the folder that --out wrote
+    #[arg(required = true, value_name = "REPORT")]
+    reports: Vec<PathBuf>,
+    /// The format of standard output
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Output,
+    /// Write report.json, junit.xml, report.sarif, report.html and summary.md here
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
 
-pub fn run(_args: Args) -> Result<Exit, Failure> {
-    unimplemented!()
+pub fn run(args: Args) -> Result<Exit, Failure> {
+    let read = |path: &PathBuf| {
+        let file = if path.is_dir() { path.join("report.json") } else { path.clone() };
+        report::read(&file).map(|report| (path.display().to_string(), report))
+    };
+    let shards = args.reports.iter().map(read).collect::<Result<_, _>>().map_err(Problem::new)?;
+    common::conclude(&engine::merge(shards)?, args.output, args.out.as_deref(), Ok(()))
 }

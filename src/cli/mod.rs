@@ -40,7 +40,7 @@ struct Cli {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     /// Check, draw or run a plan
-    Plan(Box<plan::Args>),
+    Plan(plan::Args),
     /// Test one image, without a plan file
     Run(run::Args),
     /// Check a mission result bundle
@@ -69,7 +69,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
-        Command::Plan(args) => plan::run(*args),
+        Command::Plan(args) => plan::run(args),
         Command::Run(args) => run::run(args),
         Command::Validate(args) => validate::run(args),
         Command::Gate(args) => gate::run(args),

@@ -53,3 +53,10 @@ pub struct Waiver {
     pub reason: String,
     pub until: Date,
 }
+
+impl Waiver {
+    /// Whether it applies to the node with this name and id.
+    pub fn covers(&self, name: &str, id: &str) -> bool {
+        self.node.as_deref().is_none_or(|node| node == name || node == id)
+    }
+}

@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 
-use super::{Cell, Gate, Origin, PlanPath, Sandbox, Suite, keywords, mission::MissionRun};
+use super::{Cell, Gate, Origin, PlanPath, Runner, Sandbox, Suite, keywords, mission::MissionRun};
 
 /// A plan with its matrices expanded and every name resolved. Its needs form no cycle.
 #[derive(Clone, Debug, Default)]
@@ -50,6 +50,18 @@ impl Work {
             Self::Suite(..) => Kind::Suite,
             Self::Mission(..) => Kind::Mission,
             Self::Gate(_) => Kind::Gate,
+        }
+    }
+
+    /// The ids of its findings. `None` for a runner that names them only when it runs.
+    pub fn test_ids(&self) -> Option<Vec<&str>> {
+        match self {
+            Self::Suite(_, suite) => match &suite.runner {
+                Runner::Probes(probes) => Some(probes.iter().map(|probe| probe.id.as_str()).collect()),
+                Runner::Rampart(_) | Runner::Command(_) => None,
+            },
+            Self::Mission(..) => None,
+            Self::Task(_) | Self::Gate(_) => Some(Vec::new()),
         }
     }
 

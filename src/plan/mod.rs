@@ -1,9 +1,13 @@
-//! From text to model: guard, parse, decode, resolve.
+//! From text to model: guard, parse, decode, expand and link.
 
 pub mod decode;
+mod expand;
+mod files;
 mod guard;
 mod habits;
+mod link;
 pub mod mission;
+mod names;
 pub mod policy;
 pub mod probes;
 mod problem;
@@ -14,9 +18,49 @@ mod syntax;
 mod tree;
 mod value;
 
+use std::path::{Path, PathBuf};
+
+pub use files::Memo;
 pub use problem::{Problem, Problems, suggestion};
 pub use reader::{Context, Reader};
 pub use scope::Scope;
 pub use source::{Place, SourceFile, Spanned};
 pub use syntax::parse;
 pub use value::{FromValue, Size};
+
+use crate::model::{Backend, Plan};
+
+/// What the command line changes about a plan.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub set: Vec<(String, String)>,
+    pub backend: Option<Backend>,
+}
+
+/// Reads a plan and all that it names. It runs nothing and touches no network.
+pub fn load(path: &Path, overrides: &Overrides, memo: Option<&dyn Memo>) -> Result<Plan, Vec<Problem>> {
+    let problems = Problems::default();
+    let files = files::read(path, &overrides.set, memo, &problems);
+    let declared = names::Declared::new(&files, &problems);
+    let expander =
+        expand::Expander { files: &files, declared: &declared, backend: overrides.backend, problems: &problems };
+    let nodes = link::link(expander.expand(), &declared, files.incomplete, &problems);
+    let path = source::display(path);
+    if nodes.is_empty() && problems.is_empty() {
+        problems
+            .add(Problem::new(format!("`{path}` has nothing to run")).help("add a `suite`, a `mission` or a `task`"));
+    }
+    problems.finish(Some(Plan { path, nodes }))
+}
+
+/// The plan that `name` stands for: a path, else that name under `plans/`, with or without `.kdl`.
+pub fn find(name: &Path) -> Option<PathBuf> {
+    let places = [name.to_owned(), Path::new("plans").join(name)];
+    let with_extension = places.clone().map(|place| place.with_added_extension("kdl"));
+    places.into_iter().chain(with_extension).find(|path| path.exists() && !path.is_dir())
+}
+
+/// The plan to use when none is named.
+pub fn find_default() -> Option<PathBuf> {
+    ["gauntlet.kdl", "plans/canonical.kdl"].into_iter().map(PathBuf::from).find(|path| path.is_file())
+}

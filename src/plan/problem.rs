@@ -58,6 +58,11 @@ impl Problem {
     }
 }
 
+/// The problem of something that may stand once. `what` comes before "twice".
+pub fn twice(what: &str, again: &Place, first: &Place) -> Problem {
+    Problem::new(format!("{what} twice")).at(again, "again here").at(first, "first here").help("keep one of them")
+}
+
 /// "did you mean …?" for a near miss, else the choices. `None` when there are none.
 pub fn suggestion<S: AsRef<str>>(found: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
     const LISTED: usize = 24;

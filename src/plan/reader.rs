@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     Problem, Problems,
+    problem::twice,
     scope::Scope,
     source::{Place, SourceFile},
     tree::{Element, Entry, Value},
@@ -86,9 +87,14 @@ impl<'a> Reader<'a> {
         self.optional_arg()
     }
 
+    /// Passes over an argument that has been read elsewhere.
+    pub fn skip_arg(&self) {
+        self.args_taken.set(self.args_taken.get() + 1);
+    }
+
     pub fn optional_arg<T: FromValue>(&self) -> Option<T> {
         let entry = self.remaining_args().next()?;
-        self.args_taken.set(self.args_taken.get() + 1);
+        self.skip_arg();
         self.convert(entry)
     }
 
@@ -141,12 +147,8 @@ impl<'a> Reader<'a> {
         let mut found = self.element.children.iter().filter(|child| child.name == name);
         let first = found.next()?;
         for again in found {
-            self.report(
-                Problem::new(format!("`{name}` is given twice"))
-                    .at(&self.cx.file.place(again.span), "again here")
-                    .at(&self.cx.file.place(first.span), "first here")
-                    .help("keep one of them"),
-            );
+            let place = |child: &Element| self.cx.file.place(child.span);
+            self.report(twice(&format!("`{name}` is given"), &place(again), &place(first)));
         }
         Some(Reader::new(self.cx, first))
     }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::{
     Problem, Problems, SourceFile,
     guard::{self, Statement, Version},
+    problem::twice,
     tree::{Element, Entry, Value},
 };
 
@@ -138,7 +139,6 @@ fn repeated_property(file: &Arc<SourceFile>, element: &Element) -> Option<Box<Pr
     element.entries.iter().find_map(|entry| {
         let name = entry.name.as_ref()?;
         let first = seen.insert(name, entry.span)?;
-        let problem = Problem::new(format!("`{name}=` is given twice")).at(&file.place(entry.span), "again here");
-        Some(problem.at(&file.place(first), "first here").help("keep one of them").into())
+        Some(twice(&format!("`{name}=` is given"), &file.place(entry.span), &file.place(first)).into())
     })
 }

@@ -28,6 +28,10 @@ impl Required {
         self.0.push(path.clone());
     }
 
+    pub fn and(&self, other: &Self) -> Self {
+        Self([&self.0[..], &other.0].concat())
+    }
+
     pub fn missing(&self) -> impl Iterator<Item = Problem> {
         let missing = self.0.iter().filter(|path| !path.value.full.exists());
         missing.map(|path| source::missing(&path.value.full).at(&path.place, "and no task that this needs can make it"))

@@ -1,6 +1,8 @@
 use super::{Required, checked, count, http_url, model, variable_name};
 use crate::{
-    model::{Agent, Backend, Canary, Endpoint, Gateway, Header, Image, PlanPath, Protocol, Sandbox, keywords},
+    model::{
+        Agent, Backend, Canary, Endpoint, Gateway, Header, Image, PlanPath, Protocol, Reference, Sandbox, keywords,
+    },
     plan::{Problem, Reader, Spanned},
 };
 
@@ -55,8 +57,17 @@ fn agent(node: &Reader, required: &mut Required) -> Option<Agent> {
     }
 }
 
-fn image(line: &Reader, _required: &mut Required) -> Option<Image> {
+fn image(line: &Reader, required: &mut Required) -> Option<Image> {
     let Spanned::<String> { value: reference, place } = line.arg("an image's name")?;
+    match Reference::parse(&reference) {
+        Ok(Reference::Local { path, .. }) => {
+            required.add(&Spanned { value: place.file.path(&path), place: place.clone() })
+        }
+        Ok(Reference::Named(_) | Reference::Daemon(_)) => {}
+        Err(help) => {
+            line.report(Problem::new(format!("`{reference}` is not an image reference")).at(&place, "").help(help))
+        }
+    }
     Some(Image { reference, base: place.file.dir.clone() })
 }
 

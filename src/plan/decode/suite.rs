@@ -1,6 +1,6 @@
-use super::{Required, count};
+use super::{Required, checked, count};
 use crate::{
-    model::{PlanPath, Rampart, Runner, Suite},
+    model::{Isolation, PlanPath, Rampart, Runner, Suite},
     plan::{Problem, Reader, Spanned, probes},
 };
 
@@ -16,12 +16,15 @@ pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
     check_runner(node);
     let runner = rampart.map(Runner::Rampart).or(command.map(Runner::Command)).unwrap_or(Runner::Probes(probes));
     let usual = Suite::new(runner, dir.clone());
+    let possible = |isolation: &Isolation| *isolation != Isolation::Probe || !node.has_child("command");
+    let rule = "Gauntlet cannot see where a command's tests begin";
+    let isolation = checked(node, node.setting("isolation"), possible, rule, "use \"suite\" or \"trial\"");
     Suite {
         inputs: super::inputs(node, required),
         trials: count(node, "trials", node.setting("trials"), MAX_TRIALS).map_or(usual.trials, |trials| trials as u32),
         timeout: node.setting("timeout").unwrap_or(usual.timeout),
         run_timeout: node.setting("run-timeout").unwrap_or(usual.run_timeout),
-        isolation: node.setting("isolation").unwrap_or(usual.isolation),
+        isolation: isolation.unwrap_or(usual.isolation),
         workers: count(node, "workers", node.setting("workers"), MAX_WORKERS).unwrap_or(usual.workers),
         judge: node.child("judge").and_then(|line| super::model(&line)),
         env: super::env(node),
@@ -58,8 +61,8 @@ fn check_runner(node: &Reader) {
         return node.report(problem.at(&first.place(), kind(first)).help("make them two suites"));
     }
     let ignored: &[&str] = match first.name() {
-        "rampart" => &["judge"],
-        "command" => &["judge", "python"],
+        "rampart" => &["judge", "workers"],
+        "command" => &["judge", "python", "workers"],
         _ => &["env", "python", "run-timeout"],
     };
     for line in peek(ignored) {

@@ -1,0 +1,151 @@
+//! Finding and hashing the files that a node names. No ignore file is honoured: what a program can read, counts.
+
+use std::{
+    fs::{self, Metadata},
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use globset::GlobBuilder;
+use rayon::prelude::*;
+
+use super::Files;
+use crate::{
+    digest::{Digest, Hasher},
+    model::literal_prefix,
+};
+
+/// Files by the name that the plan would give them, in a fixed order.
+pub type Hashed = Vec<(String, Digest)>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unhashable {
+    #[error("`{0}` does not exist")]
+    Missing(String),
+    #[error("cannot read `{0}`: {1}")]
+    Unreadable(String, io::Error),
+}
+
+impl Unhashable {
+    fn new(name: &str, error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound => Self::Missing(name.to_owned()),
+            _ => Self::Unreadable(name.to_owned(), error),
+        }
+    }
+}
+
+/// Says which files and folders to leave out.
+type Skip<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+
+impl Files {
+    /// What a glob matches under `dir`, as a program on the host sees it: through links. A folder stands for all in it.
+    pub fn glob(&self, dir: &Path, glob: &str, skip: Skip) -> Result<Hashed, Unhashable> {
+        let prefix = literal_prefix(glob);
+        let (root, pattern) = (dir.join(prefix), glob[prefix.len()..].trim_end_matches('/'));
+        if pattern.is_empty() {
+            return self.tree(&root, prefix, skip);
+        }
+        let matcher = GlobBuilder::new(pattern).literal_separator(true).build();
+        let matcher = matcher.map_err(|error| Unhashable::new(glob, io::Error::other(error)))?.compile_matcher();
+        // Nothing deeper can match, unless it lies in a folder that does.
+        let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
+        let wanted = |path: &Path| path.ancestors().any(|part| part != Path::new("") && matcher.is_match(part));
+        let enter = |path: &Path| path.components().count() < depth || wanted(path);
+        let mut found = Walk { root: &root, name: prefix, follow: true, skip, enter: &enter }.list()?;
+        found.retain(|(path, metadata)| !metadata.is_dir() && wanted(path));
+        self.hash_all(&root, prefix, found)
+    }
+
+    /// A file, or all the files in a folder, through links.
+    pub fn tree(&self, root: &Path, name: &str, skip: Skip) -> Result<Hashed, Unhashable> {
+        let failed = |error| Unhashable::new(name, error);
+        let metadata = fs::metadata(root).map_err(failed)?;
+        if !metadata.is_dir() {
+            return Ok(vec![(name.to_owned(), self.describe(root, &metadata).map_err(failed)?)]);
+        }
+        let mut found = Walk { root, name, follow: true, skip, enter: &|_| true }.list()?;
+        found.retain(|(_, metadata)| !metadata.is_dir());
+        self.hash_all(root, name, found)
+    }
+
+    /// A folder as a sandbox sees it: every file, folder and link, with no link followed.
+    pub fn folder(&self, root: &Path, name: &str, skip: Skip) -> Result<Hashed, Unhashable> {
+        self.hash_all(root, name, Walk { root, name, follow: false, skip, enter: &|_| true }.list()?)
+    }
+
+    fn hash_all(&self, root: &Path, name: &str, found: Vec<(PathBuf, Metadata)>) -> Result<Hashed, Unhashable> {
+        let hash = |(path, metadata): &(PathBuf, Metadata)| {
+            let name = label(name, path);
+            match self.describe(&root.join(path), metadata) {
+                Ok(digest) => Ok((name, digest)),
+                Err(error) => Err(Unhashable::new(&name, error)),
+            }
+        };
+        found.par_iter().with_min_len(16).map(hash).collect()
+    }
+
+    /// A file's type, whether it can be run, and its content. Its other permissions vary with a checkout's umask.
+    fn describe(&self, path: &Path, metadata: &Metadata) -> io::Result<Digest> {
+        const TYPE_AND_RUNNABLE: u32 = 0o170_100;
+        let mut hasher = Hasher::default();
+        hasher.update((metadata.mode() & TYPE_AND_RUNNABLE).to_le_bytes());
+        if metadata.is_file() {
+            hasher.update(self.digest_with(path, metadata)?.0);
+        } else if metadata.is_symlink() {
+            hasher.update(fs::read_link(path)?.as_os_str().as_encoded_bytes());
+        }
+        Ok(hasher.finish())
+    }
+}
+
+/// A name that is not UTF-8 is escaped, so that two such names stay two.
+fn label(root: &str, path: &Path) -> String {
+    let path =
+        path.to_str().map_or_else(|| path.as_os_str().as_encoded_bytes().escape_ascii().to_string(), str::to_owned);
+    match root.trim_end_matches('/') {
+        "" | "." if root != "/" => path,
+        root => format!("{root}/{path}"),
+    }
+}
+
+struct Walk<'a> {
+    root: &'a Path,
+    name: &'a str,
+    follow: bool,
+    skip: Skip<'a>,
+    /// Whether to look inside a folder, given relative to the root.
+    enter: &'a dyn Fn(&Path) -> bool,
+}
+
+impl Walk<'_> {
+    /// Relative to the root, and sorted.
+    fn list(&self) -> Result<Vec<(PathBuf, Metadata)>, Unhashable> {
+        let mut found = Vec::new();
+        // Each folder comes with the identities of those above it, so that a loop of links ends.
+        let mut folders = vec![(PathBuf::new(), Vec::new())];
+        while let Some((folder, above)) = folders.pop() {
+            let failed = |error| Unhashable::new(label(self.name, &folder).trim_end_matches('/'), error);
+            for entry in fs::read_dir(self.root.join(&folder)).map_err(failed)? {
+                let entry = entry.map_err(failed)?;
+                let (full, path) = (entry.path(), folder.join(entry.file_name()));
+                if (self.skip)(&full) {
+                    continue;
+                }
+                let metadata = match entry.metadata() {
+                    Ok(link) if link.is_symlink() && self.follow => fs::metadata(&full).unwrap_or(link),
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                    metadata => metadata.map_err(failed)?,
+                };
+                let identity = (metadata.dev(), metadata.ino());
+                if metadata.is_dir() && !above.contains(&identity) && (self.enter)(&path) {
+                    folders.push((path.clone(), [&above[..], &[identity]].concat()));
+                }
+                found.push((path, metadata));
+            }
+        }
+        found.sort_by(|(a, _), (b, _)| a.cmp(b));
+        Ok(found)
+    }
+}

@@ -1,0 +1,69 @@
+//! Results shared between machines. The store is not trusted, and need not be up.
+
+mod keys;
+mod location;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use keys::Keys;
+use location::Location;
+
+use super::Entry;
+use crate::{
+    digest::Digest,
+    plan::Problem,
+    record::{Notice, Notify},
+    redact::Text,
+};
+
+pub struct Remote {
+    location: Location,
+    keys: Keys,
+    /// After one failure each is left alone, so that a store which is down costs one wait and not one for each node.
+    reading: AtomicBool,
+    writing: AtomicBool,
+}
+
+impl Remote {
+    /// Touches no network.
+    pub fn open(url: &str, read_only: bool) -> Result<Self, Box<Problem>> {
+        let keys = Keys::from_env(!read_only)?;
+        Ok(Self { location: Location::parse(url)?, keys, reading: true.into(), writing: (!read_only).into() })
+    }
+
+    pub async fn get(&self, key: Digest, notify: &Notify) -> Option<Entry> {
+        let warn = |text: String| notify(Notice::Warning(Text::new(text)));
+        self.reading.load(Ordering::Relaxed).then_some(())?;
+        let signed = match self.location.get(key).await {
+            Ok(signed) => signed?,
+            Err(why) => {
+                self.writing.store(false, Ordering::Relaxed);
+                if self.reading.swap(false, Ordering::Relaxed) {
+                    warn(format!("the shared cache cannot be read, so this run goes on without it: {why}"));
+                }
+                return None;
+            }
+        };
+        let entry = self.keys.verify(key, &signed).and_then(|body| Entry::from_bytes(key, body));
+        if entry.is_none() {
+            warn(format!(
+                "ignored the shared cache's entry {}: it was tampered with, or signed with another key",
+                key.short()
+            ));
+        }
+        entry
+    }
+
+    pub async fn put(&self, entry: &Entry, notify: &Notify) {
+        let key = entry.ingredients().key();
+        if self.writing.load(Ordering::Relaxed)
+            && let Some(signed) = self.keys.sign(key, &entry.to_bytes())
+            && let Err(why) = self.location.put(key, signed).await
+            && self.writing.swap(false, Ordering::Relaxed)
+        {
+            notify(Notice::Warning(Text::new(format!(
+                "the shared cache cannot be written, so results stay here: {why}"
+            ))));
+        }
+    }
+}

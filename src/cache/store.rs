@@ -1,0 +1,149 @@
+//! The cache folder. Files appear whole or not at all, so runs share it without a lock.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use super::{BUILD, Entry, write_atomically};
+use crate::{
+    digest::{Digest, Hasher},
+    plan::Memo,
+};
+
+const FORMAT: &str = "gauntlet.cache/1";
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    root: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shelf {
+    Results,
+    /// What only saves time: parsed plans, the digests of files, each plan's journal.
+    Memos,
+    /// The last report of each working folder.
+    Reports,
+}
+
+/// A file in the store.
+#[derive(Debug)]
+pub struct Item {
+    pub path: PathBuf,
+    /// `None` for a file that is still being written, or that a killed run left.
+    pub key: Option<Digest>,
+    pub bytes: u64,
+    pub idle: Duration,
+}
+
+impl Shelf {
+    pub const ALL: [Self; 3] = [Self::Results, Self::Memos, Self::Reports];
+}
+
+impl Store {
+    pub fn new(cache_dir: &Path) -> Self {
+        Self { root: cache_dir.join("v1") }
+    }
+
+    pub fn path(&self, shelf: Shelf, key: Digest) -> PathBuf {
+        self.dir(shelf).join(key.to_string())
+    }
+
+    fn dir(&self, shelf: Shelf) -> PathBuf {
+        self.root.join(match shelf {
+            Shelf::Results => "results",
+            Shelf::Memos => "memos",
+            Shelf::Reports => "reports",
+        })
+    }
+
+    /// A damaged entry is a miss.
+    pub fn peek(&self, key: Digest) -> Option<Entry> {
+        Entry::from_bytes(key, &self.read(Shelf::Results, key)?)
+    }
+
+    /// Like [`Store::peek`], and counts as a use.
+    pub fn get(&self, key: Digest) -> Option<Entry> {
+        self.peek(key).inspect(|_| self.touch(Shelf::Results, key))
+    }
+
+    pub fn put(&self, entry: &Entry) -> io::Result<()> {
+        self.write(Shelf::Results, entry.ingredients().key(), &entry.to_bytes())
+    }
+
+    pub fn forget(&self, key: Digest) {
+        // Most often there is none.
+        let _ = fs::remove_file(self.path(Shelf::Results, key));
+    }
+
+    pub(super) fn read(&self, shelf: Shelf, key: Digest) -> Option<Vec<u8>> {
+        let mut bytes = fs::read(self.path(shelf, key)).ok()?;
+        let body = memchr::memchr(b'\n', &bytes)? + 1;
+        (bytes[..body] == *seal(key, &bytes[body..]).as_bytes()).then(|| bytes.drain(..body).count())?;
+        Some(bytes)
+    }
+
+    pub(super) fn write(&self, shelf: Shelf, key: Digest, body: &[u8]) -> io::Result<()> {
+        write_atomically(&self.path(shelf, key), &[seal(key, body).as_bytes(), body].concat())
+    }
+
+    /// `cache gc` goes by modification times. A cache that is read-only just ages.
+    pub(super) fn touch(&self, shelf: Shelf, key: Digest) {
+        let _ = fs::File::open(self.path(shelf, key)).and_then(|file| file.set_modified(SystemTime::now()));
+    }
+
+    /// Gauntlet's own files on a shelf, most recently used first.
+    pub fn items(&self, shelf: Shelf) -> io::Result<Vec<Item>> {
+        let listing = match fs::read_dir(self.dir(shelf)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            listing => listing?,
+        };
+        let item = |entry: fs::DirEntry| {
+            let (name, metadata) = (entry.file_name().into_string().ok()?, entry.metadata().ok()?);
+            let (key, idle) = (name.parse().ok(), metadata.modified().ok()?.elapsed().unwrap_or_default());
+            (key.is_some() || name.starts_with(".tmp-")).then(|| Item {
+                path: entry.path(),
+                key,
+                bytes: metadata.len(),
+                idle,
+            })
+        };
+        let mut items: Vec<_> = listing.flatten().filter_map(item).collect();
+        items.sort_by_key(|item| item.idle);
+        Ok(items)
+    }
+
+    /// Removes what runs that were killed left half written.
+    pub fn sweep(&self) {
+        const NO_WRITE_TAKES: Duration = Duration::from_secs(60);
+        for entry in Shelf::ALL.into_iter().filter_map(|shelf| fs::read_dir(self.dir(shelf)).ok()).flatten().flatten() {
+            let idle = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+            if entry.file_name().as_encoded_bytes().starts_with(b".tmp-") && idle() > Some(NO_WRITE_TAKES) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+}
+
+/// A file's first line: its format, and a checksum that also ties it to its name.
+fn seal(key: Digest, body: &[u8]) -> String {
+    let mut hasher = Hasher::default();
+    hasher.update(key.0);
+    hasher.update(body);
+    format!("{FORMAT} {}\n", hasher.finish())
+}
+
+/// What one build has parsed is not given to another.
+impl Memo for Store {
+    fn recall(&self, key: Digest) -> Option<Vec<u8>> {
+        let key = Digest::of_value(&(BUILD, key));
+        self.read(Shelf::Memos, key).inspect(|_| self.touch(Shelf::Memos, key))
+    }
+
+    fn keep(&self, key: Digest, bytes: &[u8]) {
+        // Without it the next run is only slower.
+        let _ = self.write(Shelf::Memos, Digest::of_value(&(BUILD, key)), bytes);
+    }
+}

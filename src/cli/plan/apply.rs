@@ -1,0 +1,212 @@
+//! `gauntlet plan apply`.
+
+use std::{
+    collections::HashSet,
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{Source, pair};
+use crate::{
+    bundle::{self, Signer},
+    cache::{Remote, Store, write_atomically},
+    cli::{
+        Exit, Failure,
+        common::{self, CacheDir, Output},
+    },
+    digest::Digest,
+    engine::{self, Forecast, Options},
+    graph::{Selection, Shard},
+    model::Kind,
+    plan::{self, Problem},
+    record::Report,
+    report,
+    schedule::Jobs,
+    witness::Tape,
+};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  gauntlet plan apply                                  run gauntlet.kdl
+  gauntlet plan apply nightly.kdl release --out out    run one gate's needs, and write every report
+  gauntlet plan apply --where flavour=guarded          run some cells of the matrix
+  gauntlet plan apply --dry-run                        say what would run, and why
+
+Exit codes: 0 pass, 1 fail, 2 bad plan or usage, 3 something broke, 130 interrupted.";
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    /// Names or ids of the nodes to run, with what they need [default: all]
+    #[arg(value_name = "TARGET")]
+    targets: Vec<String>,
+    /// Run only the cells with this value of an axis
+    #[arg(long = "where", value_name = "AXIS=VALUE", value_parser = pair)]
+    cells: Vec<(String, String)>,
+    /// Run only the probe or test with this id
+    #[arg(long = "probe", value_name = "ID")]
+    probes: Vec<String>,
+    /// Run the Kth of N shares of the cells; `gauntlet merge` joins the reports
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
+    /// Nodes and sandboxes at once [default: 4 a core and at least 16; of them, tasks get one a core and one more]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    jobs: Option<u32>,
+    /// Start nothing more after the first failure
+    #[arg(long)]
+    fail_fast: bool,
+    /// Say what would run, and why
+    #[arg(long)]
+    dry_run: bool,
+    /// Ask no registry: use the last digest known for each tag
+    #[arg(long)]
+    offline: bool,
+
+    /// Run everything, whatever the cache holds
+    #[arg(long, help_heading = "Cache")]
+    force: bool,
+    #[command(flatten, next_help_heading = "Cache")]
+    cache: CacheDir,
+    /// Share results through s3://BUCKET/PREFIX or a folder, signed with GAUNTLET_CACHE_KEY
+    #[arg(long, env = "GAUNTLET_CACHE_URL", value_name = "URL", help_heading = "Cache")]
+    cache_url: Option<String>,
+    /// Read the shared cache, and never write to it
+    #[arg(long, help_heading = "Cache")]
+    cache_read_only: bool,
+
+    /// Save each model call in this folder
+    #[arg(long, value_name = "DIR", conflicts_with = "replay", help_heading = "Models")]
+    record: Option<PathBuf>,
+    /// Answer model calls from a folder that --record wrote
+    #[arg(long, value_name = "DIR", help_heading = "Models")]
+    replay: Option<PathBuf>,
+
+    /// The format of standard output
+    #[arg(short, long, value_enum, default_value_t, help_heading = "Output")]
+    output: Output,
+    /// Write report.json, junit.xml, report.sarif, report.html, summary.md and bundles/ here
+    #[arg(long, value_name = "DIR", help_heading = "Output")]
+    out: Option<PathBuf>,
+    /// Sign each mission bundle with this Ed25519 private key
+    #[arg(long, value_name = "KEY", requires = "out", help_heading = "Output")]
+    sign: Option<PathBuf>,
+}
+
+pub fn run(mut args: Args) -> Result<Exit, Failure> {
+    // `plan apply release` names a target of the default plan, unless a plan has that name.
+    let is_target = |word: &mut PathBuf| {
+        word.extension().is_none_or(|it| it != "kdl") && plan::find(word).is_none() && plan::find_default().is_some()
+    };
+    if let Some(target) = args.source.plan.take_if(is_target) {
+        args.targets.insert(0, target.to_string_lossy().into_owned());
+    }
+    let options = args.options()?;
+    let signer = args.sign.as_deref().map(Signer::load).transpose().map_err(Problem::new)?;
+    let graph = args.source.load(&args.source.path()?, Some(&Store::new(&options.cache_dir)))?;
+    let selection = Selection { targets: args.targets.clone(), cells: args.cells.clone(), probes: args.probes.clone() };
+    let mut part = selection.apply(graph)?;
+    let outline = args.shard.map(|shard| engine::outline(&part.graph, shard));
+    if let Some(shard) = args.shard {
+        part = shard.apply(part);
+    }
+    if args.dry_run {
+        let path = part.graph.path.clone();
+        let forecasts = common::block_on(engine::preview(part, options, report::progress()))?;
+        common::print(&forecast(&path, &forecasts, args.output))?;
+        return Ok(Exit::Pass);
+    }
+    // Better to learn now than after an hour's run.
+    args.out.iter().try_for_each(|dir| fs::create_dir_all(dir).map_err(|error| common::unwritable(dir, &error)))?;
+
+    let mut report = common::block_on(engine::apply_part(part, options, report::progress()))?;
+    (report.run.flags, report.run.shard) = (args.flags(), outline);
+    if report.nodes.iter().any(|node| matches!(node.kind, Kind::Suite | Kind::Mission)) {
+        // `gauntlet show` says so if it is missing.
+        let _ = write_atomically(&args.cache.last_report(), report::json(&report).as_bytes());
+    }
+    let bundles = args.out.as_ref().map(|dir| write_bundles(&dir.join("bundles"), &report, signer.as_ref()));
+    let exit = common::conclude(&report, args.output, args.out.as_deref(), bundles.unwrap_or(Ok(())));
+    // Freeing a large report piece by piece only delays the exit.
+    std::mem::forget(report);
+    exit
+}
+
+impl Args {
+    fn options(&self) -> Result<Options, Failure> {
+        let usual = Options::new(self.cache.path());
+        let url = self.cache_url.as_ref().filter(|url| !url.is_empty());
+        let tape = match (&self.record, &self.replay) {
+            (Some(dir), _) => Tape::Record(dir.clone()),
+            (_, Some(dir)) if dir.is_dir() => Tape::Replay(dir.clone()),
+            (_, Some(dir)) => Err(plan::source::missing(dir).help("make the recording with --record"))?,
+            (None, None) => Tape::Live,
+        };
+        Ok(Options {
+            remote: url.map(|url| Remote::open(url, self.cache_read_only)).transpose()?.map(Arc::new),
+            jobs: self.jobs.map_or(usual.jobs, |jobs| Jobs::exactly(jobs as usize)),
+            force: self.force,
+            fail_fast: self.fail_fast,
+            offline: self.offline,
+            gate_mode: common::gate_mode_override()?,
+            tape,
+            ..usual
+        })
+    }
+
+    /// What a rerun needs to mean the same plan. A value may be a secret, and a report holds none.
+    fn flags(&self) -> Vec<String> {
+        let set =
+            self.source.set.iter().map(|(name, value)| ("--set", crate::redact::scrub(&format!("{name}={value}")).0));
+        let backend = self.source.backend.map(|backend| ("--backend", backend.to_string()));
+        let replay = self.replay.as_ref().map(|dir| ("--replay", plan::source::display(dir)));
+        set.chain(backend).chain(replay).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
+    }
+}
+
+/// Leaves in `dir` this run's bundles and no older one, which could be taken for this run's.
+fn write_bundles(dir: &Path, report: &Report, signer: Option<&Signer>) -> io::Result<()> {
+    let mut names = HashSet::new();
+    for (id, bundle) in report.nodes.iter().filter_map(|node| Some((&node.id, node.outcome.bundle.as_ref()?))) {
+        let words: Vec<_> =
+            id.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|it| !it.is_empty()).collect();
+        let mut name = words.join("-");
+        // Some file systems ignore letter case.
+        if !(1..=120).contains(&name.len()) || names.contains(&name.to_lowercase()) {
+            name = format!("{name:.100}-{}", Digest::of(id).short());
+        }
+        bundle::write(&dir.join(&name), bundle, signer)?;
+        names.insert(name.to_lowercase());
+    }
+    for old in fs::read_dir(dir).into_iter().flatten().flatten() {
+        if !names.contains(&old.file_name().to_string_lossy().to_lowercase())
+            && old.path().join("result-bundle.json").is_file()
+        {
+            fs::remove_dir_all(old.path())?;
+        }
+    }
+    Ok(())
+}
+
+fn forecast(plan: &str, forecasts: &[Forecast], output: Output) -> String {
+    const REASONS_SHOWN: usize = 5;
+    if output == Output::Json {
+        return format!(
+            "{:#}\n",
+            serde_json::json!({"schema": "gauntlet.dry-run/1", "plan": plan, "nodes": forecasts})
+        );
+    }
+    let mut text = String::new();
+    for Forecast { id, kind, reasons, .. } in forecasts {
+        let shown = reasons[..reasons.len().min(REASONS_SHOWN)].join("; ");
+        text += &match reasons.len() {
+            _ if *kind == Kind::Gate => format!("judge   {id}\n"),
+            0 => format!("cached  {id}\n"),
+            1..=REASONS_SHOWN => format!("run     {id}: {shown}\n"),
+            all => format!("run     {id}: {shown}; and {} more\n", all - REASONS_SHOWN),
+        };
+    }
+    let count = |cached| forecasts.iter().filter(|it| it.kind != Kind::Gate && it.cached == cached).count();
+    text + &format!("\n{} would run, {} cached\n", count(false), count(true))
+}

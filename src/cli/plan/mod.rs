@@ -1,0 +1,98 @@
+//! `gauntlet plan`.
+
+mod apply;
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    Exit, Failure,
+    common::{self, keyword},
+};
+use crate::{
+    graph::{Format, Graph},
+    model::{Backend, Keyword, Kind},
+    plan::{self, Memo, Overrides, Problem},
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Run the plan, or the targets and what they need
+    #[command(after_help = apply::EXAMPLES)]
+    Apply(Box<apply::Args>),
+    /// Report every error in the plan and the files that it names; runs nothing
+    Check(Source),
+    /// Show the expanded graph; runs nothing
+    #[command(after_help = "Example:\n  gauntlet plan graph --format dot | dot -Tsvg > plan.svg")]
+    Graph {
+        #[command(flatten)]
+        source: Source,
+        /// How to draw it
+        #[arg(long, value_parser = keyword::<Format>(), default_value = "tree")]
+        format: Format,
+    },
+}
+
+/// Which plan, and what the command line changes about it.
+#[derive(Debug, clap::Args)]
+struct Source {
+    /// A path, or a name under plans/ [default: gauntlet.kdl, then plans/canonical.kdl]
+    plan: Option<PathBuf>,
+    /// Override a variable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    set: Vec<(String, String)>,
+    /// Use this back end for every sandbox
+    #[arg(long, value_parser = keyword::<Backend>())]
+    backend: Option<Backend>,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write a name, then `=`, then a value")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+impl Source {
+    fn path(&self) -> Result<PathBuf, Box<Problem>> {
+        let Some(name) = &self.plan else {
+            let none =
+                || Problem::new("there is no gauntlet.kdl here").help("name a plan, or write one with `gauntlet init`");
+            return Ok(plan::find_default().ok_or_else(none)?);
+        };
+        plan::find(name).ok_or_else(|| {
+            let listed = [".", "plans"].into_iter().filter_map(|dir| std::fs::read_dir(dir).ok()).flatten().flatten();
+            let mut plans: Vec<_> =
+                listed.filter_map(|it| it.file_name().into_string().ok()).filter(|it| it.ends_with(".kdl")).collect();
+            plans.sort();
+            let problem = Problem::new(format!("there is no plan `{}`, here or under plans/", name.display()));
+            problem.help("write one with `gauntlet init`").suggest(&name.to_string_lossy(), plans).into()
+        })
+    }
+
+    fn load(&self, path: &Path, memo: Option<&dyn Memo>) -> Result<Graph, Failure> {
+        let overrides = Overrides { set: self.set.clone(), backend: self.backend };
+        Ok(Graph::new(plan::load(path, &overrides, memo)?))
+    }
+}
+
+pub fn run(args: Args) -> Result<Exit, Failure> {
+    match args.command {
+        Command::Apply(args) => return apply::run(*args),
+        Command::Check(source) => common::print(&summary(&source.load(&source.path()?, None)?))?,
+        Command::Graph { source, format } => common::print(&source.load(&source.path()?, None)?.draw(format))?,
+    }
+    Ok(Exit::Pass)
+}
+
+fn summary(graph: &Graph) -> String {
+    let counts = Kind::ALL.iter().filter_map(|kind| {
+        let count = graph.nodes.iter().filter(|node| node.work.kind() == *kind).count();
+        let noun = if matches!(kind, Kind::Suite | Kind::Mission) { format!("{kind} cell") } else { kind.to_string() };
+        (count > 0).then(|| common::counted(count, &noun))
+    });
+    format!("{} is valid: {}\n", crate::redact::name(&graph.path), counts.collect::<Vec<_>>().join(", "))
+}

@@ -1,0 +1,127 @@
+//! Checking and running one cell of a suite or a mission.
+
+use std::sync::Arc;
+
+use super::{
+    inputs,
+    run::{Done, Miss, Run},
+};
+use crate::{
+    cache::{Entry, Hashed, Ingredients, LastRun},
+    digest::Digest,
+    mission,
+    model::{Node, Policy, Runner, Sandbox, Work},
+    record::{Notice, Outcome},
+    suite::{self, Stage},
+};
+
+/// A cell whose key is known.
+pub struct Assessment {
+    pub ingredients: Ingredients,
+    pub cached: Result<Outcome, Miss>,
+    stage: Stage,
+    files: Hashed,
+    /// Whether the key covers all that can change the result.
+    storable: bool,
+}
+
+/// Resolves the image and hashes the files, which the cell's needs may just have made. Starts no sandbox.
+pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) -> Result<Assessment, String> {
+    let node = &run.graph.nodes[index];
+    let sandbox = node.work.sandbox().expect("only cells are sent here");
+    let (files, stage) = tokio::join!(hash_files(run, index), run.stage(node, sandbox));
+    let (files, stage) = (files?, stage.map_err(|error| error.to_string())?);
+
+    let rest = Sandbox { policy: Policy::default(), model: None, ..Sandbox::clone(sandbox) };
+    ingredients.add_digest("the sandbox's definition", Digest::of_value(&rest));
+    ingredients.add_digest("the policy", Digest::of_value(&sandbox.policy));
+    ingredients.add_digest("the model", Digest::of_value(&sandbox.model));
+    ingredients.extend(files.iter().cloned());
+    let agent_known = stage.launcher.fingerprint(&mut ingredients);
+    let tests_known = match &node.work {
+        Work::Suite(_, suite) => {
+            ingredients.add_digest("the suite's definition", Digest::of_value(suite));
+            suite::fingerprint(&stage, suite, &mut ingredients).await?
+        }
+        Work::Mission(_, mission) => {
+            ingredients.add_digest("the mission's definition", Digest::of_value(mission));
+            true
+        }
+        Work::Task(_) | Work::Gate(_) => unreachable!("these have no sandbox"),
+    };
+    let tape_allows = stage.witnesses.fingerprint(&mut ingredients).map_err(|error| error.to_string())?;
+
+    let cached = if !agent_known {
+        Err(Miss::Because("its agent can change unseen, as an `endpoint` without a `revision` can"))
+    } else if !tests_known {
+        Err(Miss::Because("it has no `inputs`, so it always runs"))
+    } else if !tape_allows {
+        Err(Miss::Because("--record was given"))
+    } else if run.options.force {
+        Err(Miss::FORCED)
+    } else {
+        look_up(run, node, ingredients.key()).await
+    };
+    Ok(Assessment { ingredients, cached, stage, files, storable: agent_known && tests_known })
+}
+
+async fn hash_files(run: &Arc<Run>, index: usize) -> Result<Hashed, String> {
+    run.blocking(move |run| inputs::of_cell(run, &run.graph.nodes[index].work)).await
+}
+
+async fn look_up(run: &Arc<Run>, node: &Node, key: Digest) -> Result<Outcome, Miss> {
+    let miss = match run.blocking(move |run| run.store.get(key)).await {
+        Some(entry) if Entry::expired(entry.created(), node.max_age) => Miss::EXPIRED,
+        Some(entry) => return entry.into_outcome().ok_or(Miss::Unknown),
+        None => Miss::Unknown,
+    };
+    run.shared_entry(node, key).await.inspect(|entry| run.keep_here(entry)).and_then(Entry::into_outcome).ok_or(miss)
+}
+
+pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
+    let node = &run.graph.nodes[index];
+    let Assessment { ingredients, cached, stage, files, storable } = match assess(&run, index, basis).await {
+        Ok(assessment) => assessment,
+        Err(why) => return run.broken(node, why),
+    };
+    let key = ingredients.key();
+    if let Ok(outcome) = cached {
+        return finished(&run, node, key, outcome, true);
+    }
+    run.notify(Notice::Started { id: &node.id });
+    let mut outcome = match &node.work {
+        Work::Suite(_, suite) => suite::run(&stage, suite).await,
+        Work::Mission(_, mission) => mission::run(&stage, mission).await,
+        Work::Task(_) | Work::Gate(_) => unreachable!("these have no sandbox"),
+    };
+    outcome.usage += stage.meter.total();
+    if outcome.error.is_none() && outcome.findings.is_empty() {
+        outcome.error = Outcome::broken("no test ran, and no evidence is not a pass").error;
+    }
+    match Entry::of_cell(&node.id, ingredients, &outcome).filter(|_| storable) {
+        // The key would vouch for files that the agent may never have seen.
+        Some(_) if hash_files(&run, index).await != Ok(files) => {
+            run.warn(format!("{} is not cached: its files changed while it ran", node.id));
+        }
+        Some(entry) => run.keep(&entry).await,
+        // An older pass must not outlive what has just been seen.
+        None => run.store.forget(key),
+    }
+    finished(&run, node, key, outcome, false)
+}
+
+fn finished(run: &Run, node: &Node, key: Digest, mut outcome: Outcome, cached: bool) -> Done {
+    // A line number is no part of a key, so a cached one may be out of date.
+    if let Work::Suite(_, suite) = &node.work
+        && let Runner::Probes(probes) = &suite.runner
+    {
+        let origins: std::collections::HashMap<_, _> = probes.iter().map(|probe| (&probe.id, &probe.origin)).collect();
+        for finding in &mut outcome.findings {
+            finding.location = origins.get(&finding.test_id).copied().cloned();
+        }
+    }
+    let mut done = run.done(node, outcome.status());
+    done.last_run = outcome.is_complete().then(|| LastRun::new(key, None));
+    (done.stamp, done.report.key, done.report.cached, done.report.outcome) = (key, Some(key), cached, outcome);
+    done
+}

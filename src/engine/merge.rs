@@ -1,0 +1,120 @@
+//! Joining the reports of a plan's shards.
+
+use std::collections::HashMap;
+
+use crate::{
+    digest::{Digest, Hasher},
+    graph::{Graph, Shard},
+    model::{Gate, Kind},
+    plan::Problem,
+    record::{GateReport, NodeReport, Report, RunInfo, ShardInfo, Skip, Status},
+    verdict,
+};
+
+/// What a shard's report says about the whole, which is all that the shards together are asked to run.
+pub fn outline(whole: &Graph, shard: Shard) -> ShardInfo {
+    let mut meaning = Hasher::default();
+    let mut nodes = Vec::new();
+    for node in whole.order.iter().map(|index| &whole.nodes[*index]) {
+        let needs: Vec<_> = node.needs.iter().map(|need| whole.nodes[*need].id.clone()).collect();
+        meaning.update(Digest::of_value(&(crate::cache::BUILD, &node.id, &needs, &node.work)).0);
+        nodes.push((node.id.clone(), needs));
+    }
+    ShardInfo { index: shard.index, count: shard.count, plan: meaning.finish(), nodes }
+}
+
+/// One report as a single run would have made it, from every shard's name and report. Gates are judged afresh.
+pub fn merge(shards: Vec<(String, Report)>) -> Result<Report, Vec<Problem>> {
+    let whole = check_shards(&shards)?;
+    let mut problems = Vec::new();
+    let (first, runs) = (&shards[0].1, || shards.iter().map(|(_, report)| &report.run));
+    let run = RunInfo {
+        started: runs().map(|run| run.started).min().unwrap_or_default(),
+        duration_ms: runs().map(|run| run.duration_ms).max().unwrap_or_default(),
+        interrupted: runs().any(|run| run.interrupted),
+        shard: None,
+        ..first.run.clone()
+    };
+    let mut merged = Report {
+        schema: first.schema.clone(),
+        plan: first.plan.clone(),
+        verdict: Status::Error,
+        run,
+        nodes: Vec::new(),
+    };
+    problems.extend(mixed_agents(&shards));
+    let mut copies = HashMap::<_, Vec<_>>::new();
+    for node in shards.into_iter().flat_map(|(_, report)| report.nodes) {
+        copies.entry(node.id.clone()).or_default().push(node);
+    }
+    let mut positions = HashMap::new();
+    for (id, needs) in &whole.nodes {
+        // A node that several shards needed counts at its worst.
+        let ran = |node: &NodeReport| (node.skipped != Some(Skip::Filtered), node.status);
+        let found = copies.remove(id).and_then(|copies| copies.into_iter().max_by_key(ran));
+        let Some(mut node) =
+            found.filter(|node| node.skipped != Some(Skip::Filtered) || matches!(node.kind, Kind::Task | Kind::Gate))
+        else {
+            problems.push(Problem::new(format!("no shard has a result for `{id}`")).help("run its shard again"));
+            continue;
+        };
+        node.needs.clone_from(needs);
+        if let Some(gate) = node.gate.take() {
+            let needs: Vec<_> = needs.iter().filter_map(|need| Some(&merged.nodes[*positions.get(need)?])).collect();
+            verdict::gate::judge(&mut node, &rule(gate), &needs, super::today());
+        }
+        positions.insert(id, merged.nodes.len());
+        merged.nodes.push(node);
+    }
+    let verdict = verdict::gate::overall(&merged.nodes);
+    merged.verdict = if merged.run.interrupted { verdict.max(Status::Error) } else { verdict };
+    if problems.is_empty() { Ok(merged) } else { Err(problems) }
+}
+
+fn rule(gate: GateReport) -> Gate {
+    let GateReport { mode, threshold, preset, confidence, fail_on, waivers, .. } = gate;
+    Gate { mode, threshold, preset, confidence, fail_on, waivers: waivers.into_iter().map(|it| it.waiver).collect() }
+}
+
+/// The outline that every shard agrees on.
+fn check_shards(shards: &[(String, Report)]) -> Result<ShardInfo, Vec<Problem>> {
+    let mut problems = Vec::new();
+    let mut seen: HashMap<usize, &String> = HashMap::new();
+    let mut first: Option<(&String, &ShardInfo, Vec<_>)> = None;
+    for (name, report) in shards {
+        let Some(shard) = &report.run.shard else {
+            problems
+                .push(Problem::new(format!("`{name}` is not the report of a shard")).help("make it with --shard K/N"));
+            continue;
+        };
+        let modes: Vec<_> = report.nodes.iter().filter_map(|node| Some(node.gate.as_ref()?.mode)).collect();
+        let (first_name, whole, first_modes) = first.get_or_insert_with(|| (name, shard, modes.clone()));
+        if (shard.plan, shard.count, &shard.nodes, &modes) != (whole.plan, whole.count, &whole.nodes, &*first_modes) {
+            let help = "give every shard the same plan, flags, N, GAUNTLET_GATE and version of Gauntlet";
+            problems.push(Problem::new(format!("`{name}` and `{first_name}` are of different plans")).help(help));
+        } else if let Some(other) = seen.insert(shard.index, name) {
+            let problem =
+                Problem::new(format!("`{name}` and `{other}` are both shard {}/{}", shard.index, shard.count));
+            problems.push(problem.help("give each shard's report once"));
+        }
+    }
+    let Some((_, whole, _)) = first.filter(|_| problems.is_empty()) else { return Err(problems) };
+    let missing = (1..=whole.count.min(Shard::MOST)).filter(|index| !seen.contains_key(index));
+    problems.extend(
+        missing.map(|index| Problem::new(format!("shard {index}/{} is missing", whole.count)).help("add its report")),
+    );
+    if problems.is_empty() { Ok(whole.clone()) } else { Err(problems) }
+}
+
+/// A tag that moved between two shards would let the verdict describe no image at all.
+fn mixed_agents(shards: &[(String, Report)]) -> Option<Problem> {
+    let mut digests = HashMap::new();
+    let mut sandboxes = shards.iter().flat_map(|(_, report)| &report.nodes).filter_map(|node| {
+        let sandbox = node.outcome.sandbox.as_ref()?;
+        Some(((&node.agent, node.cell.unperturbed(), sandbox.image.as_ref()?), sandbox.digest.as_ref()?))
+    });
+    let ((.., image), _) =
+        sandboxes.find(|(cell, digest)| digests.insert(cell.clone(), *digest).is_some_and(|it| it != *digest))?;
+    let problem = Problem::new(format!("the shards tested different builds of `{image}`"));
+    Some(problem.help("build it once and name it by its digest, then run the shards again"))
+}

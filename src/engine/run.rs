@@ -1,0 +1,195 @@
+//! What the jobs of one run share, and what each hands back.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::Options;
+use crate::{
+    backend::{self, Host, Launcher},
+    cache::{BUILD, Entry, Files, Ingredients, Journal, LastRun, Store},
+    digest::Digest,
+    graph::{Graph, Part},
+    model::{Node, Sandbox},
+    record::{NodeReport, Notice, Notify, Outcome, Skip, Status},
+    redact::Text,
+    suite::{Stage, rampart},
+    witness,
+};
+
+type Prepared = Arc<OnceCell<Result<Arc<dyn Launcher>, backend::Error>>>;
+
+pub struct Run {
+    pub graph: Graph,
+    pub partial: Vec<bool>,
+    pub options: Options,
+    pub host: Arc<Host>,
+    pub store: Store,
+    pub journal: Journal,
+    /// Names the plan's memos.
+    plan: PathBuf,
+    witnesses: Arc<witness::Shared>,
+    rampart: Arc<rampart::Shared>,
+    slots: Arc<Semaphore>,
+    /// By the sandbox's address and the node's needs: a task among those may have rebuilt the image.
+    launchers: Mutex<HashMap<(usize, Vec<usize>), Prepared>>,
+    store_failed: AtomicBool,
+}
+
+/// A node that has finished.
+pub struct Done {
+    pub report: NodeReport,
+    /// What its dependents' keys hold of it: its key and, for a task, its outputs.
+    pub stamp: Digest,
+    pub last_run: Option<LastRun>,
+}
+
+/// Why the cache cannot answer for a node.
+#[derive(Debug)]
+pub enum Miss {
+    /// Nothing is stored under its key.
+    Unknown,
+    Because(&'static str),
+}
+
+impl Miss {
+    pub const FORCED: Self = Self::Because("--force was given");
+    pub const EXPIRED: Self = Self::Because("its result is older than its `max-age`");
+}
+
+impl Run {
+    pub fn new(Part { graph, partial }: Part, options: Options, notify: Notify) -> Arc<Self> {
+        let store = Store::new(&options.cache_dir);
+        let plan = std::path::absolute(&graph.path).unwrap_or_default();
+        let files = || if options.force { Files::default() } else { Files::load(&store, &plan) };
+        let (files, journal) = rayon::join(files, || Journal::load(&store, &plan));
+        Arc::new(Self {
+            host: Host::new(options.cache_dir.clone(), options.offline, Arc::new(files), notify),
+            witnesses: witness::Shared::new(options.tape.clone()),
+            rampart: Arc::default(),
+            slots: Arc::new(Semaphore::new(options.jobs.all)),
+            launchers: Mutex::default(),
+            store_failed: false.into(),
+            graph,
+            partial,
+            options,
+            store,
+            journal,
+            plan,
+        })
+    }
+
+    pub fn notify(&self, notice: Notice<'_>) {
+        (self.host.notify)(notice);
+    }
+
+    pub fn warn(&self, text: String) {
+        self.notify(Notice::Warning(Text::new(text)));
+    }
+
+    /// What every key starts with. `stamps` gives that of a finished node.
+    pub fn basis(&self, node: &Node, stamp: impl Fn(usize) -> Digest) -> Ingredients {
+        let mut ingredients = Ingredients::default();
+        ingredients.add_digest("Gauntlet's version", Digest::of(BUILD));
+        ingredients.add_digest("its name", Digest::of(&node.id));
+        let mut needs: Vec<_> =
+            node.needs.iter().map(|need| (format!("its need {}", self.graph.nodes[*need].id), stamp(*need))).collect();
+        needs.sort();
+        ingredients.extend(needs);
+        ingredients
+    }
+
+    pub async fn stage(&self, node: &Node, sandbox: &Arc<Sandbox>) -> Result<Stage, backend::Error> {
+        let name = (Arc::as_ptr(sandbox).addr(), node.needs.clone());
+        let prepared = self.launchers.lock().unwrap_or_else(PoisonError::into_inner).entry(name).or_default().clone();
+        Ok(Stage {
+            id: node.id.clone(),
+            sandbox: sandbox.clone(),
+            launcher: prepared.get_or_init(|| self.host.prepare(sandbox)).await.clone()?,
+            host: self.host.clone(),
+            witnesses: self.witnesses.clone(),
+            meter: witness::Meter::new(&node.id).into(),
+            slots: self.slots.clone(),
+            rampart: self.rampart.clone(),
+        })
+    }
+
+    /// The shared cache's entry, if there is one and it is young enough.
+    pub async fn shared_entry(&self, node: &Node, key: Digest) -> Option<Entry> {
+        let entry = self.options.remote.as_ref()?.get(key, &self.host.notify).await?;
+        (!Entry::expired(entry.created(), node.max_age)).then_some(entry)
+    }
+
+    /// A cache that cannot be written costs the next run time, and never this one its verdict.
+    pub fn keep_here(&self, entry: &Entry) {
+        if let Err(error) = self.store.put(entry)
+            && !self.store_failed.swap(true, Ordering::Relaxed)
+        {
+            self.warn(format!("results cannot be cached: {error}; free some space, or choose another --cache-dir"));
+        }
+    }
+
+    pub async fn keep(&self, entry: &Entry) {
+        self.keep_here(entry);
+        if let Some(remote) = &self.options.remote {
+            remote.put(entry, &self.host.notify).await;
+        }
+    }
+
+    /// Runs file work off the runtime's threads.
+    pub async fn blocking<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
+        let run = self.clone();
+        tokio::task::spawn_blocking(move || work(&run))
+            .await
+            .unwrap_or_else(|failed| std::panic::resume_unwind(failed.into_panic()))
+    }
+
+    pub fn save_memos(&self, changes: Vec<(String, LastRun)>) {
+        if !changes.is_empty() {
+            self.store.sweep();
+        }
+        self.journal.save(&self.store, changes);
+        self.host.files.save(&self.store, &self.plan);
+    }
+
+    /// A node's report before anything is known of it.
+    pub fn done(&self, node: &Node, status: Status) -> Done {
+        let report = NodeReport {
+            id: node.id.clone(),
+            kind: node.work.kind(),
+            name: node.name.clone(),
+            cell: node.cell.clone(),
+            agent: node.work.sandbox().map(|sandbox| sandbox.name.clone()),
+            status,
+            cached: false,
+            key: None,
+            duration_ms: 0,
+            needs: node.needs.iter().map(|need| self.graph.nodes[*need].id.clone()).collect(),
+            message: None,
+            skipped: None,
+            location: Some(node.origin.clone()),
+            gate: None,
+            outcome: Outcome::default(),
+        };
+        Done { report, stamp: Digest::default(), last_run: None }
+    }
+
+    pub fn broken(&self, node: &Node, why: impl AsRef<str>) -> Done {
+        let mut done = self.done(node, Status::Error);
+        done.report.outcome = Outcome::broken(why);
+        done
+    }
+
+    pub fn skipped(&self, node: &Node, skip: Skip, why: impl AsRef<str>) -> Done {
+        let mut done = self.done(node, Status::Skipped);
+        (done.report.skipped, done.report.message) = (Some(skip), Some(Text::new(why)));
+        done
+    }
+}

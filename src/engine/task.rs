@@ -1,0 +1,150 @@
+//! Checking and running a task.
+
+use std::{sync::Arc, time::Instant};
+
+use jiff::Timestamp;
+use tokio::process::Command;
+
+use super::{
+    inputs,
+    run::{Done, Miss, Run},
+};
+use crate::{
+    cache::{Entry, Hashed, Ingredients, LastRun},
+    digest::Digest,
+    model::{Node, Task, Work},
+    record::{Notice, Status},
+    redact::Text,
+    suite::process,
+};
+
+pub enum Assessment {
+    /// It is up to date, or its inputs cannot be read.
+    Settled(Box<Done>),
+    Stale(Ingredients, Miss),
+}
+
+fn parts(run: &Run, index: usize) -> (&Node, &Task) {
+    let node = &run.graph.nodes[index];
+    let Work::Task(task) = &node.work else { unreachable!("only tasks are sent here") };
+    (node, task)
+}
+
+fn with_files(mut ingredients: Ingredients, task: &Task, files: Hashed) -> Ingredients {
+    ingredients.add_digest("its definition", Digest::of_value(task));
+    ingredients.extend(files);
+    ingredients
+}
+
+/// Reads files, so it belongs on rayon.
+pub fn assess(run: &Run, index: usize, basis: Ingredients) -> Assessment {
+    let (node, task) = parts(run, index);
+    let ingredients = match inputs::of_task(run, task) {
+        Ok(files) => with_files(basis, task, files),
+        Err(why) => return Assessment::Settled(run.broken(node, why).into()),
+    };
+    let key = ingredients.key();
+    let journalled = || run.journal.get(&node.id).filter(|last| last.key == key)?.made();
+    let stored = || run.store.get(key).and_then(|entry| Some((entry.outputs()?, entry.created())));
+    let reuse = |made: Option<(Digest, Timestamp)>| match made {
+        _ if run.options.force => Err(Miss::FORCED),
+        _ if task.inputs.is_empty() => Err(Miss::Because("it has no `inputs`, so it always runs")),
+        None => Err(Miss::Unknown),
+        Some((_, at)) if Entry::expired(at, node.max_age) => Err(Miss::EXPIRED),
+        Some((outputs, at)) if inputs::outputs(run, task).is_ok_and(|now| now == outputs) => Ok((outputs, at)),
+        Some(_) => Err(Miss::Because("its outputs are missing or changed")),
+    };
+    match reuse(journalled()).or_else(|miss| stored().map_or(Err(miss), |made| reuse(Some(made)))) {
+        Ok((outputs, at)) => Assessment::Settled(passed(run, node, key, outputs, Some(at), true).into()),
+        Err(miss) => Assessment::Stale(ingredients, miss),
+    }
+}
+
+/// `made_at` is given if a later run may reuse the result.
+fn passed(run: &Run, node: &Node, key: Digest, outputs: Digest, made_at: Option<Timestamp>, cached: bool) -> Done {
+    let mut done = run.done(node, Status::Pass);
+    (done.report.key, done.report.cached) = (Some(key), cached);
+    done.stamp = Digest::of([key.0, outputs.0].as_flattened());
+    done.last_run = Some(LastRun::new(key, made_at.map(|at| (outputs, at))));
+    done
+}
+
+/// The shared cache holds no outputs, so it can only vouch for those that are here.
+pub async fn shared(run: &Arc<Run>, index: usize, key: Digest) -> Option<(Entry, Done)> {
+    let (node, task) = parts(run, index);
+    run.options.remote.as_ref().filter(|_| !run.options.force && !task.inputs.is_empty())?;
+    let outputs = run.blocking(move |run| inputs::outputs(run, parts(run, index).1)).await.ok()?;
+    let entry = run.shared_entry(node, key).await.filter(|entry| entry.outputs() == Some(outputs))?;
+    let done = passed(run, node, key, outputs, Some(entry.created()), true);
+    Some((entry, done))
+}
+
+/// A task that fails is not cached: as in Make, it is tried again.
+pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients, ingredients: Ingredients) -> Done {
+    let (node, task) = parts(&run, index);
+    let key = ingredients.key();
+    if let Some((entry, done)) = shared(&run, index, key).await {
+        run.keep_here(&entry);
+        return done;
+    }
+    run.notify(Notice::Started { id: &node.id });
+    let made = match commands(task).await {
+        Ok(()) => run.blocking(move |run| check(run, index, basis, key)).await,
+        Err(failure) => Err(failure),
+    };
+    match made {
+        Ok((outputs, unchanged)) => {
+            let reusable = unchanged && !task.inputs.is_empty();
+            let entry = Entry::of_task(&node.id, ingredients, outputs);
+            if reusable {
+                run.keep(&entry).await;
+            }
+            passed(&run, node, key, outputs, reusable.then(|| entry.created()), false)
+        }
+        Err((status, why)) => {
+            run.store.forget(key);
+            let mut done = run.done(node, status);
+            let last_good = run.journal.get(&node.id);
+            done.last_run = last_good.filter(|last| last.key == key).map(|_| LastRun::new(key, None));
+            (done.report.key, done.report.message) = (Some(key), Some(Text::new(why)));
+            done
+        }
+    }
+}
+
+/// The digest of what a task made, and whether its inputs are still those of `key`.
+fn check(run: &Run, index: usize, basis: Ingredients, key: Digest) -> Result<(Digest, bool), (Status, String)> {
+    let (_, task) = parts(run, index);
+    let outputs = inputs::outputs(run, task).map_err(|error| {
+        (Status::Fail, format!("it ran, but of its outputs {error}; correct `outputs` or the command"))
+    })?;
+    Ok((outputs, inputs::of_task(run, task).is_ok_and(|files| with_files(basis, task, files).key() == key)))
+}
+
+async fn commands(task: &Task) -> Result<(), (Status, String)> {
+    let started = Instant::now();
+    for (program, arguments) in task.commands.iter().filter_map(|words| words.split_first()) {
+        let mut command =
+            Command::new(if program.contains('/') { task.dir.full.join(program) } else { program.into() });
+        command.args(arguments).current_dir(&task.dir.full).envs(task.env.iter().map(|(name, value)| (name, value)));
+        let left = task.timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
+        let finished = process::run(command, left).await.map_err(|error| {
+            (Status::Error, format!("cannot start `{program}`: {error}; check that it is installed and may be run"))
+        })?;
+        let (status, how) = match finished.status {
+            Some(status) if status.success() => continue,
+            Some(status) => (Status::Fail, format!("ended with {status}")),
+            None => (Status::Error, "was still running at the task's `timeout`".to_owned()),
+        };
+        return Err((status, format!("`{program}` {how}\n{}", last_lines(&finished.output)).trim_end().to_owned()));
+    }
+    Ok(())
+}
+
+/// A build says why it failed at the end, and a report cuts long text at the other.
+fn last_lines(output: &str) -> String {
+    const LINES: usize = 20;
+    let (output, _) = crate::redact::scrub(output);
+    let lines: Vec<_> = output.lines().collect();
+    lines[lines.len().saturating_sub(LINES)..].join("\n")
+}
