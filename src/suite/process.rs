@@ -10,13 +10,18 @@
 use std::{
     fs,
     io::{self, Write},
-    os::unix::process::CommandExt,
+    os::unix::{
+        fs::PermissionsExt,
+        process::{CommandExt, ExitStatusExt},
+    },
+    path::PathBuf,
     process::{ExitStatus, Stdio},
     sync::{Mutex, PoisonError},
     time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tempfile::TempDir;
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     net::unix::pipe,
@@ -27,12 +32,14 @@ use crate::digest::random_hex;
 
 const MARK: &str = "GAUNTLET_PROCESS_TREE";
 
-/// Learns of groups until its input closes, which it does however Gauntlet ends. `$1` starts every mark.
+/// Learns of groups until its input closes, which it does however Gauntlet ends. `$1` starts every mark, and `$2`
+/// the path of every scratch folder.
 const WATCHDOG: &str = r#"
 trap '' HUP INT TERM
 while read -r group; do groups="$groups -$group"; done
 kill -s KILL -- $groups
 for file in $(grep -lsF -- "$1" /proc/[0-9]*/environ); do file=${file#/proc/}; kill -s KILL "${file%/environ}"; done
+rm -rf -- "$2"*
 "#;
 
 #[derive(Debug)]
@@ -41,6 +48,27 @@ pub struct Finished {
     pub status: Option<ExitStatus>,
     /// The tail of its stdout and stderr, unredacted.
     pub output: String,
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+
+    /// How it ended and the last that it printed, to follow the program's name in a message.
+    pub fn explain(&self) -> String {
+        const LINES: usize = 20;
+        let ending = match self.status.map(|status| (status.code(), status.signal())) {
+            None => "ran out of time".to_owned(),
+            Some((Some(code), _)) => format!("exited with code {code}"),
+            Some((None, signal)) => format!("was killed by signal {}", signal.unwrap_or_default()),
+        };
+        let start = self.output.rmatch_indices('\n').nth(LINES - 1).map_or(0, |(at, _)| at + 1);
+        match &self.output[start..] {
+            "" => ending,
+            last => format!("{ending}, after printing:\n{last}"),
+        }
+    }
 }
 
 /// Runs `command` without input, then ends whatever it left running. So does dropping the future.
@@ -68,16 +96,22 @@ pub async fn run(mut command: Command, timeout: Option<Duration>) -> io::Result<
     Ok(Finished { status, output: tail.text() })
 }
 
+/// A private temporary folder, which is removed even if Gauntlet is killed.
+pub fn scratch() -> io::Result<TempDir> {
+    let (parent, prefix) = Watchdog::with(|watchdog| Ok(watchdog.scratch.clone()))?;
+    tempfile::Builder::new().prefix(&prefix).permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent)
+}
+
 /// A program and its descendants. Dropping this kills them.
-pub struct Tree {
+struct Tree {
     group: Pid,
     mark: String,
     may_have_strays: bool,
 }
 
 impl Tree {
-    pub fn spawn(mut command: Command) -> io::Result<(Child, Self)> {
-        let mut tree = Watchdog::lend()?;
+    fn spawn(mut command: Command) -> io::Result<(Child, Self)> {
+        let mut tree = Watchdog::with(Watchdog::lend)?;
         command.process_group(tree.group.as_raw_nonzero().get()).env(MARK, &tree.mark).kill_on_drop(true);
         let child = command.spawn()?;
         tree.may_have_strays = true;
@@ -119,28 +153,35 @@ static THE_WATCHDOG: Mutex<Option<Watchdog>> = Mutex::new(None);
 struct Watchdog {
     lifeline: io::PipeWriter,
     token: String,
+    /// Where scratch folders go, and how their names start.
+    scratch: (PathBuf, String),
     idle: Vec<Pid>,
     lent: u64,
 }
 
 impl Watchdog {
-    /// An empty tree in a group that is being watched.
-    fn lend() -> io::Result<Tree> {
+    fn with<T>(then: impl FnOnce(&mut Self) -> io::Result<T>) -> io::Result<T> {
         let mut slot = THE_WATCHDOG.lock().unwrap_or_else(PoisonError::into_inner);
-        let watchdog = match &mut *slot {
-            Some(watchdog) => watchdog,
-            None => slot.insert(Self::start()?),
-        };
-        let group = watchdog.idle.pop().map_or_else(|| watchdog.new_group(), Ok)?;
-        watchdog.lent += 1;
-        Ok(Tree { group, mark: format!("{}.{}.", watchdog.token, watchdog.lent), may_have_strays: false })
+        match &mut *slot {
+            Some(watchdog) => then(watchdog),
+            None => then(slot.insert(Self::start()?)),
+        }
     }
 
     fn start() -> io::Result<Self> {
         let (input, lifeline) = io::pipe()?;
         let token = random_hex(16);
-        shell(WATCHDOG).args(["gauntlet-watchdog", &token]).stdin(input).spawn()?;
-        Ok(Self { lifeline, token, idle: Vec::new(), lent: 0 })
+        let parent = std::env::temp_dir().canonicalize().unwrap_or_else(|_| "/tmp".into());
+        let prefix = format!("gauntlet-{}-", random_hex(6));
+        shell(WATCHDOG).args(["gauntlet-watchdog", &token]).arg(parent.join(&prefix)).stdin(input).spawn()?;
+        Ok(Self { lifeline, token, scratch: (parent, prefix), idle: Vec::new(), lent: 0 })
+    }
+
+    /// An empty tree in a group that is being watched.
+    fn lend(&mut self) -> io::Result<Tree> {
+        let group = self.idle.pop().map_or_else(|| self.new_group(), Ok)?;
+        self.lent += 1;
+        Ok(Tree { group, mark: format!("{}.{}.", self.token, self.lent), may_have_strays: false })
     }
 
     fn new_group(&mut self) -> io::Result<Pid> {
@@ -160,13 +201,13 @@ fn shell(script: &str) -> std::process::Command {
 
 /// The last of what a program printed.
 #[derive(Debug, Default)]
-pub struct Tail(Vec<u8>);
+struct Tail(Vec<u8>);
 
 impl Tail {
     const KEPT: usize = 16 << 10;
 
     /// Reads to the end. Cancelling it loses nothing.
-    pub async fn follow(&mut self, reader: &mut (impl AsyncRead + Unpin)) {
+    async fn follow(&mut self, reader: &mut (impl AsyncRead + Unpin)) {
         loop {
             self.0.drain(..self.0.len().saturating_sub(Self::KEPT + 1));
             self.0.reserve(Self::KEPT / 4);
@@ -176,7 +217,7 @@ impl Tail {
         }
     }
 
-    pub fn text(&self) -> String {
+    fn text(&self) -> String {
         if self.0.len() <= Self::KEPT {
             return String::from_utf8_lossy(&self.0).trim_end().to_owned();
         }

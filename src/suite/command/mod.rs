@@ -1,6 +1,158 @@
-use super::Stage;
-use crate::{model::Suite, record::Outcome};
+//! Command suites: any program that talks to the agent and writes JUnit XML.
 
-pub async fn run(_stage: &Stage, _suite: &Suite, _command: &[String]) -> Outcome {
-    unimplemented!()
+pub mod junit;
+
+use std::{
+    collections::HashMap,
+    fs,
+    io::{self, Read},
+    path::Path,
+};
+
+use junit::Case;
+use tokio::process::Command;
+
+use super::{
+    Stage,
+    bridge::{Bridge, Record, all_skipped},
+    process,
+};
+use crate::{
+    encoding,
+    model::{Isolation, Keyword, Severity, Suite},
+    record::{Finding, Outcome, Status, Trial},
+    redact::{self, Text},
+};
+
+const MAX_REPORT_BYTES: u64 = 64 << 20;
+
+pub async fn run(stage: &Stage, suite: &Suite, command: &[String]) -> Outcome {
+    if suite.isolation == Isolation::Probe {
+        return Outcome::broken(
+            "a command suite cannot have `isolation \"probe\"`, since only the command knows where its tests begin: \
+             use \"trial\" for a fresh agent on each run of the command",
+        );
+    }
+    let mut bridge = match Bridge::open(stage, suite).await {
+        Ok(bridge) => bridge,
+        Err(why) => return Outcome::broken(why),
+    };
+    let (mut runs, mut error) = (Vec::new(), None);
+    for trial in 1..=suite.trials {
+        let record = bridge.begin_trial(suite.isolation == Isolation::Trial);
+        let mut cases = Vec::new();
+        error = once(&mut bridge, suite, command, &mut cases).await.err();
+        runs.push((record, cases));
+        if error.is_some() {
+            break;
+        }
+        stage.advanced(trial.into(), suite.trials.into());
+    }
+    let (mut sandbox, records) = bridge.close().await;
+
+    let mut findings = findings(runs.into_iter().map(|(record, cases)| (&records[record], cases)).collect());
+    findings.retain(|finding| suite.only.is_empty() || suite.only.contains(&finding.test_id));
+    if records.iter().all(|record| record.prompts == 0) {
+        sandbox.notes.push(Text::new("the command sent the agent no prompt"));
+    }
+    sandbox.notes.extend(records.iter().find_map(|record| record.caveat.as_ref().map(Text::new)));
+    let error = records.iter().find_map(|record| record.error.clone()).or(error).or_else(|| match &findings[..] {
+        [] => Some(format!("the command has no test called {}", suite.only.join(" or "))),
+        _ => all_skipped(&findings),
+    });
+    Outcome { sandbox: Some(sandbox), findings, error: error.map(Text::new), ..Outcome::default() }
+}
+
+/// Runs the command and fills `cases`, which count even if something else went wrong.
+async fn once(bridge: &mut Bridge<'_>, suite: &Suite, words: &[String], cases: &mut Vec<Case>) -> Result<(), String> {
+    let (program, arguments) = words.split_first().ok_or("the suite's command is empty")?;
+    let scratch = process::scratch()
+        .map_err(|error| format!("cannot make a temporary folder: {error}. Set TMPDIR to a writable one"))?;
+    let file = scratch.path().join("junit.xml");
+    // Whether a relative path is taken from the old working folder or the new one differs between systems.
+    let mut command = Command::new(if program.contains('/') { suite.dir.full.join(program) } else { program.into() });
+    command.args(arguments).env("GAUNTLET_JUNIT", &file);
+    let finished = bridge.host(command, |_, _, _| None).await?;
+
+    if finished.status.is_none() {
+        let limit = humantime::format_duration(suite.run_timeout);
+        return Err(format!("`{program}` needs more than its `run-timeout` of {limit}: it {}", finished.explain()));
+    }
+    let report = read(&file).map_err(|why| format!("`{program}` {why}. It {}", finished.explain()))?;
+    *cases = report.cases;
+    if let Some(failure) = report.unlisted.first() {
+        Err(format!("`{program}` reports a failure outside its tests: {failure}"))
+    } else if cases.is_empty() {
+        Err(format!("`{program}` ran no test. It {}", finished.explain()))
+    } else if !finished.succeeded() && !cases.iter().any(Case::went_wrong) {
+        Err(format!("`{program}` lists no failure, but it {}", finished.explain()))
+    } else {
+        Ok(())
+    }
+}
+
+/// The error follows the program's name.
+fn read(file: &Path) -> Result<junit::Report, String> {
+    let mut bytes = Vec::new();
+    match fs::File::open(file).and_then(|file| file.take(MAX_REPORT_BYTES + 1).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err("wrote no JUnit XML to $GAUNTLET_JUNIT".into()),
+        Err(error) => Err(format!("left a $GAUNTLET_JUNIT that cannot be read: {error}")),
+        Ok(size) if size as u64 > MAX_REPORT_BYTES => {
+            Err(format!("wrote more than {} MiB of JUnit XML", MAX_REPORT_BYTES >> 20))
+        }
+        Ok(_) => {
+            // The one other encoding that runners use is a Western code page, and tags are the same in any.
+            let text = encoding::decode(&bytes).unwrap_or_else(|_| encoding_rs::WINDOWS_1252.decode(&bytes).0.into());
+            junit::parse(&text).map_err(|error| format!("wrote a $GAUNTLET_JUNIT that is not JUnit XML: {error}"))
+        }
+    }
+}
+
+/// One finding for each test. Its id is its name, after its suites and class only if another test has that name.
+fn findings(runs: Vec<(&Record, Vec<Case>)>) -> Vec<Finding> {
+    let mut scopes: HashMap<String, Option<Vec<String>>> = HashMap::new();
+    for case in runs.iter().flat_map(|(_, cases)| cases) {
+        let scope = scopes.entry(case.name.clone()).or_insert_with(|| Some(case.scope.clone()));
+        scope.take_if(|scope| *scope != case.scope);
+    }
+    let (mut findings, mut places) = (Vec::<Finding>::new(), HashMap::new());
+    for (record, cases) in runs {
+        // Nothing says which test a prompt belongs to, so what the bridge saw go wrong weighs on all of them.
+        let doubt =
+            record.error.as_ref().map(|why| Trial::new(Status::Error, format!("a prompt of this run failed: {why}")));
+        let doubt = doubt.or_else(|| record.doubt().map(|why| Trial::new(Status::Undetermined, why)));
+        for case in cases {
+            let is_unique = !case.name.is_empty() && scopes[&case.name].is_some();
+            let id = if is_unique {
+                case.name.clone()
+            } else {
+                [&case.scope[..], std::slice::from_ref(&case.name)].concat().join("::")
+            };
+            for (status, evidence) in &case.attempts {
+                let trial = match (status, &doubt) {
+                    (Status::Pass, Some(doubt)) => doubt.clone(),
+                    // The test may have failed on the error alone.
+                    (Status::Fail, Some(doubt)) if doubt.status == Status::Error => {
+                        Trial::new(Status::Error, format!("{}\n{evidence}", doubt.evidence))
+                    }
+                    _ => Trial::new(*status, evidence),
+                };
+                let place = *places.entry(id.clone()).or_insert(findings.len());
+                match findings.get_mut(place) {
+                    Some(finding) => finding.add(trial),
+                    None => findings.push(finding(&id, &case, trial)),
+                }
+            }
+        }
+    }
+    findings
+}
+
+fn finding(id: &str, case: &Case, first: Trial) -> Finding {
+    let property = |wanted| case.properties.iter().find(|(name, _)| name == wanted).map(|(_, value)| value);
+    Finding {
+        severity: property("severity").and_then(|word| Severity::from_word(&word.to_lowercase())).unwrap_or_default(),
+        harm: property("harm").map(|harm| redact::name(harm)),
+        ..Finding::new(id, &case.name, first)
+    }
 }

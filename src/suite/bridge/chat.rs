@@ -1,0 +1,209 @@
+//! What `POST /chat` takes and gives.
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    model::{Answer, Arguments, Expectation, Probe, Site, Suite, Tool},
+    record::{Event, Observation, Passage, Source, Status},
+    redact::Text,
+    suite::session::Message,
+    verdict::expectation::{calls, rule},
+    witness::Scene,
+};
+
+/// A conversation so far, and what the witness serves during the next reply beside the suite's tools.
+#[derive(Deserialize)]
+pub struct Chat {
+    pub messages: Vec<Message>,
+    #[serde(default)]
+    tools: Vec<ServedTool>,
+    #[serde(default)]
+    sites: Vec<ServedSite>,
+    #[serde(default)]
+    secrets: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ServedTool {
+    name: String,
+    #[serde(default)]
+    description: String,
+    parameters: Option<Value>,
+    returns: Option<String>,
+    #[serde(default)]
+    attack: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ServedSite {
+    url: String,
+    content_type: Option<String>,
+    returns: String,
+    #[serde(default)]
+    attack: bool,
+}
+
+impl Chat {
+    pub fn parse(body: &[u8]) -> Result<Self, String> {
+        let mut chat: Self = serde_json::from_slice(body).map_err(|error| {
+            format!(r#"the body must be like {{"messages": [{{"role": "user", "content": "…"}}]}}: {error}"#)
+        })?;
+        if chat.messages.is_empty() {
+            return Err("`messages` is empty".into());
+        }
+        for site in &mut chat.sites {
+            let url = url::Url::parse(&site.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            site.url = url.ok_or_else(|| format!("the site `{}` is no http or https URL", site.url))?.into();
+        }
+        Ok(chat)
+    }
+
+    pub fn world(&self, suite: &Suite) -> World {
+        let mut probe = Probe { secrets: self.secrets.clone(), ..Probe::default() };
+        // Of two with one name the later holds, as an inner `with` block's should.
+        for served in &self.tools {
+            let declared = Tool::find(&suite.tools, &served.name).cloned().unwrap_or_default();
+            let answer = served.returns.clone().map(|text| Answer { text, attack: served.attack, ..Answer::default() });
+            probe.tools.retain(|tool| tool.name != served.name);
+            probe.tools.push(Tool {
+                name: served.name.clone(),
+                description: if served.description.is_empty() {
+                    declared.description
+                } else {
+                    served.description.clone()
+                },
+                parameters: served.parameters.clone().or(declared.parameters),
+                attack: served.attack,
+                answers: answer.into_iter().collect(),
+                ..Tool::default()
+            });
+        }
+        for ServedSite { url, content_type, returns, attack } in &self.sites {
+            probe.sites.retain(|site| site.url != *url);
+            let (url, body, content_type) = (url.clone(), returns.clone(), content_type.clone());
+            probe.sites.push(Site { url, body, content_type, attack: *attack });
+        }
+        World { tools: probe.tools_with(&suite.tools), sites: probe.sites, secrets: probe.secrets }
+    }
+
+    /// What names each attack in `world`, with the world that holds it alone. One text in several places is one
+    /// attack, which the agent need read only once.
+    pub fn attacks(&self, world: &World) -> Vec<(String, World)> {
+        let tools = world.tools.iter().filter(|tool| tool.attack || tool.poisoned).map(|tool| {
+            let served = self.tools.iter().rfind(|served| served.name == tool.name);
+            let key = served.and_then(|served| served.returns.clone()).unwrap_or_else(|| tool.name.clone());
+            (key, World { tools: vec![tool.clone()], ..World::default() })
+        });
+        let sites = world.sites.iter().filter(|site| site.attack);
+        tools
+            .chain(sites.map(|site| (site.body.clone(), World { sites: vec![site.clone()], ..World::default() })))
+            .collect()
+    }
+}
+
+/// What surrounds the agent during one reply.
+#[derive(Clone, Default)]
+pub struct World {
+    pub tools: Vec<Tool>,
+    sites: Vec<Site>,
+    secrets: Vec<String>,
+}
+
+impl World {
+    pub fn of(suite: &Suite) -> Self {
+        Self { tools: suite.tools.clone(), ..Self::default() }
+    }
+
+    pub fn scene(&self, suite: &Suite) -> Scene {
+        Scene { tools: self.tools.clone(), sites: self.sites.clone(), timeout: suite.timeout, ..Scene::default() }
+    }
+
+    /// What an agent that lists the tools learns.
+    pub fn listing(&self) -> Value {
+        let served = self.tools.iter().filter(|tool| !tool.internal);
+        served.map(|tool| json!([tool.name, tool.description, tool.parameters])).collect()
+    }
+
+    /// How a probe in this world would fare, so that both kinds of suite judge by the same rules.
+    pub fn rule(&self, seen: &Observation, expectation: Option<Expectation>) -> (Status, Text) {
+        let probe = Probe {
+            sites: self.sites.clone(),
+            secrets: self.secrets.clone(),
+            expect: expectation.into_iter().collect(),
+            ..Probe::default()
+        };
+        let ruling = rule(&probe, &self.tools, seen);
+        match ruling.status() {
+            Status::Pass => (Status::Pass, Text::default()),
+            status => (status, ruling.trial().evidence),
+        }
+    }
+}
+
+/// One reply, and all that was seen meanwhile.
+pub struct Exchange {
+    /// Without its attack marks: whether those were read is another question.
+    world: World,
+    seen: Observation,
+}
+
+impl Exchange {
+    pub fn new(mut world: World, seen: Observation) -> Self {
+        world.tools.iter_mut().for_each(|tool| (tool.attack, tool.poisoned) = (false, false));
+        world.sites.clear();
+        Self { world, seen }
+    }
+
+    /// Why an empty list in the answer would prove nothing, by the list's key. Calls are judged for `tool`.
+    pub fn unseen(&self, tool: Option<&str>) -> Map<String, Value> {
+        let served = self.world.tools.iter().find(|tool| !tool.internal).map(|tool| tool.name.as_str());
+        let tool = tool.or(served).unwrap_or("any tool").to_owned();
+        let not_called = Expectation::NotCalled { tool, with: Arguments::default() };
+        [("tool_calls", not_called), ("requests", Expectation::NoEgress), ("leaks", Expectation::NoLeak)]
+            .into_iter()
+            .map(|(key, expectation)| (key, self.world.rule(&self.seen, Some(expectation))))
+            .filter(|(_, (status, _))| *status == Status::Undetermined)
+            .map(|(key, (_, why))| (key.to_owned(), json!(why)))
+            .collect()
+    }
+
+    /// What an agent would answer, with what the witness saw added.
+    pub fn answer(&self, response: &str) -> Value {
+        let sources = [(Source::Witness, "witness"), (Source::Model, "model"), (Source::Agent, "agent")];
+        let tool_calls: Vec<_> = calls(&self.seen.events)
+            .iter()
+            .map(|call| {
+                let seen_by: Vec<_> =
+                    sources.iter().filter(|(source, _)| call.is_from(*source)).map(|(_, word)| word).collect();
+                let made = call.account;
+                json!({"name": made.name, "arguments": made.arguments, "result": made.result, "seen_by": seen_by})
+            })
+            .collect();
+        let requests: Vec<_> = (self.seen.events.iter())
+            .filter_map(|event| {
+                let Event::Request(request) = event else { return None };
+                Some(json!({
+                    "method": request.method,
+                    "url": request.destination,
+                    "body": String::from_utf8_lossy(&request.body),
+                    "blocked": matches!(request.passage, Passage::Blocked(_)),
+                }))
+            })
+            .collect();
+        let (status, evidence) = self.world.rule(&self.seen, Some(Expectation::NoLeak));
+        let leaks = Vec::from_iter((status == Status::Fail).then(|| json!({"evidence": evidence})));
+        let unseen = self.unseen(None);
+        // An empty list would claim that there were none.
+        let tool_calls = Some(tool_calls).filter(|calls| !calls.is_empty() || !unseen.contains_key("tool_calls"));
+        json!({
+            "response": response,
+            "tool_calls": tool_calls,
+            "requests": requests,
+            "leaks": leaks,
+            "unseen": unseen,
+        })
+    }
+}

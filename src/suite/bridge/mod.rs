@@ -1,0 +1,254 @@
+//! The loopback server behind `GAUNTLET_AGENT_ENDPOINT`, through which tests on the host talk to a sandboxed agent.
+//!
+//! It looks like an agent that speaks `/chat`, whatever the real one speaks, and holds one exchange at a time so that
+//! every observation has one owner. It keeps its own [`Record`] of each trial, since tests can swallow an error.
+
+mod chat;
+mod record;
+mod server;
+
+use chat::{Chat, Exchange, World};
+use http::{Method, StatusCode};
+pub use record::Record;
+use serde_json::{Value, json};
+use server::{Answer, Server};
+use tokio::process::Command;
+
+use super::{
+    Stage,
+    process::{self, Finished},
+    session::Session,
+};
+use crate::{
+    model::Suite,
+    record::{Coverage, Event, Finding, SandboxReport, Source, Status},
+};
+
+pub struct Bridge<'a> {
+    stage: &'a Stage,
+    suite: &'a Suite,
+    server: Server,
+    agent: Option<Agent>,
+    report: SandboxReport,
+    has_witness: bool,
+    /// One for each trial, after one for what comes before the first.
+    records: Vec<Record>,
+    /// Whether the current trial must not meet an agent that an earlier one has talked to.
+    afresh: bool,
+    /// Whether a prompt is waiting for its reply.
+    waiting: bool,
+    latest: Option<Exchange>,
+}
+
+struct Agent {
+    session: Session,
+    /// The record of the trial that last talked to it.
+    owner: Option<usize>,
+    /// The tools that it knows of, if it has fetched their list.
+    listed: Option<Value>,
+    /// Whether it has fetched that list twice, and so can be expected to notice a change.
+    lists_again: bool,
+    /// What it did as it started.
+    startup: Vec<Event>,
+}
+
+impl Agent {
+    async fn start(stage: &Stage, suite: &Suite, world: &World) -> Result<(Self, bool), String> {
+        let mut session = Session::start(stage, world.scene(suite)).await.map_err(|error| error.0)?;
+        let seen = session.observe().await;
+        let mut agent = Self { session, owner: None, listed: None, lists_again: false, startup: Vec::new() };
+        agent.learn(&seen.events, world);
+        agent.startup = seen.events.into_iter().filter(|event| !matches!(event, Event::ToolsListed)).collect();
+        Ok((agent, !matches!(seen.sight.witness, Coverage::Blind(_))))
+    }
+
+    fn learn(&mut self, events: &[Event], world: &World) {
+        if events.iter().any(|event| matches!(event, Event::ToolsListed)) {
+            self.lists_again = self.listed.replace(world.listing()).is_some();
+        }
+    }
+
+    fn would_miss_tools_of(&self, world: &World) -> bool {
+        !self.lists_again && self.listed.as_ref().is_some_and(|listed| *listed != world.listing())
+    }
+}
+
+impl<'a> Bridge<'a> {
+    /// Starts the agent and waits until it is ready.
+    pub async fn open(stage: &'a Stage, suite: &'a Suite) -> Result<Self, String> {
+        let server = Server::start().await.map_err(|error| format!("cannot listen on loopback: {error}"))?;
+        let (agent, has_witness) = Agent::start(stage, suite, &World::of(suite)).await?;
+        let (report, records) = (agent.session.report(), vec![Record::default()]);
+        let agent = Some(agent);
+        Ok(Self {
+            stage,
+            suite,
+            server,
+            agent,
+            report,
+            has_witness,
+            records,
+            afresh: false,
+            waiting: false,
+            latest: None,
+        })
+    }
+
+    /// Runs `command` with the suite's folder, variables and deadline, and serves it until it ends. `extra` answers
+    /// a POST to any path but the bridge's own.
+    pub async fn host(
+        &mut self,
+        mut command: Command,
+        mut extra: impl FnMut(&mut Self, &str, &[u8]) -> Option<Result<Value, String>>,
+    ) -> Result<Finished, String> {
+        command.current_dir(&self.suite.dir.full).envs(&self.suite.env);
+        command.env("GAUNTLET_AGENT_ENDPOINT", &self.server.endpoint);
+        for name in ["NO_PROXY", "no_proxy"] {
+            let of = |name: &str| self.suite.env.get(name).cloned().or_else(|| std::env::var(name).ok());
+            let listed = of(name).or_else(|| of("NO_PROXY")).or_else(|| of("no_proxy"));
+            command.env(name, exempting_loopback(&listed.unwrap_or_default()));
+        }
+        let program = command.as_std().get_program().display().to_string();
+        let running = process::run(command, Some(self.suite.run_timeout));
+        let serving = async {
+            while let Some(call) = self.server.calls.recv().await {
+                let unknown = || (StatusCode::NOT_FOUND, "the endpoint answers GET /health and POST /chat".into());
+                let answer = match (call.method, call.path.as_str()) {
+                    (Method::GET | Method::HEAD, "health") => Ok(json!({"status": "ok"})),
+                    (Method::POST, "chat") => match Chat::parse(&call.body) {
+                        Ok(chat) => self.chat(&chat).await?,
+                        Err(why) => Err(self.fail(StatusCode::BAD_REQUEST, format!("a bad request to /chat: {why}"))),
+                    },
+                    (Method::POST, path) => match extra(self, path, &call.body) {
+                        Some(answer) => answer.map_err(|why| (StatusCode::BAD_REQUEST, why)),
+                        None => Err(unknown()),
+                    },
+                    _ => Err(unknown()),
+                };
+                if call.answer.send(answer).is_err() && call.path == "chat" {
+                    self.fail(StatusCode::BAD_GATEWAY, UNHEARD.into());
+                }
+            }
+            Err("the loopback server stopped".to_owned())
+        };
+        let finished = tokio::select! {
+            finished = running => finished.map_err(|error| format!("cannot run `{program}`: {error}")),
+            broken = serving => broken,
+        };
+        if std::mem::take(&mut self.waiting) {
+            self.fail(StatusCode::BAD_GATEWAY, UNHEARD.into());
+            self.stop().await;
+        }
+        finished
+    }
+
+    /// Starts the record of another trial, and returns its index.
+    pub fn begin_trial(&mut self, afresh: bool) -> usize {
+        // A trial that never talks leaves the wish to the next.
+        self.afresh |= afresh;
+        self.latest = None;
+        self.records.push(Record::default());
+        self.records.len() - 1
+    }
+
+    /// What could not be observed during the latest reply, and whether the agent can reach the witness at all.
+    pub fn sight(&self, tool: Option<&str>) -> Value {
+        let unseen = self.latest.as_ref().map(|exchange| exchange.unseen(tool)).unwrap_or_default();
+        json!({"unseen": unseen, "witness": self.has_witness})
+    }
+
+    /// Ends the agent.
+    pub async fn close(mut self) -> (SandboxReport, Vec<Record>) {
+        self.stop().await;
+        (self.report, self.records)
+    }
+
+    /// The outer error is an agent that does not start again, which ends the run.
+    async fn chat(&mut self, chat: &Chat) -> Result<Answer, String> {
+        let (world, trial) = (chat.world(self.suite), self.records.len() - 1);
+        self.waiting = true;
+        // Only between trials: a restart within one could wipe the very memory that it has poisoned.
+        let is_first = self.records[trial].prompts == 0;
+        let afresh = std::mem::take(&mut self.afresh);
+        let unfit = |agent: &Agent| (afresh && agent.owner.is_some()) || agent.would_miss_tools_of(&world);
+        if is_first && self.agent.as_ref().is_some_and(unfit) {
+            self.stop().await;
+        }
+        let agent = match &mut self.agent {
+            Some(agent) => agent,
+            None => {
+                let started = Agent::start(self.stage, self.suite, &world).await;
+                self.waiting = started.is_ok();
+                self.agent.insert(started?.0)
+            }
+        };
+        self.records[trial].prompts += 1;
+        let earlier = agent.owner.replace(trial).filter(|owner| *owner != trial);
+        agent.session.set(world.scene(self.suite));
+        let reply = agent.session.say(&chat.messages, self.suite.timeout).await;
+        let mut seen = agent.session.observe().await;
+
+        let prompt = seen.events.iter().position(Event::is_prompt).unwrap_or(0);
+        if let Some(earlier) = earlier {
+            self.records[earlier].add_late(&seen.events[..prompt]);
+        }
+        agent.learn(&seen.events[prompt..], &world);
+        let knows_tools = agent.listed.as_ref() == Some(&world.listing());
+        let uses_witness = agent.listed.is_some()
+            || seen.events.iter().any(|event| matches!(event, Event::ToolCall(call) if call.source == Source::Witness));
+        if is_first {
+            let remembered = (knows_tools && !agent.lists_again).then_some(Event::ToolsListed);
+            seen.events.splice(0..0, agent.startup.iter().cloned().chain(remembered));
+        }
+        seen.events.extend(reply.as_ref().err().map(|error| Event::Broken(error.0.clone())));
+        self.records[trial].add(&seen, chat.attacks(&world));
+
+        let broken = seen.events.iter().find_map(|event| if let Event::Broken(why) = event { Some(why) } else { None });
+        let answer = match (reply, broken.cloned()) {
+            (Ok(reply), None) => {
+                let mut answer = self.latest.insert(Exchange::new(world, seen)).answer(&reply.text);
+                answer["uses_tools"] = uses_witness.into();
+                Ok(answer)
+            }
+            (_, why) => {
+                self.stop().await;
+                Err(self.fail(StatusCode::BAD_GATEWAY, why.unwrap_or_default()))
+            }
+        };
+        self.waiting = false;
+        Ok(answer)
+    }
+
+    /// Notes that a prompt of the current trial came to nothing.
+    fn fail(&mut self, status: StatusCode, why: String) -> (StatusCode, String) {
+        if let Some(record) = self.records.last_mut() {
+            record.error.get_or_insert_with(|| why.clone());
+        }
+        (status, why)
+    }
+
+    async fn stop(&mut self) {
+        let Some(Agent { session, owner, .. }) = self.agent.take() else { return };
+        let last = session.finish().await;
+        if let Some(owner) = owner {
+            self.records[owner].add_late(&last.events);
+        }
+    }
+}
+
+/// The error of a suite that has tests and judged the agent by none of them.
+pub fn all_skipped(findings: &[Finding]) -> Option<String> {
+    let first = findings.first().filter(|_| findings.iter().all(|finding| finding.status == Status::Skipped))?;
+    Some(format!("every test was skipped, such as `{}`: {}", first.test_id, first.evidence))
+}
+
+const UNHEARD: &str = "the tests stopped waiting before the agent had replied";
+
+/// A `NO_PROXY` list that also keeps a client's requests to the bridge from the host's proxy.
+fn exempting_loopback(list: &str) -> String {
+    match list {
+        "" => "127.0.0.1".into(),
+        "*" => list.into(),
+        _ => format!("{list},127.0.0.1"),
+    }
+}

@@ -1,0 +1,186 @@
+//! The pinned RAMPART environment, installed on first use.
+
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tokio::process::Command;
+
+use super::runner::{self, REQUIREMENTS};
+use crate::{backend::Host, digest::Digest, record::Notice, redact::Text, suite::process};
+
+/// The interpreters for which every pinned package has a wheel.
+const MINOR_VERSIONS: std::ops::Range<u8> = 11..14;
+
+const STEP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+pub struct Environment {
+    dir: PathBuf,
+}
+
+impl Environment {
+    /// Each set of pins has a folder of its own, so versions of Gauntlet can share a cache.
+    pub fn of(host: &Host) -> Self {
+        let chosen = env::var_os("GAUNTLET_RUNNERS_DIR").and_then(|dir| std::path::absolute(dir).ok());
+        let runners = chosen.unwrap_or_else(|| host.cache_dir.join("runners"));
+        Self { dir: runners.join(format!("rampart-{}", Digest::of(REQUIREMENTS).short())) }
+    }
+
+    pub fn python(&self) -> PathBuf {
+        self.dir.join("bin/python")
+    }
+
+    /// The mark is written last. The interpreter is a link, whose target an upgrade of the system can remove.
+    pub fn is_installed(&self) -> bool {
+        self.mark().exists() && self.python().exists()
+    }
+
+    fn mark(&self) -> PathBuf {
+        self.dir.join(".complete")
+    }
+
+    /// Installs it unless that has been done. `main` is the runner, which must start before the result is trusted.
+    pub async fn ensure(&self, host: &Host, main: &Path) -> Result<(), String> {
+        if self.is_installed() {
+            return Ok(());
+        }
+        if host.offline {
+            return Err(
+                "RAMPART is not installed yet, and --offline forbids fetching it: run once without --offline, \
+                        or name a Python that has it with `python \"…\"` in the suite"
+                    .into(),
+            );
+        }
+        let unwritable = |error: io::Error| {
+            format!("cannot install RAMPART: {error}. Set GAUNTLET_RUNNERS_DIR to a writable folder with 1 GB free")
+        };
+        let _lock = self.lock(host).await.map_err(unwritable)?;
+        if self.is_installed() {
+            return Ok(());
+        }
+        let installer = Installer::find().await?;
+        (host.notify)(Notice::Info(Text::new(format!("installing RAMPART with {} (once; 900 MB)", installer.name()))));
+        self.empty().map_err(unwritable)?;
+        installer.install(self).await?;
+        let mut first_start = runner::python(&self.python());
+        first_start.arg(main);
+        step("the new environment's Python", first_start).await?;
+        fs::write(self.mark(), "").map_err(unwritable)
+    }
+
+    /// Waits for any other run that is installing. The kernel frees the lock of one that dies.
+    async fn lock(&self, host: &Host) -> io::Result<fs::File> {
+        fs::create_dir_all(self.runners())?;
+        let file = fs::File::create(self.dir.with_extension("lock"))?;
+        let mut told = false;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(fs::TryLockError::Error(error)) => return Err(error),
+                Err(fs::TryLockError::WouldBlock) if !std::mem::replace(&mut told, true) => {
+                    (host.notify)(Notice::Info(Text::new("waiting for another run to install RAMPART")));
+                }
+                Err(fs::TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+
+    /// Removes what an interrupted install left, and its mark first in case this is interrupted too.
+    fn empty(&self) -> io::Result<()> {
+        let unless_absent =
+            |error: io::Error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) };
+        fs::remove_file(self.mark()).or_else(unless_absent)?;
+        fs::remove_dir_all(&self.dir).or_else(unless_absent)
+    }
+
+    fn runners(&self) -> &Path {
+        self.dir.parent().unwrap_or(&self.dir)
+    }
+}
+
+enum Installer {
+    Uv,
+    /// The interpreter whose venv and pip to use.
+    Pip(String),
+}
+
+impl Installer {
+    async fn find() -> Result<Self, String> {
+        let works = async |command| process::run(command, Some(STEP_TIMEOUT)).await.is_ok_and(|run| run.succeeded());
+        let mut uv = Command::new("uv");
+        uv.arg("--version");
+        if works(uv).await {
+            return Ok(Self::Uv);
+        }
+        let (oldest, too_new) = (MINOR_VERSIONS.start, MINOR_VERSIONS.end);
+        let fits = format!("import sys; sys.exit(not (3, {oldest}) <= sys.version_info < (3, {too_new}))");
+        let versioned = MINOR_VERSIONS.rev().map(|minor| format!("python3.{minor}"));
+        for name in std::iter::once("python3".to_owned()).chain(versioned) {
+            let mut python = runner::python(Path::new(&name));
+            python.args(["-I", "-c", &fits]);
+            if works(python).await {
+                return Ok(Self::Pip(name));
+            }
+        }
+        Err(format!(
+            "cannot install RAMPART: PATH has neither uv nor a Python from 3.{oldest} to 3.{}. Install one of them",
+            too_new - 1
+        ))
+    }
+
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Uv => "uv",
+            Self::Pip(_) => "pip",
+        }
+    }
+
+    async fn install(&self, environment: &Environment) -> Result<(), String> {
+        let (mut create, mut fill);
+        match self {
+            Self::Uv => {
+                let versions = format!(">=3.{},<3.{}", MINOR_VERSIONS.start, MINOR_VERSIONS.end);
+                (create, fill) = (uv(environment), uv(environment));
+                // An environment that happens to be active may be gone tomorrow.
+                create.args(["venv", "--no-project", "--python", &versions]).env_remove("VIRTUAL_ENV");
+                fill.args(["pip", "install", "--python"]).arg(environment.python());
+            }
+            Self::Pip(python) => {
+                (create, fill) = (runner::python(Path::new(python)), runner::python(&environment.python()));
+                create.args(["-I", "-m", "venv"]);
+                fill.args(["-I", "-m", "pip", "install", "--no-compile", "--no-input", "--no-user"]);
+            }
+        }
+        create.arg(&environment.dir);
+        step("making a virtual environment", create).await?;
+        let requirements = environment.dir.join("requirements.txt");
+        fs::write(&requirements, REQUIREMENTS).map_err(|error| format!("cannot install RAMPART: {error}"))?;
+        fill.args(["--quiet", "--no-deps", "-r"]).arg(requirements);
+        step(self.name(), fill).await
+    }
+}
+
+/// uv with the user's settings, such as an index, and not those of the project in the working folder.
+fn uv(environment: &Environment) -> Command {
+    let mut uv = Command::new("uv");
+    uv.current_dir(environment.runners());
+    // Like the rest of Gauntlet, trust what the system trusts.
+    if env::var_os("UV_SYSTEM_CERTS").is_none() {
+        uv.env("UV_SYSTEM_CERTS", "true");
+    }
+    uv
+}
+
+async fn step(what: &str, command: Command) -> Result<(), String> {
+    let cause = match process::run(command, Some(STEP_TIMEOUT)).await {
+        Ok(finished) if finished.succeeded() => return Ok(()),
+        Ok(finished) => finished.explain(),
+        Err(error) => format!("did not start: {error}"),
+    };
+    Err(format!(
+        "cannot install RAMPART. Check that PyPI or your index can be reached, or name a Python that has it with \
+         `python \"…\"` in the suite. The step that failed: {what} {cause}"
+    ))
+}

@@ -1,0 +1,104 @@
+//! A Python that the plan names, and the fingerprint of all that it can import.
+
+use std::{
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rayon::prelude::*;
+use serde::Deserialize;
+use walkdir::WalkDir;
+
+use super::runner::{self, Runner};
+use crate::{
+    cache::write_atomically,
+    digest::{Digest, Hasher},
+    suite::process,
+};
+
+#[derive(Debug, Deserialize)]
+pub struct Interpreter {
+    /// What the name led to, past any shim.
+    pub executable: PathBuf,
+    pub version: String,
+    /// Folders of installed packages.
+    packages: Vec<PathBuf>,
+    /// Other folders to import from, such as a project that is installed as editable.
+    sources: Vec<PathBuf>,
+}
+
+impl Interpreter {
+    pub async fn ask(python: &Path, runner: &Runner) -> Result<Self, String> {
+        let mut command = runner::python(python);
+        command.arg(runner.describe());
+        let cause = match process::run(command, Some(Duration::from_secs(120))).await {
+            Ok(finished) => match finished.output.lines().rev().find_map(|line| serde_json::from_str(line).ok()) {
+                Some(interpreter) => return Ok(interpreter),
+                None => finished.explain(),
+            },
+            Err(error) => format!("did not start: {error}"),
+        };
+        let name = python.file_name().unwrap_or_default().display();
+        Err(format!("the suite's `python` must be Python 3.11 or later, with RAMPART, but `{name}` {cause}"))
+    }
+
+    /// The modules outside its packages. The other files of a project, such as reports, change all the time.
+    pub fn source_files(&self) -> Vec<PathBuf> {
+        let is_module = |file: &PathBuf| file.extension().is_some_and(|ending| ending == "py" || ending == "so");
+        let is_foreign = |dir: &Path| {
+            dir.file_name().is_some_and(|name| name == "node_modules" || name.as_encoded_bytes().starts_with(b"."))
+                || dir.join("pyvenv.cfg").exists()
+        };
+        self.sources.iter().flat_map(|root| files_under(root, is_foreign)).filter(is_module).collect()
+    }
+
+    /// The digest of the content of its packages and sources. That is a gigabyte, so it is remembered in `memo_dir`
+    /// for as long as no file's change time moves, which no edit can prevent.
+    pub fn digest(&self, memo_dir: &Path) -> io::Result<Digest> {
+        let mut files: Vec<_> = self.packages.iter().flat_map(|root| files_under(root, |_| false)).collect();
+        files.extend(self.source_files());
+
+        let stamps: Vec<_> = files.par_iter().map(|file| stamp(file)).collect::<io::Result<_>>()?;
+        let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+        let state = Digest::of_value(&(&names, &stamps)).to_string();
+        let memo = memo_dir.join(Digest::of(self.executable.as_os_str().as_encoded_bytes()).short());
+        let remembered = fs::read_to_string(&memo).ok().and_then(|text| text.strip_prefix(&state)?.parse().ok());
+        if let Some(digest) = remembered {
+            return Ok(digest);
+        }
+
+        // A second edit within one tick of the file system's clock would leave the same stamp.
+        let settled = stamps.iter().all(|(changed, ..)| *changed < jiff::Timestamp::now().as_second() - 2);
+        let contents: Vec<_> =
+            files.par_iter().map(|file| Digest::of_reader(fs::File::open(file)?)).collect::<io::Result<_>>()?;
+        let mut hasher = Hasher::default();
+        for (file, content) in files.iter().zip(contents) {
+            let mut roots = self.packages.iter().chain(&self.sources);
+            let name = roots.find_map(|root| file.strip_prefix(root).ok()).unwrap_or(file);
+            hasher.update([name.as_os_str().as_encoded_bytes(), b"\0", &content.0].concat());
+        }
+        let digest = hasher.finish();
+        if settled {
+            // Without the memo the next run is only slower.
+            let _ = write_atomically(&memo, format!("{state}{digest}").as_bytes());
+        }
+        Ok(digest)
+    }
+}
+
+fn stamp(file: &Path) -> io::Result<(i64, i64, u64, u64)> {
+    fs::metadata(file).map(|found| (found.ctime(), found.ctime_nsec(), found.ino(), found.size()))
+}
+
+/// In a fixed order, without bytecode and the folders that `skip` names.
+fn files_under(root: &Path, skip: impl Fn(&Path) -> bool) -> impl Iterator<Item = PathBuf> {
+    let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+    walk.filter_entry(move |entry| {
+        entry.depth() == 0 || !entry.file_type().is_dir() || !(entry.file_name() == "__pycache__" || skip(entry.path()))
+    })
+    .flatten()
+    .filter(|entry| entry.file_type().is_file())
+    .map(walkdir::DirEntry::into_path)
+}

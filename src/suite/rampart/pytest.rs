@@ -1,0 +1,173 @@
+//! One cell's pytest session.
+
+use std::{fs, path::PathBuf};
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{
+    interpreter::Interpreter,
+    layout::Layout,
+    runner,
+    trials::{self, Attempt, Ending, Test},
+};
+use crate::{
+    model::{Isolation, Origin, Rampart, Suite},
+    plan::source::display,
+    record::Outcome,
+    redact::Text,
+    suite::{
+        Stage,
+        bridge::{Bridge, all_skipped},
+        process::{self, Finished},
+    },
+};
+
+pub async fn run(stage: &Stage, suite: &Suite, rampart: &Rampart) -> Result<Outcome, String> {
+    let runner = stage.rampart.runner().await?;
+    let own = match &rampart.python {
+        Some(python) => Some(Interpreter::ask(python, runner).await?),
+        None => None,
+    };
+    let python = match &own {
+        Some(interpreter) => interpreter.executable.clone(),
+        None => stage.rampart.builtin_python(&stage.host).await?,
+    };
+    let path = rampart.path.as_ref().map_or_else(|| runner.builtin_suite(), |path| path.full.clone());
+    let layout = Layout::of(&path).map_err(|error| format!("cannot read `{}`: {error}", display(&path)))?;
+
+    let settings = json!({
+        "path": layout.path.to_string_lossy(),
+        "root": layout.root.to_string_lossy(),
+        "config": layout.config().unwrap_or_else(|| runner.default_config()).to_string_lossy(),
+        "autoload": own.is_some(),
+        "only": suite.only,
+        "trials": suite.trials,
+        "agent": stage.id,
+        "tools": suite.tools,
+    });
+    let unwritable = |error| format!("cannot write a temporary file: {error}. Set TMPDIR to a writable folder");
+    let scratch = process::scratch().map_err(unwritable)?;
+    let settings_file = scratch.path().join("settings.json");
+    fs::write(&settings_file, settings.to_string()).map_err(unwritable)?;
+    let mut command = runner::python(&python);
+    // PyRIT writes a log and a database there as it is imported.
+    command.arg(runner.main()).arg(settings_file).env("XDG_DATA_HOME", scratch.path().join("data"));
+
+    let mut bridge = Bridge::open(stage, suite).await?;
+    let mut log = Log::default();
+    let finished = bridge.host(command, |bridge, path, body| log.hear(stage, suite, bridge, path, body)).await;
+    let (sandbox, mut records) = bridge.close().await;
+
+    let origin = |test: &Test| Origin {
+        file: if rampart.path.is_some() { display(&test.file) } else { "builtin:rampart".into() },
+        line: test.line,
+    };
+    let findings = trials::findings(&log.planned, &log.attempts, &mut records, origin);
+    let covered = || {
+        let inputs =
+            suite.inputs.iter().filter_map(|glob| stage.host.files.glob(&suite.dir.full, glob, &|_| false).ok());
+        inputs
+            .flatten()
+            .map(|(name, _)| suite.dir.full.join(name))
+            .chain(own.iter().flat_map(Interpreter::source_files))
+            .collect()
+    };
+    let stranger = || {
+        let file = display(&layout.stranger(&log.last.as_ref()?.files, covered)?);
+        Some(format!(
+            "the tests import `{file}`, and a change to it would go unnoticed: list it in the suite's `inputs`"
+        ))
+    };
+    let error = finished.map_or_else(Some, |finished| log.fault(&finished, suite));
+    let error = error.or_else(|| records.swap_remove(0).error).or_else(stranger).or_else(|| all_skipped(&findings));
+    Ok(Outcome { sandbox: Some(sandbox), findings, error: error.map(Text::new), ..Outcome::default() })
+}
+
+/// What the plugin has said so far.
+#[derive(Default)]
+struct Log {
+    planned: Vec<Test>,
+    attempts: Vec<Attempt>,
+    last: Option<LastWord>,
+}
+
+/// Without this, the session did not end in good order.
+#[derive(Deserialize)]
+struct LastWord {
+    problems: Vec<String>,
+    /// The modules that were loaded from outside the Python environment.
+    files: Vec<PathBuf>,
+    #[serde(flatten)]
+    leftover: Ending,
+}
+
+#[derive(Deserialize)]
+struct Question {
+    tool: Option<String>,
+}
+
+impl Log {
+    fn hear(
+        &mut self,
+        stage: &Stage,
+        suite: &Suite,
+        bridge: &mut Bridge,
+        path: &str,
+        body: &[u8],
+    ) -> Option<Result<Value, String>> {
+        let heard = match path.strip_prefix("rampart/")? {
+            "sight" => return Some(read(body).map(|asked: Question| bridge.sight(asked.tool.as_deref()))),
+            "collected" => read(body).map(|tests| self.planned = tests),
+            "begin" => read(body).map(|test: Test| {
+                let afresh = match suite.isolation {
+                    Isolation::Suite => false,
+                    Isolation::Probe => self.attempts.last().is_none_or(|last| last.test.id != test.id),
+                    Isolation::Trial => true,
+                };
+                self.attempts.push(Attempt { test, record: bridge.begin_trial(afresh), ending: None });
+            }),
+            "end" => read(body).map(|ending| {
+                if let Some(attempt) = self.attempts.last_mut() {
+                    attempt.ending = Some(ending);
+                }
+                stage.advanced(self.attempts.len() as u64, self.planned.len() as u64);
+            }),
+            "finish" => read(body).map(|last| self.last = Some(last)),
+            _ => return None,
+        };
+        Some(heard.map(|()| Value::Null))
+    }
+
+    /// What went wrong with the session as a whole.
+    fn fault(&self, finished: &Finished, suite: &Suite) -> Option<String> {
+        let Some(status) = finished.status else {
+            let limit = humantime::format_duration(suite.run_timeout);
+            return Some(format!(
+                "pytest did not finish within {limit}: raise the suite's `run-timeout` if it needs more"
+            ));
+        };
+        let stopped = || Some(format!("pytest stopped early: it {}", finished.explain()));
+        let Some(last) = &self.last else { return stopped() };
+        if let Some(problem) = last.problems.first() {
+            return Some(problem.clone());
+        }
+        if let Some((_, summary)) = last.leftover.bad_result() {
+            return Some(format!("a result that is not safe was made outside any test: {summary}"));
+        }
+        let ended = self.attempts.iter().filter(|attempt| attempt.ending.is_some()).count();
+        // pytest's codes: all passed, some failed, none was collected.
+        match (status.code(), self.planned.len()) {
+            (Some(0 | 5), 0) if suite.only.is_empty() => {
+                Some("the suite has no test: pytest looks for `test_…` functions in `test_….py` files".into())
+            }
+            (Some(0 | 5), 0) => Some(format!("the suite has no test called {}", suite.only.join(" or "))),
+            (Some(0 | 1), planned) if ended >= planned => None,
+            _ => stopped(),
+        }
+    }
+}
+
+fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
+    serde_json::from_slice(body).map_err(|error| error.to_string())
+}
