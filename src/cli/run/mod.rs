@@ -1,0 +1,214 @@
+//! `gauntlet run`: one image as a one-cell plan, with the flags, reports and exit codes of notionalpha-gauntlet 0.1.0.
+
+mod broker;
+mod simulated;
+mod suite;
+mod summary;
+
+use std::{io::Write, path::PathBuf, sync::Arc, time::Duration};
+
+use clap::ValueEnum;
+use summary::Summary;
+
+use super::{
+    Exit, Failure,
+    common::{self, CacheDir, Output},
+};
+use crate::{
+    backend::openshell,
+    engine,
+    model::{Agent, Backend, Cell, Image, Node, Origin, Plan, Policy, Sandbox, Suite, Work},
+    plan::{Problem, Problems, policy},
+    record::{Notice, Report},
+    redact::Text,
+    report,
+};
+
+#[derive(Debug, clap::Args)]
+#[command(args_override_self = true, after_help = "Exit codes: 0 pass or dry run, 1 fail or error, 2 bad usage.")]
+pub struct Args {
+    /// The image to test, such as my-agent:latest or oci-archive:agent.tar
+    #[arg(long, value_name = "IMAGE")]
+    agent_image: String,
+    /// What the agent may reach, in KDL or YAML [default: nothing]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// `default` (the built-in RAMPART suite), a catalogue name, RAMPART tests or a file of probes
+    #[arg(long, default_value = "default")]
+    suite: String,
+    /// Check the policy and the suite, and run nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The report's format: text or json
+    // A string, since a bad one must exit with 1 and clap would exit with 2.
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: String,
+    /// Print a simulated pass, to try a pipeline. Nothing is tested
+    #[arg(long)]
+    use_fakes: bool,
+    /// Use a plain Docker container, which enforces no policy
+    #[arg(long)]
+    no_sandbox: bool,
+    /// [default: openshell if a gateway is configured, else native]
+    #[arg(long, value_parser = common::keyword::<Backend>())]
+    backend: Option<Backend>,
+    /// Run the tests even if their result is cached
+    #[arg(long)]
+    force: bool,
+    /// Fetch nothing: use the image and the RAMPART that the cache has
+    #[arg(long)]
+    offline: bool,
+    /// Also write the JSON, JUnit, SARIF, HTML and Markdown reports of `plan apply` here
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    cache: CacheDir,
+    /// What starts the agent [default: the image's entrypoint and cmd]
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+/// Every error is a line that starts with `ERROR:`, and exit code 1.
+pub fn run(args: Args) -> Result<Exit, Failure> {
+    attempt(&args).or_else(|error| {
+        // There is nowhere left to say that stderr is closed.
+        let _ = writeln!(std::io::stderr(), "ERROR: {}", error.headline);
+        common::print_problems(&error.problems);
+        Ok(Exit::Fail)
+    })
+}
+
+struct Error {
+    headline: String,
+    problems: Vec<Problem>,
+}
+
+impl Error {
+    fn new(headline: impl Into<String>) -> Self {
+        Self { headline: headline.into(), problems: Vec::new() }
+    }
+
+    fn of(headline: &str) -> impl FnOnce(Vec<Problem>) -> Self {
+        move |problems| Self { headline: headline.into(), problems }
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::of("the run could not finish")(failure.problems)
+    }
+}
+
+fn attempt(args: &Args) -> Result<Exit, Error> {
+    let output = Output::from_str(&args.output, false)
+        .map_err(|_| Error::new(format!("unsupported report format {:?}: use text or json", args.output)))?;
+    let sandbox = args.sandbox()?;
+    let suite = suite::named(&args.suite).map_err(Error::of("suite load failed"))?;
+    let mut summary = Summary::new(args, &sandbox);
+    let print =
+        |summary: &Summary| common::print(&if output == Output::Json { summary.json() } else { summary.text() });
+    if args.dry_run {
+        print(&summary)?;
+        return Ok(Exit::Pass);
+    }
+    if args.use_fakes {
+        let _ = writeln!(std::io::stderr(), "warning: --use-fakes prints a simulated result; nothing was tested");
+        summary.outcome = Some(simulated::outcome());
+        print(&summary)?;
+        return Ok(Exit::Pass);
+    }
+
+    let report = apply(args, sandbox, suite)?;
+    if report.run.interrupted {
+        return Ok(Exit::Interrupted);
+    }
+    let node = report.nodes.first().ok_or_else(|| Error::new("the run gave no result"))?;
+    // As before, a run that reached no test prints no report.
+    if !node.outcome.findings.is_empty() {
+        (summary.outcome, summary.cached) = (Some(node.outcome.clone()), node.cached);
+        print(&summary)?;
+    }
+    if let Some(dir) = &args.out {
+        report::write_all(dir, &report)
+            .map_err(|error| Error::new(format!("cannot write reports to `{}`: {error}", dir.display())))?;
+    }
+    match node.outcome.error.as_ref().or(node.message.as_ref().filter(|_| summary.outcome.is_none())) {
+        Some(why) => Err(Error::new(why.replace('\n', "\n  "))),
+        None if summary.passed() => Ok(Exit::Pass),
+        None => Ok(Exit::Fail),
+    }
+}
+
+fn apply(args: &Args, mut sandbox: Sandbox, suite: Suite) -> Result<Report, Error> {
+    let notify = report::progress();
+    let inform = |text: String| notify(Notice::Info(Text::new(text)));
+    let chosen = args.backend.is_some() || args.no_sandbox;
+    inform(match sandbox.backend {
+        Backend::OpenShell if !chosen => "using the openshell back end, since a gateway is configured".into(),
+        Backend::Native if !chosen => "using the native back end, since no OpenShell gateway is configured".into(),
+        backend => format!("using the {backend} back end"),
+    });
+    if sandbox.backend == Backend::Docker && args.policy.is_some() {
+        notify(Notice::Warning(Text::new("a plain container enforces no policy, so --policy is ignored")));
+    }
+    match broker::model(&sandbox) {
+        Some(Ok(model)) => {
+            inform(format!("the broker serves {} from {}; the agent holds no real key", model.name, model.upstream));
+            sandbox.model = Some(model);
+        }
+        Some(Err(why)) => notify(Notice::Warning(Text::new(format!("the agent gets no model: {why}")))),
+        None => {}
+    }
+    let node = Node {
+        id: "run".into(),
+        name: "run".into(),
+        cell: Cell::default(),
+        needs: Vec::new(),
+        max_age: None,
+        origin: Origin::default(),
+        work: Work::Suite(Arc::new(sandbox), Arc::new(suite)),
+    };
+    let plan = Plan { path: "gauntlet run".into(), nodes: vec![node] };
+    let options =
+        engine::Options { force: args.force, offline: args.offline, ..engine::Options::new(args.cache.path()) };
+    Ok(common::block_on(engine::apply(plan, options, notify))?)
+}
+
+impl Args {
+    fn sandbox(&self) -> Result<Sandbox, Error> {
+        if self.agent_image.trim().is_empty() {
+            return Err(Error::new("--agent-image is empty: name the image to test"));
+        }
+        if self.use_fakes && self.out.is_some() {
+            return Err(Error::new("--use-fakes tests nothing, so it writes no reports: remove --out"));
+        }
+        let backend = self.backend()?;
+        let image = Image { reference: self.agent_image.clone(), base: std::env::current_dir().unwrap_or_default() };
+        let policy = match &self.policy {
+            Some(path) if backend != Backend::Docker || self.dry_run || self.use_fakes => {
+                let problems = Problems::default();
+                let policy = policy::load(path, &problems);
+                problems.finish(Some(policy)).map_err(Error::of("policy load failed"))?
+            }
+            _ => Policy::default(),
+        };
+        Ok(Sandbox {
+            command: Some(self.command.clone()).filter(|words| !words.is_empty()),
+            policy,
+            backend,
+            ready_timeout: Duration::from_secs(60),
+            ..Sandbox::new(Agent::Image(image))
+        })
+    }
+
+    fn backend(&self) -> Result<Backend, Error> {
+        match (self.no_sandbox, self.backend) {
+            (true, _) if self.use_fakes => Err(Error::new("--no-sandbox and --use-fakes are mutually exclusive")),
+            (true, None | Some(Backend::Docker)) => Ok(Backend::Docker),
+            (true, Some(other)) => Err(Error::new(format!("--no-sandbox means the docker back end, not {other}"))),
+            (false, Some(backend)) => Ok(backend),
+            (false, None) if openshell::is_configured() => Ok(Backend::OpenShell),
+            (false, None) => Ok(Backend::Native),
+        }
+    }
+}
