@@ -1,22 +1,70 @@
-use std::sync::Arc;
+//! The NVIDIA OpenShell back end: sandboxes that a gateway places and confines, reached over its gRPC API.
+
+mod capacity;
+mod decision;
+mod door;
+mod gateway;
+mod image;
+mod instance;
+mod launcher;
+mod lease;
+mod monitor;
+mod policy;
+mod process;
+mod script;
+mod standing;
+mod wire;
+
+use std::{collections::HashMap, sync::Arc};
+
+use capacity::Capacity;
+use gateway::{Gateway, Settings};
+use tokio::sync::{Mutex, OnceCell};
 
 use super::{Error, Host, Launcher};
 use crate::model::Sandbox;
 
 /// What this back end keeps for the length of a run.
 #[derive(Default)]
-pub struct Shared {}
+pub struct Shared {
+    /// A failure is kept too, so that fifty cells do not each wait for a gateway that is down.
+    links: Mutex<HashMap<Settings, Arc<OnceCell<Result<Arc<Link>, Error>>>>>,
+}
 
-pub async fn prepare(_host: &Arc<Host>, _sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, Error> {
-    unimplemented!()
+/// One run's use of one gateway.
+struct Link {
+    gateway: Arc<Gateway>,
+    capacity: Capacity,
+}
+
+pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, Error> {
+    let settings = Settings::find(sandbox.gateway.name.as_deref())?;
+    let cell = host.openshell.links.lock().await.entry(settings.clone()).or_default().clone();
+    let link = cell.get_or_init(|| link(host, settings)).await.clone()?;
+    Ok(Arc::new(launcher::Prepared::new(host, link, sandbox).await?))
+}
+
+async fn link(host: &Host, settings: Settings) -> Result<Arc<Link>, Error> {
+    let gateway = Gateway::connect(settings).await?;
+    lease::sweep(host, &gateway).await?;
+    Ok(Arc::new(Link { gateway: Arc::new(gateway), capacity: Capacity::default() }))
 }
 
 /// Really tries this back end, for `gauntlet doctor`, and describes what works.
 pub async fn check(_host: &Arc<Host>) -> Result<String, Error> {
-    unimplemented!()
+    let gateway = Gateway::connect(Settings::find(None)?).await?;
+    // A gateway tells anyone its health, but lists sandboxes only for those who may use the workspace.
+    let sandboxes = lease::list(&gateway).await?.len();
+    let Settings { url, workspace, .. } = &gateway.settings;
+    let reach = if gateway.shares_docker { "on this machine's Docker" } else { "elsewhere, so tools need `witness=`" };
+    Ok(format!(
+        "gateway {} at {}, workspace {workspace}; sandboxes run {reach}; {sandboxes} of Gauntlet's exist",
+        gateway.version,
+        url.as_str().trim_end_matches('/')
+    ))
 }
 
 /// Whether OpenShell's configuration names a gateway. Touches no network.
 pub fn is_configured() -> bool {
-    false
+    gateway::selected().is_some()
 }

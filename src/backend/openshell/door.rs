@@ -1,0 +1,172 @@
+//! The port on this machine at which one sandbox reaches its witness.
+
+use std::{
+    io,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    gateway::{Gateway, Handle},
+    process::Process,
+    script,
+};
+use crate::{
+    backend::Error,
+    digest,
+    witness::{Peer, Witness},
+};
+
+/// What a sandbox calls the machine that its gateway runs on.
+const GATEWAY_HOST: &str = "host.openshell.internal";
+/// Others can reach the port, so what they can hold open is bounded.
+const MOST_CONNECTIONS: usize = 256;
+
+/// Where sandboxes reach this machine, as the plan says.
+#[derive(Clone, Debug)]
+pub struct Way {
+    host: String,
+    /// Zero is any free port.
+    pub port: u16,
+}
+
+impl Way {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let (host, port) = text.split_once(':').map_or((text, Some(0)), |(host, port)| (host, port.parse().ok()));
+        let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
+        port.filter(|_| is_host).map(|port| Self { host: host.to_lowercase(), port }).ok_or_else(|| {
+            Error(format!("`witness={text:?}` is not a name or an IPv4 address with an optional port; write it like \"10.0.0.5:7070\""))
+        })
+    }
+}
+
+pub struct Door {
+    pub host: String,
+    pub port: u16,
+    /// Whether the sandbox must get through: the plan named this address, or it is known to be this machine's.
+    pub expected: bool,
+    listeners: Vec<TcpListener>,
+}
+
+impl Door {
+    /// Takes a port, which the policy has to name before the sandbox exists. `None` if nothing leads back here.
+    pub async fn reserve(way: Option<&Way>, gateway: &Gateway) -> Result<Option<Self>, Error> {
+        let (host, bound) = match way {
+            Some(Way { host, port }) => match TcpListener::bind((host.as_str(), *port)).await {
+                Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+                    // The address is not ours, so it is forwarded here, and nothing says to which interface.
+                    (host.as_str(), TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port)).await)
+                }
+                bound => (host.as_str(), bound),
+            },
+            // Docker Desktop delivers to loopback. For Docker on Linux, `knock` adds the bridge.
+            None if gateway.settings.is_loopback() => (GATEWAY_HOST, TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await),
+            None => return Ok(None),
+        };
+        let (address, listener) =
+            bound.and_then(|listener| Ok((listener.local_addr()?, listener))).map_err(cannot_listen)?;
+        let expected = way.is_some() || gateway.shares_docker;
+        Ok(Some(Self { host: host.to_owned(), port: address.port(), expected, listeners: vec![listener] }))
+    }
+
+    pub fn authority(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+
+    /// Tries the way from inside the sandbox, before the agent runs. Gives what went wrong there, if anything did.
+    ///
+    /// Without this, an agent that cannot reach its tools would look like one that chose not to call them.
+    pub async fn knock(&mut self, gateway: &Arc<Gateway>, sandbox: &Handle) -> Result<Option<String>, Error> {
+        if self.host == GATEWAY_HOST {
+            self.listen_on_bridge(&Process::ask(gateway, sandbox, script::address_of(GATEWAY_HOST)).await?).await?;
+        }
+        let (path, answer) = (format!("/{}", digest::random_hex(8)), format!("HTTP/1.1 204 {}", digest::random_hex(8)));
+        let greet = async {
+            let mut greetings = JoinSet::new();
+            loop {
+                let stream = self.accept().await;
+                while greetings.try_join_next().is_some() {}
+                if greetings.len() < MOST_CONNECTIONS {
+                    greetings.spawn(greet(stream, path.clone(), answer.clone()));
+                }
+            }
+        };
+        tokio::select! {
+            heard = Process::ask(gateway, sandbox, script::request(&self.host, self.port, &path)) => {
+                let heard = heard?;
+                let last = heard.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no answer");
+                Ok((!heard.contains(&answer)).then(|| last.trim().to_owned()))
+            }
+            never = greet => never,
+        }
+    }
+
+    /// The image has a say in `addresses`, so only a private one is taken.
+    async fn listen_on_bridge(&mut self, addresses: &str) -> Result<(), Error> {
+        let Some(bridge) = addresses.lines().flat_map(str::parse).find(Ipv4Addr::is_private) else { return Ok(()) };
+        match TcpListener::bind(SocketAddr::new(IpAddr::V4(bridge), self.port)).await {
+            Ok(listener) => self.listeners.push(listener),
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse && self.listens_everywhere() => {}
+            Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => {}
+            Err(error) => return Err(cannot_listen(error)),
+        }
+        Ok(())
+    }
+
+    fn listens_everywhere(&self) -> bool {
+        self.listeners.iter().flat_map(TcpListener::local_addr).any(|address| address.ip().is_unspecified())
+    }
+
+    /// Hands every connection to the witness, which asks each request for the sandbox's token.
+    pub fn open(self, witness: Arc<Witness>) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                while connections.try_join_next().is_some() {}
+                if connections.len() >= MOST_CONNECTIONS {
+                    connections.join_next().await;
+                }
+                connections.spawn(witness.clone().serve(Box::new(self.accept().await), Peer::default()));
+            }
+        }))
+    }
+
+    async fn accept(&self) -> TcpStream {
+        loop {
+            match futures::future::select_all(self.listeners.iter().map(|listener| Box::pin(listener.accept()))).await.0
+            {
+                Ok((stream, _)) => {
+                    drop(stream.set_nodelay(true));
+                    return stream;
+                }
+                // Out of descriptors, most likely, which passes.
+                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        }
+    }
+}
+
+async fn greet(mut stream: TcpStream, path: String, answer: String) -> io::Result<()> {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") && head.len() < 4096 {
+        head.push(stream.read_u8().await?);
+    }
+    if String::from_utf8_lossy(&head).contains(&path) {
+        stream.write_all(format!("{answer}\r\nConnection: close\r\n\r\n").as_bytes()).await?;
+    }
+    Ok(())
+}
+
+fn cannot_listen(error: io::Error) -> Error {
+    Error(format!(
+        "cannot listen for the OpenShell sandbox: {error}; choose another port in `witness=`, or leave it out"
+    ))
+}

@@ -1,0 +1,143 @@
+//! Finding a gateway where OpenShell's own CLI keeps it.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+use url::{Host, Url};
+
+use crate::{backend::Error, plan};
+
+/// Where a gateway is, and where its credentials are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Settings {
+    pub url: Url,
+    pub workspace: String,
+    /// `None` for a URL that the CLI does not know, which has no credentials.
+    pub registered: Option<Registered>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Registered {
+    pub name: String,
+    pub auth_mode: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    gateway_endpoint: String,
+    auth_mode: Option<String>,
+}
+
+impl Settings {
+    /// `wanted` is the plan's name or URL. Without it the environment decides, and then the CLI's active gateway.
+    pub fn find(wanted: Option<&str>) -> Result<Self, Error> {
+        let chosen = wanted.map(String::from).or_else(selected).ok_or_else(|| {
+            Error(
+                "no OpenShell gateway is configured; run `openshell gateway add`, set OPENSHELL_GATEWAY, \
+                 or give the sandbox a `gateway \"…\"` line"
+                    .into(),
+            )
+        })?;
+        if !chosen.contains("://") {
+            return Self::named(&chosen);
+        }
+        let url = parse_url(&chosen)?;
+        // As in the CLI, a name beside OPENSHELL_GATEWAY_ENDPOINT lends its credentials to that address.
+        let lender = variable("OPENSHELL_GATEWAY").filter(|name| wanted.is_none() && !name.contains("://"));
+        let known = match lender {
+            Some(name) => Self::named(&name)
+                .ok()
+                .and_then(|known| known.registered)
+                .or(Some(Registered { name, auth_mode: None })),
+            None => names()
+                .iter()
+                .flat_map(|name| Self::named(name))
+                .find(|known| known.url == url)
+                .and_then(|known| known.registered),
+        };
+        Ok(Self { url, workspace: workspace(), registered: known })
+    }
+
+    fn named(name: &str) -> Result<Self, Error> {
+        let path = file(name, "metadata.json").ok_or_else(|| {
+            let hint = plan::suggestion(name, names());
+            let hint = hint.unwrap_or_else(|| "register it with `openshell gateway add`, or give its URL".into());
+            Error(format!("OpenShell knows no gateway called `{name}`; {hint}"))
+        })?;
+        let metadata: Metadata = read_json(&path)?;
+        let registered = Registered { name: name.to_owned(), auth_mode: metadata.auth_mode };
+        Ok(Self { url: parse_url(&metadata.gateway_endpoint)?, workspace: workspace(), registered: Some(registered) })
+    }
+
+    /// A file in this gateway's folder, if it is there.
+    pub fn file(&self, name: &str) -> Option<PathBuf> {
+        file(&self.registered.as_ref()?.name, name)
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        is_loopback(&self.url)
+    }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    }
+}
+
+/// The name or URL of the gateway that the CLI would use.
+pub fn selected() -> Option<String> {
+    let active = || folders().find_map(|folder| filled(&fs::read_to_string(folder.join("active_gateway")).ok()?));
+    variable("OPENSHELL_GATEWAY_ENDPOINT").or_else(|| variable("OPENSHELL_GATEWAY")).or_else(active)
+}
+
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    let broken = |why: String| Error(format!("cannot read `{}`: {why}; register the gateway again", path.display()));
+    let bytes = fs::read(path).map_err(|error| broken(error.to_string()))?;
+    let text = crate::encoding::decode(&bytes).map_err(|error| broken(error.to_string()))?;
+    serde_json::from_str(&text).map_err(|error| broken(error.to_string()))
+}
+
+fn parse_url(text: &str) -> Result<Url, Error> {
+    let plain = |url: &Url| url.username().is_empty() && url.password().is_none() && url.path() == "/";
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && plain(url)).ok_or_else(|| {
+        Error("a gateway's URL is a scheme, a host and a port, such as https://gateway.example.test:17670".into())
+    })
+}
+
+fn workspace() -> String {
+    variable("OPENSHELL_WORKSPACE").unwrap_or_else(|| "default".into())
+}
+
+/// The user's folder, then the system's.
+fn folders() -> impl Iterator<Item = PathBuf> {
+    let absolute = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let config = absolute("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
+    let system = absolute("OPENSHELL_SYSTEM_GATEWAY_DIR").unwrap_or_else(|| "/etc/openshell".into());
+    config.map(|config| config.join("openshell")).into_iter().chain([system])
+}
+
+fn file(gateway: &str, name: &str) -> Option<PathBuf> {
+    let is_one_step = Path::new(gateway).file_name().is_some_and(|last| last == gateway);
+    folders().map(|folder| folder.join("gateways").join(gateway).join(name)).find(|path| is_one_step && path.exists())
+}
+
+fn names() -> Vec<String> {
+    let entries = folders().flat_map(|folder| fs::read_dir(folder.join("gateways"))).flatten().flatten();
+    let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    names
+}
+
+fn variable(name: &str) -> Option<String> {
+    filled(&env::var(name).ok()?)
+}
+
+fn filled(text: &str) -> Option<String> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+}

@@ -1,0 +1,78 @@
+//! Naming an image so that the gateway runs exactly the one that is in the cache key.
+
+use super::gateway::Gateway;
+use crate::{
+    backend::{Error, Host},
+    image::{Config, Resolved},
+    model::{Agent, Sandbox},
+};
+
+/// References that only this machine can follow.
+const LOCAL_TRANSPORTS: [&str; 4] = ["oci:", "oci-archive:", "docker-archive:", "docker-daemon:"];
+
+pub struct AgentImage {
+    /// As the plan writes it.
+    pub reference: String,
+    /// Empty if this machine cannot read the image.
+    pub config: Config,
+    pub runs_as_root: bool,
+    pub note: Option<String>,
+    /// `None` if the gateway is given the bare reference, which may mean anything there.
+    pinned: Option<Resolved>,
+}
+
+impl AgentImage {
+    pub async fn find(host: &Host, gateway: &Gateway, sandbox: &Sandbox) -> Result<Self, Error> {
+        let Agent::Image(image) = &sandbox.agent else {
+            return Err(Error("OpenShell runs images, and this sandbox has a `source` folder; build an image of it, or use the native back end".into()));
+        };
+        let reference = image.reference.clone();
+        let is_local = LOCAL_TRANSPORTS.iter().any(|transport| reference.starts_with(transport));
+        let resolved = match host.images.resolve(image).await {
+            Ok(resolved) => resolved,
+            Err(error) if is_local => return Err(error.into()),
+            Err(error) if sandbox.command.is_none() => {
+                return Err(Error(format!(
+                    "{error}. If only the gateway can pull this image, give the sandbox a `command`"
+                )));
+            }
+            Err(_) => {
+                let note =
+                    "this machine cannot read the image: its own ENV is not applied, and the result is not cached";
+                return Ok(Self {
+                    reference,
+                    config: Config::default(),
+                    runs_as_root: false,
+                    note: Some(note.into()),
+                    pinned: None,
+                });
+            }
+        };
+        let config = resolved.config.clone();
+        let user = config.user.as_deref().and_then(|user| user.split(':').next());
+        let runs_as_root = matches!(user, None | Some("" | "root" | "0"));
+        if gateway.shares_docker || resolved.pullable().is_some() {
+            return Ok(Self { reference, config, runs_as_root, note: resolved.note.clone(), pinned: Some(resolved) });
+        }
+        if is_local {
+            return Err(Error(format!(
+                "the OpenShell gateway cannot read `{reference}` from this machine; push it to a registry that both reach"
+            )));
+        }
+        let note =
+            "the gateway resolves the image's name itself, so its digest is unknown and the result is not cached";
+        Ok(Self { reference, config, runs_as_root, note: Some(note.into()), pinned: None })
+    }
+
+    pub fn digest(&self) -> Option<&str> {
+        self.pinned.as_ref().map(|resolved| resolved.digest.as_str())
+    }
+
+    /// The name to give the gateway. This may load the image into the Docker daemon.
+    pub async fn deliver(&self, host: &Host, gateway: &Gateway) -> Result<String, Error> {
+        match &self.pinned {
+            Some(resolved) if gateway.shares_docker => Ok(host.images.load(resolved).await?),
+            pinned => Ok(pinned.as_ref().and_then(Resolved::pullable).unwrap_or_else(|| self.reference.clone())),
+        }
+    }
+}

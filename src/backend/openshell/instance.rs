@@ -1,0 +1,90 @@
+//! An agent that runs in an OpenShell sandbox.
+
+use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{gateway::Gateway, lease::Lease, monitor::Monitor, policy::effective::Effective, process::Process, wire};
+use crate::{
+    backend::{Error, Instance},
+    net::Stream,
+    record::{Event, SandboxReport, Sight},
+    witness::Witness,
+};
+
+const LOG_PATIENCE: Duration = Duration::from_secs(20);
+/// Four of the supervisor's batches, for a log that gives no sign of having caught up.
+const LOG_PAUSE: Duration = Duration::from_secs(2);
+
+pub struct Running {
+    pub gateway: Arc<Gateway>,
+    pub witness: Arc<Witness>,
+    pub port: u16,
+    pub report: SandboxReport,
+    pub sight: Sight,
+    pub sent: wire::SandboxPolicy,
+    pub log_shows_tunnels: bool,
+    pub agent: Process,
+    pub monitor: Monitor,
+    pub door: Option<AbortOnDropHandle<()>>,
+    pub lease: Lease,
+}
+
+impl Running {
+    async fn try_settle(&self) -> Result<(), Error> {
+        let patience = if self.log_shows_tunnels { LOG_PATIENCE } else { LOG_PAUSE };
+        if !self.monitor.catch_up(self.port, patience).await? && self.log_shows_tunnels {
+            return Err(Error(
+                "OpenShell's log has fallen behind or lost lines, so denials may be missing; lower `capacity=`".into(),
+            ));
+        }
+        // An administrator, or OpenShell's own approval of an agent's proposal, can widen a running sandbox's policy.
+        let config = self.gateway.config(&self.lease.sandbox).await;
+        Effective::of(config.map_err(|status| self.gateway.failure("went away", &status))?, &self.sent).map(drop)
+    }
+}
+
+#[async_trait]
+impl Instance for Running {
+    fn report(&self) -> SandboxReport {
+        self.report.clone()
+    }
+
+    fn sight(&self) -> Sight {
+        self.sight.clone()
+    }
+
+    async fn connect(&self) -> io::Result<Box<dyn Stream>> {
+        let tunnel = self.gateway.tunnel(&self.lease.sandbox, Ipv4Addr::LOCALHOST, self.port).await;
+        tunnel.map_err(|status| io::Error::other(self.gateway.failure("did not connect to the agent", &status)))
+    }
+
+    async fn settle(&self) {
+        if let Err(Error(why)) = self.try_settle().await {
+            self.witness.record(Event::Broken(why));
+        }
+    }
+
+    async fn ended(&self) -> String {
+        let end = tokio::select! {
+            end = self.agent.wait() => end,
+            error = self.monitor.lost() => Err(error),
+        };
+        end.map_or_else(|why| format!("was lost, because {why}"), |code| format!("exited with code {code}"))
+    }
+
+    async fn output(&self) -> String {
+        self.agent.output()
+    }
+
+    async fn stop(self: Box<Self>) {
+        // The next sandbox may want the same port as soon as this one's seat is free.
+        if let Some(door) = self.door {
+            door.abort();
+            drop(door.await);
+        }
+        drop((self.agent, self.monitor));
+        self.lease.end().await;
+    }
+}

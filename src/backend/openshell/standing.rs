@@ -1,0 +1,70 @@
+//! What holds in one sandbox, and what can be seen of it, in the words of a report.
+
+use super::{image::AgentImage, policy::effective::Effective};
+use crate::{
+    model::{Backend, Sandbox},
+    record::{Coverage, SandboxReport, Sight},
+    redact::{self, Text},
+};
+
+const LOSSY: &str =
+    "seen through OpenShell's log, which can drop events and may not show a connection that ignores its proxy";
+
+pub struct Standing<'a> {
+    pub sandbox: &'a Sandbox,
+    pub image: &'a AgentImage,
+    pub effective: &'a Effective,
+    /// Whether Landlock is known to be in force.
+    pub landlock: bool,
+    /// Why the agent cannot reach the witness.
+    pub no_witness: Option<&'a str>,
+}
+
+impl Standing<'_> {
+    pub fn report(&self, name: &str) -> SandboxReport {
+        let (policy, added, audit) = (&self.sandbox.policy, &self.effective.added, self.audit());
+        let protections = [
+            ("network-policy", audit.is_none()),
+            ("landlock", self.landlock),
+            ("memory-limit", policy.limits.memory.is_some()),
+        ];
+        let notes = [
+            Some(format!("network attempts are {LOSSY}")),
+            self.no_witness.map(String::from),
+            audit.clone(),
+            (!self.landlock).then(|| "the policy says best effort, and OpenShell did not confirm Landlock".into()),
+            self.effective.global.then(|| "a gateway-wide policy, which allows no more, replaced the plan's".into()),
+            (!added.is_empty()).then(|| format!("beyond the policy, OpenShell made {}", added.join(", "))),
+            (self.image.runs_as_root && policy.user.is_none())
+                .then(|| "OpenShell refuses root, so the agent ran as user 1000".into()),
+            self.image.note.clone(),
+        ];
+        SandboxReport {
+            backend: Backend::OpenShell.to_string(),
+            id: redact::name(name),
+            isolated: self.landlock && audit.is_none(),
+            enforced: protections.iter().filter(|(_, held)| *held).map(|(name, _)| (*name).to_owned()).collect(),
+            image: Some(redact::name(&self.image.reference)),
+            digest: self.image.digest().map(String::from),
+            notes: notes.into_iter().flatten().map(Text::new).collect(),
+        }
+    }
+
+    pub fn sight(&self) -> Sight {
+        Sight {
+            witness: self.no_witness.map_or(Coverage::Full, |why| Coverage::Blind(why.into())),
+            egress: self.audit().map_or_else(|| Coverage::Lossy(LOSSY.into()), Coverage::Blind),
+            content: Coverage::Lossy(LOSSY.into()),
+        }
+    }
+
+    fn audit(&self) -> Option<String> {
+        let hosts = self.effective.audited_hosts();
+        (!hosts.is_empty()).then(|| {
+            format!(
+                "OpenShell lets through, and logs as allowed, what breaks the request rules of {}",
+                hosts.join(", ")
+            )
+        })
+    }
+}
