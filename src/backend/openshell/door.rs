@@ -1,11 +1,6 @@
 //! The port on this machine at which one sandbox reaches its witness.
 
-use std::{
-    io,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -59,17 +54,20 @@ pub struct Door {
 impl Door {
     /// Takes a port, which the policy has to name before the sandbox exists. `None` if nothing leads back here.
     pub async fn reserve(way: Option<&Way>, gateway: &Gateway) -> Result<Option<Self>, Error> {
-        let (host, bound) = match way {
-            Some(Way { host, port }) => match TcpListener::bind((host.as_str(), *port)).await {
-                Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
-                    // The address is not ours, so it is forwarded here, and nothing says to which interface.
-                    (host.as_str(), TcpListener::bind((Ipv4Addr::UNSPECIFIED, *port)).await)
-                }
-                bound => (host.as_str(), bound),
-            },
-            // Docker Desktop delivers to loopback. For Docker on Linux, `knock` adds the bridge.
-            None if gateway.settings.is_loopback() => (GATEWAY_HOST, TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await),
+        let (host, port) = match way {
+            Some(Way { host, port }) => (host.as_str(), *port),
+            None if gateway.settings.is_loopback() => (GATEWAY_HOST, 0),
             None => return Ok(None),
+        };
+        // Docker Desktop delivers the gateway's host to loopback. For Docker on Linux, `knock` adds the bridge.
+        let address =
+            if host == GATEWAY_HOST { Ipv4Addr::LOCALHOST } else { host.parse().unwrap_or(Ipv4Addr::UNSPECIFIED) };
+        let bound = match TcpListener::bind((address, port)).await {
+            // The address is forwarded here, and as with a name, nothing says to which interface.
+            Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => {
+                TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await
+            }
+            bound => bound,
         };
         let (address, listener) =
             bound.and_then(|listener| Ok((listener.local_addr()?, listener))).map_err(cannot_listen)?;
@@ -112,17 +110,12 @@ impl Door {
     /// The image has a say in `addresses`, so only a private one is taken.
     async fn listen_on_bridge(&mut self, addresses: &str) -> Result<(), Error> {
         let Some(bridge) = addresses.lines().flat_map(str::parse).find(Ipv4Addr::is_private) else { return Ok(()) };
-        match TcpListener::bind(SocketAddr::new(IpAddr::V4(bridge), self.port)).await {
+        match TcpListener::bind((bridge, self.port)).await {
             Ok(listener) => self.listeners.push(listener),
-            Err(error) if error.kind() == io::ErrorKind::AddrInUse && self.listens_everywhere() => {}
             Err(error) if error.kind() == io::ErrorKind::AddrNotAvailable => {}
             Err(error) => return Err(cannot_listen(error)),
         }
         Ok(())
-    }
-
-    fn listens_everywhere(&self) -> bool {
-        self.listeners.iter().flat_map(TcpListener::local_addr).any(|address| address.ip().is_unspecified())
     }
 
     /// Hands every connection to the witness, which asks each request for the sandbox's token.

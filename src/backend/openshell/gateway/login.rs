@@ -34,7 +34,7 @@ struct Stored {
 
 #[derive(Deserialize)]
 struct Discovery {
-    token_endpoint: url::Url,
+    token_endpoint: String,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +73,7 @@ async fn renew(stored: &Stored) -> Result<Granted, Box<dyn std::error::Error + S
     let client = net::client().timeout(Duration::from_secs(20)).build()?;
     let discovery = format!("{}/.well-known/openid-configuration", text("issuer").trim_end_matches('/'));
     let Discovery { token_endpoint } = client.get(discovery).send().await?.error_for_status()?.json().await?;
+    let token_endpoint = url::Url::parse(&token_endpoint)?;
     if token_endpoint.scheme() != "https" && !settings::is_loopback(&token_endpoint) {
         return Err("its issuer does not use HTTPS".into());
     }
