@@ -229,3 +229,83 @@ fn write_file(target: &Path, entry: &mut Entry<impl Read>) -> io::Result<()> {
     let modified = entry.header().mtime().ok().and_then(|time| UNIX_EPOCH.checked_add(Duration::from_secs(time)));
     file.set_modified(modified.unwrap_or(UNIX_EPOCH))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        collections::BTreeMap,
+        fs,
+        os::unix::fs::MetadataExt,
+        path::{Path, PathBuf},
+    };
+
+    use proptest::{
+        collection::vec,
+        prop_assert_eq,
+        sample::select,
+        strategy::Strategy,
+        test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
+    };
+    use tar::EntryType;
+
+    use super::{Budget, apply, tree};
+
+    /// Everything under `folder`, but for `skip`, with each file's content.
+    fn snapshot(folder: &Path, skip: &Path) -> BTreeMap<PathBuf, (u32, Option<Vec<u8>>)> {
+        let paths = walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().into_path());
+        let describe = |path: &Path| {
+            let found = path.symlink_metadata().unwrap();
+            (found.mode(), found.is_file().then(|| fs::read(path).unwrap()))
+        };
+        paths.filter(|path| !path.starts_with(skip)).map(|path| (path.clone(), describe(&path))).collect()
+    }
+
+    #[test]
+    fn no_layer_changes_anything_outside_its_root_or_in_its_base() {
+        let path = |names: &'static [&str]| vec(select(names), 1..3).prop_map(|names| names.join("/"));
+        let kinds = [EntryType::Regular, EntryType::Directory, EntryType::Symlink, EntryType::Symlink, EntryType::Link];
+        let entry = (
+            select(kinds.to_vec()),
+            path(&["a", "b", "a", "b", ".wh.a", ".wh..wh..opq"]),
+            path(&["a", "b", "..", ".", "OUTSIDE"]),
+        );
+        let config = Config { cases: 300, failure_persistence: None, ..Config::default() };
+        let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+        let outcome = runner.run(&vec(vec(entry, 1..6), 1..5), |layers| {
+            let temp = tempfile::tempdir().unwrap();
+            // Deep enough that a broken guard still stays in the temporary folder.
+            let outside = temp.path().join("x/".repeat(40));
+            fs::create_dir_all(outside.join("b")).unwrap();
+            fs::write(outside.join("a"), "outside").unwrap();
+            let (budget, mut base) = (Budget::of(u64::MAX), outside.join("empty"));
+            tree::make_folder(&base).unwrap();
+            for (number, entries) in layers.iter().enumerate() {
+                let mut layer = tar::Builder::new(Vec::new());
+                for (kind, path, target) in entries {
+                    let mut header = tar::Header::new_gnu();
+                    header.set_entry_type(*kind);
+                    header.set_mode(0o755);
+                    header.set_size(0);
+                    match kind {
+                        EntryType::Regular | EntryType::Directory => {
+                            header.set_size(u64::from(kind.is_file()));
+                            layer.append_data(&mut header, path, &[number as u8][..usize::from(kind.is_file())])
+                        }
+                        _ => layer.append_link(&mut header, path, target.replace("OUTSIDE", outside.to_str().unwrap())),
+                    }
+                    .unwrap();
+                }
+                let root = outside.join(number.to_string());
+                tree::share(&base, &root, &budget).unwrap();
+                let before = snapshot(temp.path(), &root);
+                // Refusing a layer is as good as containing it.
+                let _ = apply(&root, &layer.into_inner().unwrap()[..], &budget);
+                prop_assert_eq!(before, snapshot(temp.path(), &root));
+                prop_assert_eq!(outside.join("a").metadata().unwrap().nlink(), 1);
+                base = root;
+            }
+            Ok(())
+        });
+        outcome.unwrap();
+    }
+}

@@ -9,6 +9,8 @@ mod budget;
 mod daemon;
 mod document;
 mod expand;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod layer;
 mod layers;
 mod layout;
@@ -209,13 +211,4 @@ pub fn collect_garbage(cache_dir: &Path, unused_for: Duration) -> io::Result<u64
 /// What images take up in a cache folder.
 pub fn usage(cache_dir: &Path) -> io::Result<Usage> {
     Shelf::new(cache_dir).usage()
-}
-
-/// Applies `bytes` as a layer, twice so that it meets its own files, to `root`.
-#[cfg(fuzzing)]
-pub fn fuzz_layer(root: &Path, bytes: &[u8]) {
-    let budget = budget::Budget::of(4 << 20);
-    for _ in 0..2 {
-        let _ = expand::Expanded::new(bytes, &budget).map(|stream| layer::apply(root, stream, &budget));
-    }
 }

@@ -24,6 +24,7 @@ use crate::{
     digest::{Digest, Hasher},
     model::ImageName,
     record::{Notice, Notify},
+    redact::Text,
 };
 
 const DOCKER_HUB: &str = "registry-1.docker.io";
@@ -67,7 +68,10 @@ impl Registries {
         }
         if let Some(LastKnown { digest, at }) = last_known.as_ref().filter(|_| self.offline) {
             let note = format!("offline: the digest is the last one known, from {at:.0}, and the tag may have moved");
-            return Ok(Resolved { note: Some(note), ..self.pinned(name, *digest).await? });
+            let resolved = self.pinned(name, *digest).await?;
+            // A cached result has only the notes of the run that made it.
+            (self.notify)(Notice::Warning(Text::new(format!("{name}: {note}"))));
+            return Ok(Resolved { note: Some(note), ..resolved });
         }
         let digest = self.current(name, tag).await.map_err(|error| match last_known {
             Some(_) => Error(format!("{error} (--offline would use the last digest known)")),
