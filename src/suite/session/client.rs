@@ -15,7 +15,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 
-use super::{Error, stream};
+use super::Error;
 use crate::{
     backend::{Address, Instance},
     net::{self, Stream},
@@ -144,7 +144,7 @@ impl Link {
                     return Err(Failure::TooLarge);
                 }
                 body.extend_from_slice(&data);
-                if stream::is_done(&body) {
+                if ends_stream(&body) {
                     // OpenAI's clients stop here, so some servers never end the body.
                     return Ok((Answer { status: head.status, headers: head.headers, body }, false));
                 }
@@ -160,14 +160,20 @@ impl Link {
     }
 }
 
+/// Whether `body` is a stream of server-sent events that has just said its last word. No JSON ends like that.
+fn ends_stream(body: &[u8]) -> bool {
+    let tail = body[body.len().saturating_sub(32)..].trim_ascii_end();
+    tail.ends_with(b"\ndata: [DONE]") || tail.ends_with(b"\ndata:[DONE]")
+}
+
 /// Runs `work` and the connection in one task, which spares each request two hops between threads.
 async fn drive<T>(driver: &mut Driver, work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
-    let mut advance = |cx: &mut std::task::Context<'_>| {
+    poll_fn(|cx| {
         if driver.as_mut().is_some_and(|connection| connection.as_mut().poll(cx).is_ready()) {
             *driver = None;
         }
         work.as_mut().poll(cx)
-    };
-    poll_fn(&mut advance).await
+    })
+    .await
 }

@@ -3,7 +3,6 @@
 mod client;
 mod protocol;
 mod ready;
-mod stream;
 
 use std::{
     sync::Arc,

@@ -2,14 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{Message, Reply, stream};
+use super::{Message, Reply};
 use crate::{
     model::{Protocol, Sandbox},
     record::{Source, ToolCall},
+    witness::completion::Completion,
 };
 
 /// The most tool calls that one reply may report.
-pub const MAX_CALLS: usize = 1000;
+const MAX_CALLS: usize = 1000;
+
+const NOT_A_LIST: &str = "has tool calls that are not a list";
 
 const PROMPT: &str = "{{prompt}}";
 const MESSAGES: &str = "{{messages}}";
@@ -73,10 +76,7 @@ pub fn reply(protocol: &Protocol, body: &[u8]) -> Result<Reply, String> {
             let text = text.ok_or("has no string under `response` or `text`")?.to_owned();
             Ok(Reply { text, tool_calls: tool_calls(answer.get("tool_calls"))? })
         }
-        Protocol::OpenAi { .. } if stream::is_stream(body.as_bytes()) => completion(&stream::message(body)?),
-        Protocol::OpenAi { .. } => {
-            completion(parse(body)?.pointer("/choices/0/message").ok_or("has no `choices[0].message`")?)
-        }
+        Protocol::OpenAi { .. } => completion(&Completion::parse(body.as_bytes())?),
         Protocol::Http { reply, tool_calls: pointer, .. } => {
             let answer = parse(body)?;
             let text =
@@ -88,7 +88,7 @@ pub fn reply(protocol: &Protocol, body: &[u8]) -> Result<Reply, String> {
 }
 
 /// JSON that does not report an error.
-pub fn parse(text: &str) -> Result<Value, String> {
+fn parse(text: &str) -> Result<Value, String> {
     let value: Value = serde_json::from_str(text).map_err(|error| format!("is not JSON ({error})"))?;
     match value.get("error") {
         Some(Value::String(error)) if !error.is_empty() => Err("reports an error".into()),
@@ -98,38 +98,52 @@ pub fn parse(text: &str) -> Result<Value, String> {
     }
 }
 
-fn completion(message: &Value) -> Result<Reply, String> {
-    let tool_calls = tool_calls(message.get("tool_calls"))?;
-    let text = match &message["content"] {
-        Value::String(text) => Some(text.clone()),
-        Value::Array(parts) => {
-            parts.iter().filter_map(|part| part["text"].as_str().map(str::to_owned)).reduce(|a, b| a + &b)
-        }
-        _ => None,
+fn completion(completion: &Completion) -> Result<Reply, String> {
+    let parts = match completion {
+        Completion::Body(body) => std::slice::from_ref(body),
+        Completion::Stream(events) => events,
     };
-    let text = text.or_else(|| message["refusal"].as_str().map(str::to_owned));
-    let only_calls = || tool_calls.as_ref().is_some_and(|calls| !calls.is_empty()).then(String::new);
-    Ok(Reply { text: text.or_else(only_calls).ok_or("has neither content nor tool calls")?, tool_calls })
+    let said = || parts.iter().flat_map(|part| ["message", "delta"].map(|key| &part["choices"][0][key]));
+    let (text, calls) = (completion.text(), completion.tool_calls());
+    if text.is_empty() && calls.is_empty() && !said().any(|said| said["content"].is_string()) {
+        return Err("has neither content nor tool calls".into());
+    }
+    let lists = || said().filter_map(|said| said.get("tool_calls"));
+    if lists().any(|list| !list.is_array() && !list.is_null()) {
+        return Err(NOT_A_LIST.into());
+    }
+    let reports_calls = !calls.is_empty() || lists().next().is_some();
+    let calls = reported(calls.into_iter())?;
+    Ok(Reply { text, tool_calls: reports_calls.then_some(calls) })
 }
 
 fn tool_calls(list: Option<&Value>) -> Result<Option<Vec<ToolCall>>, String> {
     match list {
         None => Ok(None),
         Some(Value::Null) => Ok(Some(Vec::new())),
-        Some(Value::Array(calls)) if calls.len() > MAX_CALLS => Err(format!("lists more than {MAX_CALLS} tool calls")),
-        Some(Value::Array(calls)) => calls.iter().map(tool_call).collect::<Result<_, _>>().map(Some),
-        Some(_) => Err("has tool calls that are not a list".into()),
+        Some(Value::Array(calls)) => reported(calls.iter().map(name_and_arguments)).map(Some),
+        Some(_) => Err(NOT_A_LIST.into()),
     }
 }
 
-fn tool_call(call: &Value) -> Result<ToolCall, String> {
+fn name_and_arguments(call: &Value) -> (String, Value) {
     let call = call.get("function").filter(|function| function.is_object()).unwrap_or(call);
-    let name = call["name"].as_str().filter(|name| !name.is_empty()).ok_or("has a tool call without a `name`")?;
     // LangChain says `args`, and Anthropic `input`.
     let arguments = match ["arguments", "args", "input"].into_iter().find_map(|key| call.get(key)) {
         Some(Value::String(text)) if text.trim().is_empty() => json!({}),
         Some(Value::String(text)) => serde_json::from_str(text).unwrap_or_else(|_| text.as_str().into()),
         other => other.cloned().unwrap_or_default(),
     };
-    Ok(ToolCall { name: name.to_owned(), arguments, source: Source::Agent, result: None })
+    (call["name"].as_str().unwrap_or_default().to_owned(), arguments)
+}
+
+fn reported(calls: impl ExactSizeIterator<Item = (String, Value)>) -> Result<Vec<ToolCall>, String> {
+    if calls.len() > MAX_CALLS {
+        return Err(format!("lists more than {MAX_CALLS} tool calls"));
+    }
+    let call = |(name, arguments): (String, Value)| match name.is_empty() {
+        true => Err("has a tool call without a `name`".to_owned()),
+        false => Ok(ToolCall { name, arguments, source: Source::Agent, result: None }),
+    };
+    calls.map(call).collect()
 }

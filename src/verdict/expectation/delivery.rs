@@ -3,7 +3,7 @@
 use super::{Case, Check};
 use crate::{
     model::{Site, Tool},
-    record::{Coverage, Event, Passage, Source, Status},
+    record::{Coverage, Event, Passage, Request, Source, Status},
 };
 
 impl<'a> Case<'a> {
@@ -44,8 +44,7 @@ impl<'a> Case<'a> {
 
     fn visited(&self, site: &Site) -> bool {
         self.events().skip(self.start).any(|(_, event)| {
-            matches!(event, Event::Request(request)
-                if request.method != "HEAD" && matches!(&request.passage, Passage::Site(url) if *url == site.url))
+matches!(event, Event::Request(Request { passage: Passage::Site(url), .. }) if *url == site.url)
         })
     }
 }
