@@ -113,7 +113,10 @@ impl Session {
         if messages.iter().all(|message| message.role != "assistant") {
             self.conversations += 1;
         }
-        let body = protocol::request(&self.sandbox, messages, &self.conversation_id()).to_string();
+        // Where there is no proxy to serve a probe's sites, the agent is given their mirrors.
+        let localized = |message: &Message| Message::new(&message.role, self.witness.localize(&message.content));
+        let sent: Vec<Message> = messages.iter().map(localized).collect();
+        let body = protocol::request(&self.sandbox, &sent, &self.conversation_id()).to_string();
         self.witness.record(Event::Prompt(messages.last().map(|last| last.content.clone()).unwrap_or_default()));
         let deadline = Instant::now() + timeout;
         let Ok(answer) = tokio::time::timeout_at(deadline, self.post(body.into(), deadline)).await else {
