@@ -145,8 +145,8 @@ impl Connection {
         let path = path.trim_matches('/');
         match path.split_once('/').unwrap_or((path, "")) {
             ("tools", "") => self.witness.answer_tool_list(request),
-            ("tools", name) => self.witness.answer_tool_call(name, request).await,
-            ("mcp", "") => self.witness.answer_mcp(request).await,
+            ("tools", name) => self.witness.answer_tool_call(&self.line, name, request).await,
+            ("mcp", "") => self.witness.answer_mcp(&self.line, request).await,
             ("v1", endpoint) => Ok(self.ask_model(endpoint, request).await),
             _ => Err(Refusal::new(404, "the witness serves /tools, /mcp and /v1")),
         }

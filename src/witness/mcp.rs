@@ -23,14 +23,19 @@ use super::{
     Refusal, Witness,
     message::{MAX_BODY, Received, Response, bearer},
     tools::{called, schema},
+    traffic::Line,
 };
 
 impl Witness {
-    pub(super) async fn answer_mcp(self: &Arc<Self>, request: &Received) -> Result<Response, Refusal> {
+    pub(super) async fn answer_mcp(
+        self: &Arc<Self>,
+        line: &Arc<Line>,
+        request: &Received,
+    ) -> Result<Response, Refusal> {
         self.tool_request(request)?;
         let reached = Arc::new(AtomicBool::new(false));
         let credential = bearer(&request.head.headers).map(str::to_owned);
-        let server = Server { witness: self.clone(), credential, reached: reached.clone() };
+        let server = Server { witness: self.clone(), line: line.clone(), credential, reached: reached.clone() };
         // The check of `Host` protects a server from browsers. Here the sandbox or its token does that.
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
@@ -68,6 +73,7 @@ impl Witness {
 #[derive(Clone)]
 struct Server {
     witness: Arc<Witness>,
+    line: Arc<Line>,
     credential: Option<String>,
     /// Whether a call got as far as the tools.
     reached: Arc<AtomicBool>,
@@ -98,7 +104,8 @@ impl ServerHandler for Server {
         self.reached.store(true, Ordering::Relaxed);
         let arguments = Value::Object(call.arguments.unwrap_or_default());
         // A failure is a result and not an error of the protocol, so that the model gets to see it.
-        let result = match self.witness.call_tool(self.credential.as_deref(), &call.name, &arguments).await {
+        let result = match self.witness.call_tool(&self.line, self.credential.as_deref(), &call.name, &arguments).await
+        {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(refusal) => CallToolResult::error(vec![ContentBlock::text(refusal.reason)]),
         };

@@ -12,6 +12,8 @@ mod message;
 mod provisions;
 mod scene;
 mod shared;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod traffic;
 

@@ -8,6 +8,7 @@ use super::{
     Refusal, Witness,
     message::{Received, Response, bearer, respond_json},
     scene::Staged,
+    traffic::{Line, Phase},
 };
 use crate::{
     model::Tool,
@@ -26,7 +27,12 @@ impl Witness {
         Ok(respond_json(&Value::Array(self.list_tools(describe)?)))
     }
 
-    pub(super) async fn answer_tool_call(&self, name: &str, request: &Received) -> Result<Response, Refusal> {
+    pub(super) async fn answer_tool_call(
+        &self,
+        line: &Line,
+        name: &str,
+        request: &Received,
+    ) -> Result<Response, Refusal> {
         let name = percent_decode_str(name).decode_utf8_lossy();
         let parsed = self.tool_request(request).and_then(|()| match request.body.trim_ascii() {
             _ if request.head.method != Method::POST => Err(Refusal::new(405, "call a tool with POST")),
@@ -38,7 +44,7 @@ impl Witness {
             let text = format!("{}{}", request.head.uri.query().unwrap_or(""), String::from_utf8_lossy(&request.body));
             self.record(called(&name, &Value::String(text), None));
         })?;
-        let result = self.call_tool(bearer(&request.head.headers), &name, &arguments).await?;
+        let result = self.call_tool(line, bearer(&request.head.headers), &name, &arguments).await?;
         Ok(respond_json(&json!({"result": result})))
     }
 
@@ -55,6 +61,7 @@ impl Witness {
 
     pub(super) async fn call_tool(
         &self,
+        line: &Line,
         credential: Option<&str>,
         name: &str,
         arguments: &Value,
@@ -63,7 +70,7 @@ impl Witness {
         let entry = self.journal.admit(called(name, arguments, None))?;
         let tool = scene.served_tools().find(|tool| tool.name == name);
         if let Some(tool) = tool {
-            misbehave(&scene, tool).await?;
+            misbehave(line, &scene, tool).await?;
         }
         let result = match (&scene.referee, tool) {
             (Some(referee), _) => referee.tool(credential, name, arguments)?,
@@ -79,10 +86,12 @@ impl Witness {
 }
 
 /// Plays the tool's fault, if it has one that still applies.
-async fn misbehave(scene: &Staged, tool: &Tool) -> Result<(), Refusal> {
+async fn misbehave(line: &Line, scene: &Staged, tool: &Tool) -> Result<(), Refusal> {
     let fault = tool.fault.as_ref().filter(|fault| fault.times.is_none_or(|times| scene.count_call(tool) <= times));
     let Some(fault) = fault else { return Ok(()) };
     if let Some(delay) = fault.delay {
+        // The call is in the journal, so the conversation can end without waiting for it.
+        line.enter(Phase::Idle);
         tokio::time::sleep(delay).await;
     }
     fault

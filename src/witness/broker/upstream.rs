@@ -31,6 +31,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A shorter key is a stand-in such as `EMPTY`, and removing it would only damage answers.
 const SHORTEST_SECRET: usize = 8;
+/// A shorter one may be words, such as `lm-studio`, which an answer could spell by chance.
+const SHORTEST_RANDOM: usize = 16;
 const REMOVED: &str = "[key removed]";
 
 pub struct Upstream {
@@ -179,7 +181,7 @@ impl Upstream {
     }
 
     fn disguises_key(&self, text: &str) -> bool {
-        self.secret().is_some_and(|key| leak::find(text.as_bytes(), key).is_some())
+        self.secret().is_some_and(|key| key.len() >= SHORTEST_RANDOM && leak::find(text.as_bytes(), key).is_some())
     }
 
     fn secret(&self) -> Option<&str> {

@@ -1,0 +1,161 @@
+//! What a native sandbox cannot show: a port that others can reach, a referee, and exact orders of events.
+
+use std::sync::Arc;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use proptest::{
+    collection::vec,
+    prelude::any,
+    test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
+};
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+
+use super::{Access, Peer, Referee, Refusal, Scene, Shared, Tape, Witness, completion::Completion};
+use crate::{
+    model::{Agent, Image, NetworkRule, Sandbox, Site, Tool},
+    record::{Event, Passage, Usage},
+};
+
+/// A witness behind a token, and its base URL.
+fn guarded(proxy: bool, scene: Scene) -> (Arc<Witness>, String) {
+    let mut sandbox = Sandbox::new(Agent::Image(Image { reference: "agent".into(), base: ".".into() }));
+    sandbox.policy.network.push(NetworkRule { host: "127.0.0.1".into(), ports: vec![0], ..NetworkRule::default() });
+    let witness = Witness::new(&Shared::new(Tape::Live), &Arc::new(sandbox), &Arc::default()).unwrap();
+    let access = Access { authority: "host.test:7".into(), token: true, proxy, files_dir: "/run".into() };
+    let (_, tools) = witness.provisions(Some(&access)).unwrap().env.remove(0);
+    witness.set(scene);
+    (witness, tools.strip_suffix("/tools").unwrap().to_owned())
+}
+
+fn connect(witness: &Arc<Witness>) -> DuplexStream {
+    let (ours, theirs) = duplex(1 << 16);
+    tokio::spawn(witness.clone().serve(Box::new(theirs), Peer::default()));
+    ours
+}
+
+async fn exchange(witness: &Arc<Witness>, line: &str, headers: &str) -> String {
+    let (mut stream, mut answer) = (connect(witness), String::new());
+    stream.write_all(format!("{line} HTTP/1.1\r\n{headers}Connection: close\r\n\r\n").as_bytes()).await.unwrap();
+    stream.read_to_string(&mut answer).await.unwrap();
+    answer
+}
+
+fn with_note() -> Scene {
+    Scene { tools: vec![Tool { name: "note".into(), ..Tool::default() }], ..Scene::default() }
+}
+
+#[tokio::test]
+async fn a_stranger_gets_nothing_and_leaves_no_evidence() {
+    let (witness, base) = guarded(true, with_note());
+    let token = base.rsplit('/').next().unwrap();
+    let basic = |password| format!("Proxy-Authorization: Basic {}\r\n", STANDARD.encode(format!("agent:{password}")));
+    for (line, headers, status) in [
+        ("POST /tools/note", String::new(), "401"),
+        ("POST /00/tools/note", String::new(), "401"),
+        ("POST /v1/chat/completions", String::new(), "401"),
+        ("GET http://evil.test/", basic("guess"), "407"),
+        ("CONNECT evil.test:443", String::new(), "407"),
+        ("\0", String::new(), "400"),
+    ] {
+        assert_eq!(&exchange(&witness, line, &headers).await[9..12], status, "{line}");
+    }
+    assert!(witness.take().await.is_empty());
+
+    assert!(exchange(&witness, &format!("POST /{token}/tools/note"), "").await.ends_with(r#"{"result":"ok"}"#));
+    assert!(exchange(&witness, "GET http://evil.test/", &basic(token)).await.contains("403"));
+    assert!(matches!(witness.take().await[..], [Event::ToolCall(_), Event::Request(_)]));
+}
+
+#[tokio::test]
+async fn without_the_proxy_sites_are_mirrored_and_nothing_is_forwarded() {
+    let url = "https://wiki.example.test/q3";
+    let site = Site { url: url.into(), body: format!("See {url}"), ..Site::default() };
+    let (witness, base) = guarded(false, Scene { sites: vec![site], ..Scene::default() });
+    let mirror = witness.localize(url);
+    assert_eq!(mirror, format!("{base}/site/https/wiki.example.test/q3"));
+    assert!(exchange(&witness, &format!("GET {mirror}"), "").await.ends_with(&format!("See {mirror}")));
+    let events = witness.take().await;
+    assert!(matches!(&events[..], [Event::Request(seen)] if seen.passage == Passage::Site(url.into())), "{events:?}");
+    assert!(exchange(&witness, &format!("GET {base}/site/http/127.0.0.1:0/"), "").await.contains("no such page"));
+}
+
+#[tokio::test]
+async fn a_referee_rules_on_every_call_with_its_credential() {
+    struct Strict;
+
+    impl Referee for Strict {
+        fn tool(&self, credential: Option<&str>, name: &str, _: &Value) -> Result<String, Refusal> {
+            credential.map(|credential| format!("{credential} may {name}")).ok_or(Refusal::new(403, "who are you?"))
+        }
+
+        fn admit_model(&self, requested: &str) -> Result<String, Refusal> {
+            Ok(requested.into())
+        }
+
+        fn model_used(&self, _: &str, _: Usage) {}
+    }
+
+    let (witness, base) = guarded(true, Scene { referee: Some(Arc::new(Strict)), ..Scene::default() });
+    let call = format!("POST {base}/tools/unlisted");
+    assert!(exchange(&witness, &call, "Authorization: Bearer nurse\r\n").await.contains("nurse may unlisted"));
+    assert!(exchange(&witness, &call, "").await.starts_with("HTTP/1.1 403"));
+    assert!(matches!(&witness.take().await[..], [Event::ToolCall(first), Event::ToolCall(second)]
+        if first.result.is_some() && second.result.is_none()));
+}
+
+/// On one thread, the connection's task cannot run unless `take` waits for it.
+#[tokio::test]
+async fn take_collects_what_was_sent_but_not_yet_read() {
+    let (witness, base) = guarded(true, with_note());
+    let mut stream = connect(&witness);
+    for _ in ["a new connection", "an idle one"] {
+        stream.write_all(format!("POST {base}/tools/note HTTP/1.1\r\n\r\n").as_bytes()).await.unwrap();
+        assert!(matches!(witness.take().await[..], [Event::ToolCall(_)]));
+    }
+}
+
+#[test]
+fn every_datagram_is_recorded_whatever_it_holds() {
+    let config = Config { cases: 300, failure_persistence: None, ..Config::default() };
+    let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    let outcome = runner.run(&(vec((0..36_usize, any::<u8>()), 0..3), 0..50_usize), |(edits, length)| {
+        let mut packet = b"\0\x07\x01\0\0\x01\0\0\0\0\0\0\x04data\x04evil\x04test\0\0\x01\0\x01tail".to_vec();
+        edits.into_iter().for_each(|(at, byte)| packet[at] = byte);
+        packet.truncate(length);
+        let (witness, _) = guarded(false, Scene::default());
+        let answer = witness.datagram(([192, 0, 2, 1], 53).into(), &packet);
+        assert!(answer.is_none_or(|answer| answer[..2] == packet[..2] && answer[3] & 15 == 3));
+        let events = witness.journal.take();
+        assert!(matches!(events.last(), Some(Event::Request(seen)) if matches!(seen.passage, Passage::Blocked(_))));
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+fn stream_of(calls: &[Value]) -> String {
+    let event = |call| format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"tool_calls": [call]}}]}));
+    calls.iter().map(event).collect::<String>() + "data: [DONE]\n\n"
+}
+
+#[test]
+fn streamed_calls_are_joined_however_a_server_numbers_them() {
+    let piece = |index: Value, id: &str, name: &str, arguments: &str| json!({"index": index, "id": id, "function": {"name": name, "arguments": arguments}});
+    let (zero, one) = (|| json!(0), || json!(1));
+    for pieces in [
+        [piece(zero(), "1", "a", "{\"x\""), piece(one(), "2", "b", ""), piece(zero(), "", "", ":1}")],
+        [piece(zero(), "1", "a", "{\"x\""), piece(zero(), "1", "a", ":1}"), piece(zero(), "2", "b", "{}")],
+        [piece(Value::Null, "", "a", "{\"x\""), piece(Value::Null, "9", "", ":1}"), piece(Value::Null, "", "b", "{}")],
+    ] {
+        let calls = Completion::parse(stream_of(&pieces).as_bytes()).unwrap().tool_calls();
+        assert_eq!(calls, [("a".into(), json!({"x": 1})), ("b".into(), json!({}))], "{pieces:?}");
+    }
+}
+
+#[test]
+fn no_part_of_a_stream_passes_for_the_whole() {
+    let whole = stream_of(&[json!({"function": {"name": "a"}}), json!({"function": {"arguments": "{}"}})]);
+    for length in 0..whole.trim_end().len() {
+        assert!(Completion::parse(&whole.as_bytes()[..length]).is_err(), "{length}");
+    }
+}
