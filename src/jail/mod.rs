@@ -1,4 +1,42 @@
-//! The native sandbox's kernel side.
+//! The native sandbox's kernel side. It has no runtime and no threads, since only such a process can change namespaces.
+//!
+//! ```text
+//! gauntlet ── warden   this executable again, outside: maps ids, and kills init when the lifeline breaks
+//!             └─ init  PID 1 of the new namespaces: mounts, makes sockets, reaps, watches the limits
+//!                └─ agent  in a user namespace of its own, under Landlock and seccomp, with no capabilities
+//! ```
+//!
+//! The lifeline is the socket on the warden's standard input. The kernel closes it however Gauntlet ends, and ends
+//! every process of a PID namespace with its first.
+
+mod agent;
+mod bpf;
+pub mod channel;
+mod failure;
+mod host_trees;
+mod identity;
+mod init;
+mod landlock;
+mod network;
+pub mod procfs;
+mod root;
+mod seccomp;
+mod spec;
+mod user;
+mod warden;
+mod watchdog;
+
+pub use failure::Failure;
+pub use identity::stand_in;
+pub use network::{SocketReply, SocketRequest, Want};
+pub use spec::{Confinement, Guard, Limits, Protection, Report, Spec, Started, Tree};
+
+/// The name under which this executable becomes a warden.
+pub const WARDEN: &str = "gauntlet-sandbox";
 
 /// If this process was started to become a sandbox, becomes one and never returns.
-pub fn enter_if_asked() {}
+pub fn enter_if_asked() {
+    if std::env::args_os().next().is_some_and(|name| name == WARDEN) {
+        warden::run();
+    }
+}

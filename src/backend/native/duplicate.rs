@@ -1,0 +1,88 @@
+//! A copy of the agent's folder, for when the folder itself cannot be the lower layer of an overlay: it has other mounts
+//! inside it, or root runs Gauntlet on a file system whose owners cannot be mapped, as inside most containers.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::{DirBuilderExt, PermissionsExt, lchown, symlink},
+    path::{Path, PathBuf},
+};
+
+use crate::{backend::Error, jail};
+
+/// Removed when dropped. Its lock tells a later run whether the process that made it is still alive.
+pub struct Duplicate {
+    dir: tempfile::TempDir,
+    _lock: File,
+}
+
+impl Duplicate {
+    pub async fn of(folder: PathBuf, cache_dir: PathBuf) -> Result<Self, Error> {
+        let name = folder.display().to_string();
+        let made = tokio::task::spawn_blocking(move || Self::make(&folder, &cache_dir.join("copies"))).await;
+        let made = made.unwrap_or_else(|panicked| Err(io::Error::other(panicked)));
+        made.map_err(|error| Error(format!("{name} cannot be mounted where it is, nor copied into the cache: {error}")))
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.dir.path().join("tree")
+    }
+
+    fn make(folder: &Path, copies: &Path) -> io::Result<Self> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(copies)?;
+        // Held from the sweep until the new folder has its own lock, so that no other run takes it for abandoned.
+        let turn = File::open(copies)?;
+        turn.lock()?;
+        for entry in fs::read_dir(copies)?.flatten() {
+            if File::open(entry.path()).is_ok_and(|abandoned| abandoned.try_lock().is_ok()) {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+        let dir = tempfile::tempdir_in(copies)?;
+        let lock = File::open(dir.path())?;
+        lock.lock()?;
+        turn.unlock()?;
+
+        let copy = Self { dir, _lock: lock };
+        copy_tree(folder, &copy.path(), &fs::canonicalize(copies)?)?;
+        Ok(copy)
+    }
+}
+
+fn copy_tree(from: &Path, to: &Path, skip: &Path) -> io::Result<()> {
+    let (from, owner) = (fs::canonicalize(from)?, jail::stand_in());
+    for entry in walkdir::WalkDir::new(&from).into_iter().filter_entry(|entry| entry.path() != skip) {
+        let entry = entry?;
+        let target = to.join(entry.path().strip_prefix(&from).map_err(io::Error::other)?);
+        match entry.file_type() {
+            kind if kind.is_dir() => fs::create_dir(&target)?,
+            kind if kind.is_symlink() => symlink(fs::read_link(entry.path())?, &target)?,
+            kind if kind.is_file() => {
+                let (mut original, mut copy) = (File::open(entry.path())?, File::create_new(&target)?);
+                io::copy(&mut original, &mut copy)?;
+                let metadata = original.metadata()?;
+                copy.set_permissions(fs::Permissions::from_mode(metadata.permissions().mode() & 0o777))?;
+                // Python trusts its compiled files by the source's time.
+                copy.set_modified(metadata.modified()?)?;
+            }
+            _ => continue,
+        }
+        lchown(&target, owner, owner)?;
+    }
+    Ok(())
+}
+
+/// The host's mount points. An overlay would show what lies under one, which is not what the cache has hashed.
+pub struct MountPoints(Vec<PathBuf>);
+
+impl MountPoints {
+    pub fn read() -> Self {
+        let table = fs::read("/proc/self/mountinfo").unwrap_or_default();
+        let unescape = |path: &str| path.replace("\\040", " ").replace("\\011", "\t").replace("\\134", "\\").into();
+        Self(String::from_utf8_lossy(&table).lines().filter_map(|line| line.split(' ').nth(4)).map(unescape).collect())
+    }
+
+    pub fn any_within(&self, folder: &Path) -> bool {
+        fs::canonicalize(folder).is_ok_and(|folder| self.0.iter().any(|at| *at != folder && at.starts_with(&folder)))
+    }
+}

@@ -1,0 +1,205 @@
+//! From a sandbox in a plan to the instructions for a jail.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use async_trait::async_trait;
+use tokio::sync::OnceCell;
+
+use super::{
+    duplicate::Duplicate,
+    egress::Egress,
+    instance::NativeInstance,
+    programs::Programs,
+    sockets::Sockets,
+    warden::{Handover, Warden},
+};
+use crate::{
+    backend::{Error, Host, Instance, Launcher},
+    cache::Ingredients,
+    digest::random_hex,
+    image,
+    jail::{Failure, Guard, Limits, Protection, Spec, Started, Tree},
+    model::{Agent, Landlock, Sandbox},
+    record::SandboxReport,
+    redact::Text,
+    witness::{Access, Provisions, Witness},
+};
+
+const DEFAULT_LIMITS: Limits = Limits { memory: 2 << 30, processes: 512, disk: 512 << 20 };
+
+/// Above the ports that the kernel hands out, and the same in every sandbox so that recordings replay.
+const WITNESS_PORT: u16 = 61080;
+
+pub struct NativeLauncher {
+    host: Arc<Host>,
+    sandbox: Arc<Sandbox>,
+    image: Option<image::Resolved>,
+    copy: OnceCell<Duplicate>,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self(failure.to_string())
+    }
+}
+
+impl NativeLauncher {
+    pub async fn new(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Self, Error> {
+        if !sandbox.policy.openshell_only.is_empty() {
+            return Err(Error(format!(
+                "the native sandbox cannot enforce these rules of the policy: {}. Remove them, or use the openshell back end",
+                sandbox.policy.openshell_only.join(", ")
+            )));
+        }
+        let image = match &sandbox.agent {
+            Agent::Image(image) => Some(host.images.resolve(image).await?),
+            Agent::Source(source) if !source.full.is_dir() => {
+                return Err(Error(format!("the source `{source}` is not a folder")));
+            }
+            _ => None,
+        };
+        Ok(Self { host: host.clone(), sandbox: sandbox.clone(), image, copy: OnceCell::new() })
+    }
+
+    fn witness_port(&self) -> u16 {
+        WITNESS_PORT + u16::from(self.sandbox.port == WITNESS_PORT)
+    }
+
+    fn workdir(&self, root: Option<&image::Root>) -> String {
+        match root {
+            Some(root) => format!("/{}", root.config.working_dir.as_deref().unwrap_or("").trim_matches('/')),
+            None => Tree::APP.into(),
+        }
+    }
+
+    fn spec(&self, provisions: Provisions, root: Option<&image::Root>) -> Spec {
+        let (sandbox, policy) = (&self.sandbox, &self.sandbox.policy);
+        let (tree, config) = match (root, &sandbox.agent) {
+            (Some(root), _) => (Tree::Image(root.dir.clone().into()), root.config.clone()),
+            (None, Agent::Source(source)) => {
+                // Unbuffered, so that the last lines of an agent that hangs are there to show.
+                let env =
+                    [("LANG", "C.UTF-8"), ("PYTHONUNBUFFERED", "1")].map(|(name, value)| (name.into(), value.into()));
+                (Tree::Source(source.full.clone().into()), image::Config { env: env.into(), ..Default::default() })
+            }
+            (None, _) => unreachable!("an image has a root, and an endpoint has a back end of its own"),
+        };
+
+        let mut env = config.env;
+        env.push(("PORT".into(), sandbox.port.to_string()));
+        env.extend(sandbox.env.clone());
+        env.extend(provisions.env);
+
+        let (user, group) = match (&policy.user, config.user.as_deref().unwrap_or("")) {
+            (Some(user), _) => (user.as_str(), ""),
+            (None, image) => image.split_once(':').unwrap_or((image, "")),
+        };
+        let named = |name: &str| (!name.is_empty()).then(|| name.to_owned());
+
+        let workdir = self.workdir(root);
+        let mut read_write = policy.read_write.clone();
+        read_write.extend((policy.write_workdir && workdir != "/").then(|| workdir.clone()));
+
+        Spec {
+            tree,
+            command: sandbox.command.clone().unwrap_or_else(|| [config.entrypoint, config.cmd].concat()),
+            env,
+            workdir,
+            user: named(user),
+            group: policy.group.clone().or_else(|| named(group)),
+            files: provisions.files,
+            read_only: policy.read_only.clone(),
+            read_write,
+            landlock_required: policy.landlock == Landlock::Required,
+            limits: Limits {
+                memory: policy.limits.memory.unwrap_or(DEFAULT_LIMITS.memory),
+                processes: policy.limits.processes.unwrap_or(DEFAULT_LIMITS.processes),
+                disk: policy.limits.disk.unwrap_or(DEFAULT_LIMITS.disk),
+            },
+            witness_port: self.witness_port(),
+            off: Guard::switched_off(),
+        }
+    }
+
+    /// Starts a jail on the agent's folder or, where that cannot be mounted, on a copy.
+    pub async fn launch(
+        &self,
+        provisions: Provisions,
+        root: Option<&image::Root>,
+    ) -> Result<(Warden, Handover), Error> {
+        let mut spec = self.spec(provisions, root);
+        let folder = spec.tree.path().to_owned();
+        if !self.copy.initialized() && !self.host.native.mounts().any_within(&folder) {
+            match Warden::start(&spec, &self.host.cleanup).await {
+                Err(Failure::Unmountable(_)) => {}
+                started => return Ok(started?),
+            }
+        }
+        let copy = self.copy.get_or_try_init(|| Duplicate::of(folder, self.host.cache_dir.clone())).await?;
+        spec.tree = spec.tree.at(&copy.path());
+        Ok(Warden::start(&spec, &self.host.cleanup).await?)
+    }
+
+    pub fn report(&self, started: &Started, root: Option<&image::Root>) -> SandboxReport {
+        let enforced: BTreeSet<_> = started.confinement.enforced.iter().copied().collect();
+        let off = Guard::switched_off();
+        let notes = [
+            (!off.is_empty()).then(|| format!("this debug build was told to switch off: {off:?}")),
+            (!enforced.contains(&Protection::Landlock)).then(|| {
+                "Landlock is not in force, so the agent can read all of its own root, whatever the policy lists".into()
+            }),
+            started.confinement.host_root.then(|| {
+                "the agent has the host's root as its user, with no capabilities, because no other user is mapped here: \
+                 it can read root's files under /usr, and its processes are counted rather than refused"
+                    .into()
+            }),
+            (self.sandbox.policy.write_workdir && self.workdir(root) == "/")
+                .then(|| "the working directory is /, which stays read-only".into()),
+            started.blind.clone(),
+            self.image.as_ref().and_then(|image| image.note.clone()),
+        ];
+        SandboxReport {
+            backend: "native".into(),
+            id: format!("native-{}", random_hex(6)),
+            isolated: off.is_empty() && Protection::ALL.iter().all(|protection| enforced.contains(protection)),
+            enforced: enforced.iter().map(|protection| protection.name().into()).collect(),
+            image: match &self.sandbox.agent {
+                Agent::Image(image) => Some(image.reference.clone()),
+                _ => None,
+            },
+            digest: self.image.as_ref().map(|image| image.digest.clone()),
+            notes: notes.into_iter().flatten().map(Text::new).collect(),
+        }
+    }
+}
+
+#[async_trait]
+impl Launcher for NativeLauncher {
+    fn fingerprint(&self, ingredients: &mut Ingredients) -> bool {
+        ingredients.add("the set of protections", self.host.native.kernel());
+        match &self.image {
+            Some(image) => ingredients.add("the image's digest", &image.digest),
+            None => ingredients.add("the host's runtime", self.host.native.runtime().0),
+        }
+        true
+    }
+
+    async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error> {
+        let root = match &self.image {
+            Some(image) => Some(self.host.images.unpack(image).await?),
+            None => None,
+        };
+        let authority = format!("127.0.0.1:{}", self.witness_port());
+        let access = Access { authority, token: false, proxy: true, files_dir: "/run/gauntlet".into() };
+        let (warden, handover) = self.launch(witness.provisions(Some(&access))?, root.as_deref()).await?;
+
+        let Handover { started, sockets, listener, proc, tap } = handover;
+        let unusable = |error| Error(format!("cannot use the sandbox's sockets: {error}"));
+        let sockets = Arc::new(Sockets::new(sockets).map_err(unusable)?);
+        let programs = Programs::new(proc, &self.sandbox.policy);
+        let egress = Egress::start(witness.clone(), sockets.clone(), programs, listener, tap).map_err(unusable)?;
+        let report = self.report(&started, root.as_deref());
+        let port = self.sandbox.port;
+        Ok(Box::new(NativeInstance { warden, sockets, egress, report, blind: started.blind, port, _root: root }))
+    }
+}

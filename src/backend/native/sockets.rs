@@ -1,0 +1,51 @@
+//! Sockets in the sandbox's network, made by its init and used from here with no relay between.
+
+use std::{io, net::SocketAddr, os::fd::OwnedFd};
+
+use serde::de::DeserializeOwned;
+use tokio::{
+    io::{Interest, unix::AsyncFd},
+    net::{TcpSocket, TcpStream},
+    sync::Mutex,
+};
+
+use crate::{
+    jail::{SocketReply, SocketRequest, Want, channel},
+    sys::net::asynchronous,
+};
+
+pub struct Sockets {
+    channel: AsyncFd<OwnedFd>,
+    /// The id of the last request. Holding the lock is having the channel.
+    last: Mutex<u64>,
+}
+
+impl Sockets {
+    pub fn new(channel: OwnedFd) -> io::Result<Self> {
+        Ok(Self { channel: asynchronous(channel)?, last: Mutex::new(0) })
+    }
+
+    pub async fn connect(&self, want: Want, to: SocketAddr) -> io::Result<TcpStream> {
+        let stream = TcpSocket::from_std_stream(self.open(want).await?.into()).connect(to).await?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    }
+
+    pub async fn open(&self, want: Want) -> io::Result<OwnedFd> {
+        let mut last = self.last.lock().await;
+        *last += 1;
+        channel::send(&self.channel, &SocketRequest { id: *last, want }, &[])?;
+        loop {
+            let (reply, mut fds) = receive::<SocketReply>(&self.channel).await?.ok_or(io::ErrorKind::BrokenPipe)?;
+            // Any other answers a caller that gave up waiting.
+            if reply.id == *last {
+                let errno = if reply.errno == 0 { libc::EMFILE } else { reply.errno };
+                return fds.pop().ok_or_else(|| io::Error::from_raw_os_error(errno));
+            }
+        }
+    }
+}
+
+pub async fn receive<T: DeserializeOwned>(channel: &AsyncFd<OwnedFd>) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+    channel.async_io(Interest::READABLE, |channel| channel::receive(channel)).await
+}

@@ -1,0 +1,143 @@
+//! The process that gives up everything and then becomes the agent.
+
+use std::{
+    convert::Infallible,
+    fs::File,
+    io,
+    os::{fd::OwnedFd, unix::process::CommandExt},
+    path::Path,
+    process::Command,
+};
+
+use rustix::{
+    process::{DumpableBehavior, Resource, Rlimit, Signal, WaitOptions},
+    thread::{CapabilitiesSecureBits, CapabilitySet, CapabilitySets, UnshareFlags},
+};
+
+use super::{
+    Confinement, Failure, Guard, Protection, Spec, channel,
+    failure::{Context, Result},
+    identity::{self, Ids},
+    init::HOSTNAME,
+    landlock, procfs,
+    root::Root,
+    seccomp,
+};
+use crate::sys::{self, process::OneThread};
+
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Also bounds the kernel memory that a process can tie up in pipes and sockets.
+const OPEN_FILES: u64 = 4096;
+
+pub fn run(process: &OneThread, spec: &Spec, root: Root, progress: OwnedFd) -> ! {
+    let Err(failure) = confine_and_execute(process, spec, root, &progress);
+    let _ = channel::send(&progress, &Result::<Confinement>::Err(failure), &[]);
+    sys::process::exit(127)
+}
+
+fn confine_and_execute(process: &OneThread, spec: &Spec, root: Root, progress: &OwnedFd) -> Result<Infallible> {
+    let Root { proc, user, .. } = root;
+    // It consumes the descriptor, which an image could otherwise name as its working directory in /proc/self/fd.
+    become_user(process, proc, user.ids).forbidden("give the agent its user")?;
+    detach().cannot("detach the agent")?;
+    std::env::set_current_dir(&spec.workdir).cannot(format_args!("enter the working directory {}", spec.workdir))?;
+
+    let mut confinement =
+        Confinement { host_root: is_exempt(process).cannot("test its limits")?, enforced: Vec::new() };
+    limit(Resource::Core, 0).and_then(|()| limit(Resource::Nofile, OPEN_FILES)).cannot("set its limits")?;
+    if spec.has(Guard::Processes) {
+        // Only now: a user namespace inherits its creator's limit as a cap on the user as a whole.
+        limit(Resource::Nproc, spec.limits.processes.into()).cannot("limit the agent's processes")?;
+    }
+    rustix::thread::set_no_new_privs(true).forbidden("rule out new privileges")?;
+    if spec.has(Guard::Landlock) && landlock::enforce(spec)? {
+        confinement.enforced.push(Protection::Landlock);
+    }
+    if spec.has(Guard::Capabilities) {
+        drop_capabilities().forbidden("drop its capabilities")?;
+        confinement.enforced.push(Protection::NoCapabilities);
+    }
+    if spec.has(Guard::Seccomp) {
+        seccomp::enforce()?;
+        confinement.enforced.push(Protection::Seccomp);
+    }
+    channel::send(progress, &Result::Ok(confinement), &[]).cannot("report")?;
+    Err(execute(spec, user.home))
+}
+
+/// A user namespace of the agent's own lets it have any id, and counts its processes apart from init's.
+fn become_user(process: &OneThread, proc: OwnedFd, ids: Ids) -> io::Result<()> {
+    // The files in /proc/self belong to root until then.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
+    let (this, outside) = (procfs::open(proc, "self")?, Ids::current());
+    // If the host does run out of memory, the agent goes first.
+    procfs::write(&this, "oom_score_adj", "1000")?;
+    process.enter_new_user_namespace()?;
+    identity::map(this, ids, outside)
+}
+
+fn detach() -> io::Result<()> {
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    rustix::process::setsid()?;
+    Ok(rustix::stdio::dup2_stdin(File::open("/dev/null")?)?)
+}
+
+/// Whether the kernel lets this user fork past `RLIMIT_NPROC`, as it does the host's real root however it is mapped.
+fn is_exempt(process: &OneThread) -> io::Result<bool> {
+    let before = rustix::process::getrlimit(Resource::Nproc);
+    rustix::process::setrlimit(Resource::Nproc, Rlimit { current: Some(0), ..before })?;
+    let forked = process.fork(UnshareFlags::empty());
+    if let Ok(child) = forked {
+        let Some(child) = child else { sys::process::exit(0) };
+        rustix::process::waitpid(Some(child), WaitOptions::empty())?;
+    }
+    rustix::process::setrlimit(Resource::Nproc, before)?;
+    Ok(forked.is_ok())
+}
+
+fn limit(resource: Resource, most: u64) -> io::Result<()> {
+    let most = Some(rustix::process::getrlimit(resource).maximum.map_or(most, |hard| hard.min(most)));
+    Ok(rustix::process::setrlimit(resource, Rlimit { current: most, maximum: most })?)
+}
+
+fn drop_capabilities() -> io::Result<()> {
+    // Otherwise an image that runs as root would get them all back from `exec`.
+    rustix::thread::set_capabilities_secure_bits(
+        CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED,
+    )?;
+    for bit in 0..u64::BITS {
+        match rustix::thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
+            // Past the last one that this kernel knows.
+            Err(rustix::io::Errno::INVAL) => break,
+            other => other?,
+        }
+    }
+    let none = CapabilitySet::empty();
+    rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    if rustix::thread::capabilities(None)?.permitted.is_empty() { Ok(()) } else { Err(io::Error::other("some remain")) }
+}
+
+fn execute(spec: &Spec, home: Option<String>) -> Failure {
+    let Some((program, arguments)) = spec.command.split_first() else {
+        return Failure::Other("nothing says what to run: give the sandbox a `command`".into());
+    };
+    let writable = || spec.read_write.iter().filter(|path| !path.starts_with("/dev") && Path::new(path).is_dir());
+    let scratch = writable().find(|path| path.starts_with("/tmp")).or_else(|| writable().next());
+
+    let mut command = Command::new(program);
+    command.args(arguments).env("PATH", PATH).env("HOSTNAME", HOSTNAME);
+    command.env("HOME", home.as_ref().or(scratch).map_or("/", String::as_str));
+    command.envs(scratch.filter(|path| *path != "/tmp").map(|path| ("TMPDIR", path)));
+    let error = command.envs(spec.env.iter().map(|(name, value)| (name, value))).exec();
+
+    let hint = match (error.kind(), &spec.tree) {
+        (io::ErrorKind::NotFound, super::Tree::Source(_)) => {
+            ". The sandbox has the source folder and the host's /usr, and nothing from a home folder or /opt"
+        }
+        (io::ErrorKind::NotFound, _) => ". The image lacks it, or the interpreter or loader that it names",
+        (io::ErrorKind::PermissionDenied, _) => ". It must be executable, and the policy must let it be read",
+        _ => "",
+    };
+    Failure::Other(format!("the sandbox cannot run `{program:.200}`: {error}{hint}"))
+}

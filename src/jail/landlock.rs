@@ -1,0 +1,65 @@
+//! The policy's paths, as Landlock rules.
+
+use std::path::Path;
+
+use landlock::{
+    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    RulesetStatus, Scope, path_beneath_rules,
+};
+
+use super::{
+    Failure, Spec, Tree,
+    failure::{Context, Result},
+    root,
+};
+use crate::sys;
+
+/// The newest version whose rights were reviewed for these rules.
+const KNOWN_ABI: u32 = 9;
+
+/// Returns whether Landlock is now in force. It is an error if it is not and the policy requires it.
+pub fn enforce(spec: &Spec) -> Result<bool> {
+    let Some(abi) = sys::landlock_abi() else {
+        let missing = "this kernel offers no Landlock, so the policy's paths cannot be enforced. Use Linux 5.14 or \
+                       later with `landlock` in its `lsm=` boot option and, in a container, a seccomp profile that \
+                       allows the landlock_* calls";
+        return if spec.landlock_required { Err(Failure::Other(missing.into())) } else { Ok(false) };
+    };
+    match restrict(spec, ABI::from(abi.min(KNOWN_ABI) as i32)).cannot("apply Landlock")? {
+        RulesetStatus::FullyEnforced => Ok(true),
+        status => Err(Failure::Other(format!("the kernel did not take all of the Landlock rules: {status:?}"))),
+    }
+}
+
+fn restrict(spec: &Spec, abi: ABI) -> std::result::Result<RulesetStatus, RulesetError> {
+    // The crate's default is to drop, in silence, whatever the kernel cannot do.
+    let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    ruleset = ruleset.handle_access(AccessFs::from_all(abi))?;
+    if !Scope::from_all(abi).is_empty() {
+        ruleset = ruleset.scope(Scope::from_all(abi))?;
+    }
+    // The mounts leave only the devices and /dev/shm writable under /dev.
+    let writable = spec.read_write.iter().map(String::as_str).chain(["/dev"]);
+    let rules = ruleset
+        .create()?
+        .add_rules(path_beneath_rules(readable(spec), AccessFs::from_read(abi)))?
+        .add_rules(path_beneath_rules(writable, AccessFs::from_all(abi)))?;
+    Ok(rules.restrict_self()?.ruleset)
+}
+
+/// What the policy lists, and what no agent can start without: its own code, its own `/proc`, and what Gauntlet
+/// planted for it. A path that does not exist grants nothing.
+fn readable(spec: &Spec) -> Vec<&str> {
+    let Some(listed) = &spec.read_only else { return vec!["/"] };
+    let mut paths: Vec<&str> = listed.iter().map(String::as_str).collect();
+    paths.push("/proc");
+    paths.extend(root::NAME_FILES);
+    paths.extend(spec.files.iter().map(|(path, _)| path.as_str()));
+    if !root::is_the_root(&spec.workdir) {
+        paths.push(&spec.workdir);
+    }
+    for word in spec.command.iter().filter(|word| word.starts_with('/') && Path::new(word).is_file()) {
+        paths.push(if Path::new(word).starts_with(Tree::APP) { Tree::APP } else { word });
+    }
+    paths
+}

@@ -1,0 +1,163 @@
+//! What Gauntlet asks of a sandbox, and what the sandbox reports back.
+
+use std::{ffi::OsString, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use super::Failure;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spec {
+    pub tree: Tree,
+    pub command: Vec<String>,
+    /// A later entry replaces an earlier one.
+    pub env: Vec<(String, String)>,
+    pub workdir: String,
+    /// Names or numbers.
+    pub user: Option<String>,
+    pub group: Option<String>,
+    /// Paths in the sandbox, with their content.
+    pub files: Vec<(String, Vec<u8>)>,
+    /// `None` is all of the root.
+    pub read_only: Option<Vec<String>>,
+    pub read_write: Vec<String>,
+    pub landlock_required: bool,
+    pub limits: Limits,
+    /// Where the witness listens on the sandbox's loopback.
+    pub witness_port: u16,
+    pub off: Vec<Guard>,
+}
+
+impl Spec {
+    /// Whether a guard is on. A release build has no way to turn one off.
+    pub fn has(&self, guard: Guard) -> bool {
+        !cfg!(debug_assertions) || !self.off.contains(&guard)
+    }
+}
+
+/// The host folder that holds the agent. It is only ever the lower layer of an overlay.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Tree {
+    /// Goes to `/app`, beside the host's `/usr`.
+    Source(OsString),
+    /// Is the whole root.
+    Image(OsString),
+}
+
+impl Tree {
+    pub const APP: &str = "/app";
+
+    pub fn path(&self) -> &Path {
+        let (Self::Source(path) | Self::Image(path)) = self;
+        Path::new(path)
+    }
+
+    pub fn at(&self, path: &Path) -> Self {
+        match self {
+            Self::Source(_) => Self::Source(path.into()),
+            Self::Image(_) => Self::Image(path.into()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory: u64,
+    /// Threads count too.
+    pub processes: u32,
+    pub disk: u64,
+}
+
+/// What a debug build can leave out, so that a test can show its check failing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Guard {
+    Pids,
+    Network,
+    Ipc,
+    Hostname,
+    HostRoot,
+    ReadOnly,
+    StandIn,
+    Descriptors,
+    Environment,
+    Capabilities,
+    Landlock,
+    Seccomp,
+    Memory,
+    Processes,
+    Disk,
+    Tap,
+    IdMap,
+}
+
+impl Guard {
+    /// The guards named in `GAUNTLET_DEBUG_OFF`, with commas between them.
+    pub fn switched_off() -> Vec<Self> {
+        #[cfg(debug_assertions)]
+        if let Ok(names) = std::env::var("GAUNTLET_DEBUG_OFF") {
+            let guard = |name: &str| serde_json::from_value(name.into()).expect("GAUNTLET_DEBUG_OFF names guards");
+            return names.split_terminator(',').map(guard).collect();
+        }
+        Vec::new()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Protection {
+    Namespaces,
+    Landlock,
+    Seccomp,
+    NoCapabilities,
+    MemoryLimit,
+    ProcessLimit,
+    DiskLimit,
+}
+
+impl Protection {
+    pub const ALL: [Self; 7] = [
+        Self::Namespaces,
+        Self::Landlock,
+        Self::Seccomp,
+        Self::NoCapabilities,
+        Self::MemoryLimit,
+        Self::ProcessLimit,
+        Self::DiskLimit,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Namespaces => "namespaces",
+            Self::Landlock => "landlock",
+            Self::Seccomp => "seccomp",
+            Self::NoCapabilities => "no-capabilities",
+            Self::MemoryLimit => "memory-limit",
+            Self::ProcessLimit => "process-limit",
+            Self::DiskLimit => "disk-limit",
+        }
+    }
+}
+
+/// What was checked, from inside, to be in force.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Confinement {
+    pub enforced: Vec<Protection>,
+    /// The agent is the host's real root, because the enclosing user namespace maps no other user.
+    pub host_root: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// Comes with descriptors: the socket channel, the witness's listener, `/proc` and, unless blind, the tap.
+    Started(Started),
+    Failed(Failure),
+    /// How the agent ended, as in "exited with code 1".
+    Ended(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Started {
+    pub confinement: Confinement,
+    /// Why not every attempt to reach the network can be seen.
+    pub blind: Option<String>,
+}

@@ -1,0 +1,121 @@
+//! The process that stays outside the namespaces, where ids can be mapped and init can be killed.
+
+use std::{
+    fs, io,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
+};
+
+use rustix::{
+    event::{PollFd, PollFlags},
+    fs::CWD,
+    mount::OpenTreeFlags,
+    process::{Pid, PidfdFlags, Signal, WaitOptions},
+    thread::UnshareFlags,
+};
+
+use super::{
+    Failure, Guard, Report, Spec, channel,
+    failure::{Context, Result},
+    identity::{self, Ids},
+    init, procfs,
+};
+use crate::sys::{self, process::OneThread};
+
+pub fn run() -> ! {
+    let lifeline = rustix::stdio::stdin();
+    conclude(lifeline, supervise(lifeline))
+}
+
+fn conclude(lifeline: BorrowedFd<'_>, result: Result<()>) -> ! {
+    if let Err(failure) = result {
+        // If this fails too, Gauntlet has gone and there is nobody to tell.
+        let _ = channel::send(lifeline, &Report::Failed(failure), &[]);
+    }
+    sys::process::exit(0)
+}
+
+fn supervise(lifeline: BorrowedFd<'_>) -> Result<()> {
+    let spec: Spec = channel::receive_large(lifeline).cannot("read its instructions")?;
+    let process = OneThread::claim(spec.has(Guard::Descriptors)).forbidden("close inherited descriptors")?;
+    process.reset_signals();
+
+    let plan = Identities::plan(&spec)?;
+    let (wait, go) = channel::pair().cannot("make a socket")?;
+    let Some(init) = process.fork(namespaces(&spec)).forbidden("create its namespaces")? else {
+        drop(go);
+        let mapped = matches!(channel::receive::<()>(wait), Ok(Some(_)));
+        conclude(lifeline, if mapped { init::run(&process, &spec, plan.inside, plan.tree, lifeline) } else { Ok(()) })
+    };
+
+    let result = plan.apply(init).and_then(|()| {
+        channel::send(go, &(), &[]).cannot("release its first process")?;
+        wait_for_either(init, lifeline).cannot("watch its first process")
+    });
+    // Until it is reaped the id stays init's, and it can be reaped only when the rest of its namespace has gone.
+    let _ = rustix::process::kill_process(init, Signal::KILL);
+    let _ = rustix::process::waitpid(Some(init), WaitOptions::empty());
+    result
+}
+
+fn namespaces(spec: &Spec) -> UnshareFlags {
+    let optional = [
+        (Guard::Pids, UnshareFlags::NEWPID),
+        (Guard::Network, UnshareFlags::NEWNET),
+        (Guard::Ipc, UnshareFlags::NEWIPC),
+        (Guard::Hostname, UnshareFlags::NEWUTS),
+    ];
+    let wanted = optional.into_iter().filter(|(guard, _)| spec.has(*guard)).map(|(_, flag)| flag);
+    wanted.chain([UnshareFlags::NEWUSER, UnshareFlags::NEWNS, UnshareFlags::NEWCGROUP]).collect()
+}
+
+/// How init's user namespace maps its one user.
+///
+/// An ordinary user can only be itself. Root becomes the stand-in, which could not read a private folder; so the
+/// folder's owner is given as init's id inside, and the same map, applied to the mount, makes its files the stand-in's.
+struct Identities {
+    inside: Ids,
+    outside: Ids,
+    /// The agent's folder as a detached mount, if its owners need mapping.
+    tree: Option<OwnedFd>,
+}
+
+impl Identities {
+    fn plan(spec: &Spec) -> Result<Self> {
+        let Some(stand_in) = identity::stand_in().filter(|_| spec.has(Guard::StandIn)) else {
+            return Ok(Self { inside: Ids::both(0), outside: Ids::current(), tree: None });
+        };
+        rustix::thread::set_thread_groups(&[]).forbidden("leave root's groups")?;
+        let path = spec.tree.path();
+        let metadata = fs::metadata(path).cannot(format_args!("read {}", path.display()))?;
+        let (inside, outside) = (Ids { uid: metadata.uid(), gid: metadata.gid() }, Ids::both(stand_in));
+        if inside == outside {
+            return Ok(Self { inside, outside, tree: None });
+        }
+        if !spec.has(Guard::IdMap) {
+            return Err(Failure::Unmountable("mapped mounts are switched off".into()));
+        }
+        let tree =
+            rustix::mount::open_tree(CWD, path, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC);
+        let tree = tree.cannot("take the agent's folder").map_err(Failure::into_unmountable)?;
+        Ok(Self { inside, outside, tree: Some(tree) })
+    }
+
+    fn apply(self, init: Pid) -> Result<()> {
+        let init = procfs::open(CWD, &format!("/proc/{}", init.as_raw_nonzero())).cannot("find itself in /proc")?;
+        identity::map(&init, self.inside, self.outside).forbidden("map its user")?;
+        let Some(tree) = self.tree else { return Ok(()) };
+        let mapped = procfs::open(&init, "ns/user").and_then(|namespace| sys::mount::map_owners(tree, namespace));
+        mapped.cannot("map the owner of the agent's folder").map_err(Failure::into_unmountable)
+    }
+}
+
+/// Returns when init has ended or Gauntlet has let go.
+fn wait_for_either(init: Pid, lifeline: BorrowedFd<'_>) -> io::Result<()> {
+    let init = rustix::process::pidfd_open(init, PidfdFlags::empty())?;
+    let mut fds = [PollFd::new(&init, PollFlags::IN), PollFd::from_borrowed_fd(lifeline.as_fd(), PollFlags::RDHUP)];
+    rustix::io::retry_on_intr(|| rustix::event::poll(&mut fds, None))?;
+    Ok(())
+}
