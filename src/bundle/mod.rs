@@ -1,15 +1,21 @@
-use std::path::Path;
+//! Mission result bundles: their format, their hash chain and signature, and how one is checked and kept.
 
-/// The key that `--sign` names.
-pub struct Signer {}
+mod finding;
+mod folder;
+pub mod format;
+mod json;
+mod ledger;
+mod logs;
+mod part;
+mod scores;
+pub mod server;
+mod sign;
+mod validate;
+mod write;
 
-impl Signer {
-    pub fn load(_path: &Path) -> Result<Self, String> {
-        unimplemented!()
-    }
-}
-
-/// Writes `Outcome::bundle` as the folder `dir`, replacing an earlier bundle there.
-pub fn write(_dir: &Path, _bundle: &serde_json::Value, _signer: Option<&Signer>) -> std::io::Result<()> {
-    unimplemented!()
-}
+pub use finding::{Finding, Level};
+pub use folder::MOST_BYTES;
+pub use ledger::Ledger;
+pub use sign::{Signer, Verifier};
+pub use validate::{Tally, Trust, Validation, validate_bytes, validate_path};
+pub use write::write;

@@ -1,8 +1,83 @@
-use super::{Exit, Failure};
+use std::{
+    io::Write,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use tokio::net::TcpListener;
+
+use super::{
+    Exit, Failure,
+    common::{block_on, print},
+    validate::TrustArgs,
+};
+use crate::{
+    bundle::{
+        MOST_BYTES,
+        server::{self, Inbox, RESULTS_PATH},
+    },
+    digest::Digest,
+    plan::Problem,
+};
+
+/// Not a flag, which every user of the machine could read.
+const TOKEN: &str = "GAUNTLET_SERVE_TOKEN";
+
+const EXAMPLES: &str = "\
+Examples:
+  gauntlet serve --dir received
+  curl --data-binary @result-bundle.json http://127.0.0.1:8787/v1/gauntlet/results
+
+With GAUNTLET_SERVE_TOKEN set, senders must show it as a bearer token. Any address but loopback needs it.";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Where to listen: ADDRESS:PORT, or a port of 127.0.0.1; port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8787", value_parser = address)]
+    listen: SocketAddr,
+    /// Where accepted bundles are kept, each in a folder named for its run id
+    #[arg(long, default_value = "bundles")]
+    dir: PathBuf,
+    /// The largest body to take, up to the default
+    #[arg(long, value_name = "SIZE", default_value = "32MiB")]
+    max_body: bytesize::ByteSize,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
 
-pub fn run(_args: Args) -> Result<Exit, Failure> {
-    unimplemented!()
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.strip_prefix("localhost:").unwrap_or(text).parse();
+    let local = port.map(|port| SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port));
+    local.or_else(|_| text.parse()).map_err(|_| "write it like 127.0.0.1:8787, [::1]:8787 or 8787")
+}
+
+pub fn run(args: Args) -> Result<Exit, Failure> {
+    let Args { listen, dir, max_body, trust } = args;
+    let token = std::env::var(TOKEN).ok().filter(|token| !token.trim().is_empty());
+    if token.is_none() && !listen.ip().is_loopback() {
+        let problem = Problem::new(format!("other machines can reach {listen}, and no token is set"));
+        return Err(problem.help(format!("set {TOKEN} to a long random string, or listen on 127.0.0.1")).into());
+    }
+    let trust = trust.load()?;
+    std::fs::create_dir_all(&dir).map_err(|error| {
+        Problem::new(format!("cannot make `{}`: {error}", dir.display())).help("give --dir a folder that you may write")
+    })?;
+    let inbox = Inbox {
+        dir,
+        trust,
+        token: token.map(|token| Digest::of(token.trim())),
+        most_bytes: max_body.0.min(MOST_BYTES as u64) as usize,
+        // A closed log is no reason to refuse bundles.
+        log: |line| drop(writeln!(std::io::stderr(), "{line}")),
+    };
+    block_on(async {
+        let bound = TcpListener::bind(listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+        let (address, listener) = bound.map_err(|error| {
+            Problem::new(format!("cannot listen on {listen}: {error}")).help("choose another address with --listen")
+        })?;
+        print(&format!("listening on http://{address}{RESULTS_PATH}\n"))?;
+        server::serve(listener, inbox).await;
+        Ok(Exit::Pass)
+    })?
 }
