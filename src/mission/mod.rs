@@ -60,7 +60,7 @@ pub async fn run(stage: &Stage, run: &MissionRun) -> Outcome {
             Trial::new(status, lines.collect::<Vec<_>>().join("\n"))
         }
         Err(halt) => {
-            outcome.error = (halt.status == Status::Error).then(|| Text::new(&halt.evidence));
+            outcome.error = (halt.status == Status::Error).then(|| halt.evidence.clone());
             halt
         }
     };
