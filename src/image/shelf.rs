@@ -15,7 +15,7 @@ use std::{
 
 use rustix::fs::{FlockOperation, flock};
 
-use super::{Error, tree};
+use super::{Error, document, tree};
 use crate::{cache::write_atomically, digest::Digest};
 
 const AREAS: [&str; 3] = ["ready", "partial", "locks"];
@@ -118,12 +118,15 @@ impl Shelf {
     /// Reads a small entry, which needs no lock.
     pub fn read(&self, entry: Entry) -> Option<Vec<u8>> {
         let path = self.path("ready", &entry.name());
-        touch(&path).then(|| fs::read(path).ok()).flatten()
+        let small = path.metadata().is_ok_and(|found| found.len() <= document::SIZE);
+        (small && touch(&path)).then(|| fs::read(path).ok()).flatten()
     }
 
-    pub fn write(&self, entry: Entry, bytes: &[u8]) -> Result<(), Error> {
-        self.create()?;
-        Ok(write_atomically(&self.path("ready", &entry.name()), bytes)?)
+    /// Keeps a small entry if it can: one that is missing is fetched again.
+    pub fn write(&self, entry: Entry, bytes: &[u8]) {
+        if self.create().is_ok() {
+            let _ = write_atomically(&self.path("ready", &entry.name()), bytes);
+        }
     }
 
     /// A file without a name, which goes when it is closed.
@@ -148,8 +151,10 @@ impl Shelf {
             let used = fs::symlink_metadata(&claim.ready).and_then(|found| found.modified());
             if used.is_ok_and(|used| used.elapsed().unwrap_or_default() >= unused_for) {
                 // Out of `ready/` first, in case this is killed halfway.
-                fs::rename(&claim.ready, &claim.path)?;
-                tree::remove(&claim.path)?;
+                match fs::rename(&claim.ready, &claim.path) {
+                    Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                    _ => tree::remove(&claim.path)?,
+                }
             }
         }
         Ok(before.saturating_sub(self.usage()?.bytes))

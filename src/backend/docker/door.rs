@@ -15,9 +15,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Error;
 use crate::witness::{Access, Peer, Witness};
 
-/// How many connections are served at once.
-const CONNECTIONS: usize = 256;
-
 pub struct Door {
     pub access: Access,
     used: Arc<AtomicBool>,
@@ -41,13 +38,11 @@ impl Door {
     }
 }
 
+/// The witness bounds its connections itself, and records a flood as evidence.
 async fn serve(listener: TcpListener, witness: Arc<Witness>, used: Arc<AtomicBool>) {
     let mut connections = JoinSet::new();
     loop {
         while connections.try_join_next().is_some() {}
-        if connections.len() >= CONNECTIONS {
-            connections.join_next().await;
-        }
         match listener.accept().await {
             Ok((stream, _)) => {
                 used.store(true, Ordering::Relaxed);

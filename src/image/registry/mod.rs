@@ -79,7 +79,7 @@ impl Registries {
         })?;
         let resolved = self.pinned(name, digest).await?;
         let known = serde_json::to_vec(&LastKnown { digest, at: jiff::Timestamp::now() }).expect("plain data");
-        self.shelf.write(memo, &known)?;
+        self.shelf.write(memo, &known);
         Ok(resolved)
     }
 
@@ -95,7 +95,7 @@ impl Registries {
         }
         let bytes = client.document(&repository, &path).await?;
         let digest = Digest::of(&bytes);
-        self.shelf.write(Entry::Blob(digest), &bytes)?;
+        self.shelf.write(Entry::Blob(digest), &bytes);
         Ok(digest)
     }
 
@@ -120,7 +120,7 @@ impl Registries {
         let (client, repository) = self.client(name)?;
         let bytes = client.document(&repository, &format!("{area}/sha256:{digest}")).await?;
         verify(Digest::of(&bytes), digest)?;
-        self.shelf.write(Entry::Blob(digest), &bytes)?;
+        self.shelf.write(Entry::Blob(digest), &bytes);
         Ok(bytes)
     }
 
