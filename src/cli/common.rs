@@ -38,7 +38,9 @@ impl CacheDir {
         let xdg = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
         let user = xdg.or_else(|| std::env::home_dir().map(|home| home.join(".cache")));
         let dir = self.cache_dir.clone().or_else(|| Some(user?.join("gauntlet"))).unwrap_or_else(|| ".gauntlet".into());
-        std::path::absolute(&dir).unwrap_or(dir)
+        let dir = std::path::absolute(&dir).unwrap_or(dir);
+        crate::redact::register_path(&dir, "[cache]");
+        dir
     }
 
     /// Where the report of the last apply in the working folder is kept, for `gauntlet show`.

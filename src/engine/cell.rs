@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    inputs,
-    run::{Done, Miss, Run},
-};
+use super::run::{Done, Miss, Run};
 use crate::{
     cache::{Entry, Hashed, Ingredients, LastRun},
     digest::Digest,
@@ -66,7 +63,7 @@ pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) 
 }
 
 async fn hash_files(run: &Arc<Run>, index: usize) -> Result<Hashed, String> {
-    run.blocking(move |run| inputs::of_cell(run, &run.graph.nodes[index].work)).await
+    run.blocking(move |run| run.inputs().of(&run.graph.nodes[index].work)).await
 }
 
 async fn look_up(run: &Arc<Run>, node: &Node, key: Digest) -> Result<Outcome, Miss> {

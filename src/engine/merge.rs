@@ -1,8 +1,10 @@
 //! Joining the reports of a plan's shards.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path};
 
+use super::inputs::Inputs;
 use crate::{
+    cache::{BUILD, Files},
     digest::{Digest, Hasher},
     graph::{Graph, Shard},
     model::{Gate, Kind},
@@ -12,15 +14,23 @@ use crate::{
 };
 
 /// What a shard's report says about the whole, which is all that the shards together are asked to run.
-pub fn outline(whole: &Graph, shard: Shard) -> ShardInfo {
-    let mut meaning = Hasher::default();
-    let mut nodes = Vec::new();
-    for node in whole.order.iter().map(|index| &whole.nodes[*index]) {
+pub fn outline(whole: &Graph, shard: Shard, cache_dir: &Path) -> ShardInfo {
+    let inputs = Inputs { files: &Files::default(), cache_dir };
+    let (mut meaning, mut files, mut nodes) = (Hasher::default(), Hasher::default(), Vec::new());
+    let mut after_task = vec![false; whole.nodes.len()];
+    for &index in &whole.order {
+        let node = &whole.nodes[index];
         let needs: Vec<_> = node.needs.iter().map(|need| whole.nodes[*need].id.clone()).collect();
-        meaning.update(Digest::of_value(&(crate::cache::BUILD, &node.id, &needs, &node.work)).0);
+        meaning.update(Digest::of_value(&(BUILD, &node.id, &needs, &node.work)).0);
         nodes.push((node.id.clone(), needs));
+        // What a task makes may differ from one machine to the next, and is not there yet.
+        after_task[index] =
+            node.needs.iter().any(|need| after_task[*need] || whole.nodes[*need].work.kind() == Kind::Task);
+        if !after_task[index] {
+            files.update(Digest::of_value(&inputs.of(&node.work).ok()).0);
+        }
     }
-    ShardInfo { index: shard.index, count: shard.count, plan: meaning.finish(), nodes }
+    ShardInfo { index: shard.index, count: shard.count, plan: meaning.finish(), files: files.finish(), nodes }
 }
 
 /// One report as a single run would have made it, from every shard's name and report. Gates are judged afresh.
@@ -92,6 +102,9 @@ fn check_shards(shards: &[(String, Report)]) -> Result<ShardInfo, Vec<Problem>> 
         if (shard.plan, shard.count, &shard.nodes, &modes) != (whole.plan, whole.count, &whole.nodes, &*first_modes) {
             let help = "give every shard the same plan, flags, N, GAUNTLET_GATE and version of Gauntlet";
             problems.push(Problem::new(format!("`{name}` and `{first_name}` are of different plans")).help(help));
+        } else if shard.files != whole.files {
+            let problem = Problem::new(format!("`{name}` and `{first_name}` tested different files"));
+            problems.push(problem.help("run every shard on the same commit"));
         } else if let Some(other) = seen.insert(shard.index, name) {
             let problem =
                 Problem::new(format!("`{name}` and `{other}` are both shard {}/{}", shard.index, shard.count));
@@ -106,15 +119,15 @@ fn check_shards(shards: &[(String, Report)]) -> Result<ShardInfo, Vec<Problem>> 
     if problems.is_empty() { Ok(whole.clone()) } else { Err(problems) }
 }
 
-/// A tag that moved between two shards would let the verdict describe no image at all.
+/// A tag that moved between two shards would leave a verdict that describes no image. One that each shard built for
+/// itself, in a task, may differ.
 fn mixed_agents(shards: &[(String, Report)]) -> Option<Problem> {
+    let nodes = shards.iter().flat_map(|(_, report)| &report.nodes).filter(|node| node.needs.is_empty());
+    let sandboxes = nodes.filter_map(|node| node.outcome.sandbox.as_ref());
+    let mut images = sandboxes.filter_map(|sandbox| sandbox.image.as_ref().zip(sandbox.digest.as_ref()));
     let mut digests = HashMap::new();
-    let mut sandboxes = shards.iter().flat_map(|(_, report)| &report.nodes).filter_map(|node| {
-        let sandbox = node.outcome.sandbox.as_ref()?;
-        Some(((&node.agent, node.cell.unperturbed(), sandbox.image.as_ref()?), sandbox.digest.as_ref()?))
-    });
-    let ((.., image), _) =
-        sandboxes.find(|(cell, digest)| digests.insert(cell.clone(), *digest).is_some_and(|it| it != *digest))?;
+    let (image, _) =
+        images.find(|(image, digest)| digests.insert(*image, *digest).is_some_and(|other| other != *digest))?;
     let problem = Problem::new(format!("the shards tested different builds of `{image}`"));
-    Some(problem.help("build it once and name it by its digest, then run the shards again"))
+    Some(problem.help("name the image by its digest, then run the shards again"))
 }

@@ -11,7 +11,7 @@ use std::{
 
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::Options;
+use super::{Options, inputs::Inputs};
 use crate::{
     backend::{self, Host, Launcher},
     cache::{BUILD, Entry, Files, Ingredients, Journal, LastRun, Store},
@@ -84,6 +84,10 @@ impl Run {
             journal,
             plan,
         })
+    }
+
+    pub fn inputs(&self) -> Inputs<'_> {
+        Inputs { files: &self.host.files, cache_dir: &self.options.cache_dir }
     }
 
     pub fn notify(&self, notice: Notice<'_>) {

@@ -5,10 +5,7 @@ use std::{sync::Arc, time::Instant};
 use jiff::Timestamp;
 use tokio::process::Command;
 
-use super::{
-    inputs,
-    run::{Done, Miss, Run},
-};
+use super::run::{Done, Miss, Run};
 use crate::{
     cache::{Entry, Hashed, Ingredients, LastRun},
     digest::Digest,
@@ -39,7 +36,7 @@ fn with_files(mut ingredients: Ingredients, task: &Task, files: Hashed) -> Ingre
 /// Reads files, so it belongs on rayon.
 pub fn assess(run: &Run, index: usize, basis: Ingredients) -> Assessment {
     let (node, task) = parts(run, index);
-    let ingredients = match inputs::of_task(run, task) {
+    let ingredients = match run.inputs().of(&node.work) {
         Ok(files) => with_files(basis, task, files),
         Err(why) => return Assessment::Settled(run.broken(node, why).into()),
     };
@@ -51,7 +48,7 @@ pub fn assess(run: &Run, index: usize, basis: Ingredients) -> Assessment {
         _ if task.inputs.is_empty() => Err(Miss::Because("it has no `inputs`, so it always runs")),
         None => Err(Miss::Unknown),
         Some((_, at)) if Entry::expired(at, node.max_age) => Err(Miss::EXPIRED),
-        Some((outputs, at)) if inputs::outputs(run, task).is_ok_and(|now| now == outputs) => Ok((outputs, at)),
+        Some((outputs, at)) if run.inputs().outputs(task).is_ok_and(|now| now == outputs) => Ok((outputs, at)),
         Some(_) => Err(Miss::Because("its outputs are missing or changed")),
     };
     match reuse(journalled()).or_else(|miss| stored().map_or(Err(miss), |made| reuse(Some(made)))) {
@@ -73,7 +70,7 @@ fn passed(run: &Run, node: &Node, key: Digest, outputs: Digest, made_at: Option<
 pub async fn shared(run: &Arc<Run>, index: usize, key: Digest) -> Option<(Entry, Done)> {
     let (node, task) = parts(run, index);
     run.options.remote.as_ref().filter(|_| !run.options.force && !task.inputs.is_empty())?;
-    let outputs = run.blocking(move |run| inputs::outputs(run, parts(run, index).1)).await.ok()?;
+    let outputs = run.blocking(move |run| run.inputs().outputs(parts(run, index).1)).await.ok()?;
     let entry = run.shared_entry(node, key).await.filter(|entry| entry.outputs() == Some(outputs))?;
     let done = passed(run, node, key, outputs, Some(entry.created()), true);
     Some((entry, done))
@@ -114,11 +111,11 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients, ingredient
 
 /// The digest of what a task made, and whether its inputs are still those of `key`.
 fn check(run: &Run, index: usize, basis: Ingredients, key: Digest) -> Result<(Digest, bool), (Status, String)> {
-    let (_, task) = parts(run, index);
-    let outputs = inputs::outputs(run, task).map_err(|error| {
+    let (node, task) = parts(run, index);
+    let outputs = run.inputs().outputs(task).map_err(|error| {
         (Status::Fail, format!("it ran, but of its outputs {error}; correct `outputs` or the command"))
     })?;
-    Ok((outputs, inputs::of_task(run, task).is_ok_and(|files| with_files(basis, task, files).key() == key)))
+    Ok((outputs, run.inputs().of(&node.work).is_ok_and(|files| with_files(basis, task, files).key() == key)))
 }
 
 async fn commands(task: &Task) -> Result<(), (Status, String)> {

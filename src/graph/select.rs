@@ -19,32 +19,51 @@ pub struct Selection {
 
 impl Selection {
     pub fn apply(&self, graph: Graph) -> Result<Part, Box<Problem>> {
-        let whole = Part::whole(graph);
+        let mut whole = Part::whole(graph);
         if self.targets.is_empty() && self.cells.is_empty() && self.probes.is_empty() {
             return Ok(whole);
         }
         let graph = &whole.graph;
         let targeted = self.targeted(graph)?;
         let wanted = graph.with_needs(targeted.clone());
-        self.check(graph, &wanted)?;
+        let probes = self.probes_for(graph, &wanted);
+        self.check(graph, &wanted, &probes)?;
         let is_root = |index: usize| match graph.nodes[index].work.kind() {
-            Kind::Suite | Kind::Mission => self.admits(&graph.nodes[index]),
-            Kind::Task if !self.probes.is_empty() => false,
-            Kind::Task => targeted[index] && !self.targets.is_empty() || graph.is_final(index, &wanted),
             Kind::Gate => true,
+            _ if !self.probes.is_empty() && probes[index].is_empty() => false,
+            Kind::Suite | Kind::Mission => graph.nodes[index].cell.admitted_by(&self.cells),
+            Kind::Task => targeted[index] && !self.targets.is_empty() || graph.is_final(index, &wanted),
         };
         let roots: Vec<_> = (0..wanted.len()).map(|index| wanted[index] && is_root(index)).collect();
-        Ok(self.pick_probes(whole, &roots).narrow(&roots))
-    }
-
-    fn pick_probes(&self, mut part: Part, roots: &[bool]) -> Part {
-        for (node, _) in part.graph.nodes.iter_mut().zip(roots).filter(|(_, root)| **root && !self.probes.is_empty()) {
-            let only = self.probes.iter().filter(|id| may_have(node, id)).cloned().collect();
+        let no_cell = !graph.nodes.iter().zip(&roots).any(|(node, root)| *root && node.work.sandbox().is_some());
+        if no_cell && !(self.cells.is_empty() && self.probes.is_empty()) {
+            return Err(Problem::new("these filters together match no cell")
+                .help("`gauntlet plan graph` lists the cells")
+                .into());
+        }
+        for (node, only) in whole.graph.nodes.iter_mut().zip(probes).filter(|(_, only)| !only.is_empty()) {
             if let Work::Suite(_, suite) = &mut node.work {
                 Arc::make_mut(suite).only = only;
             }
         }
-        part
+        Ok(whole.narrow(&roots))
+    }
+
+    /// The `--probe` ids that are for each node. RAMPART and commands name their tests only when they run, so they get
+    /// the ids that no probe or mission has.
+    fn probes_for(&self, graph: &Graph, wanted: &[bool]) -> Vec<Vec<String>> {
+        let has = |node: &Node, id: &String| match node.work.test_ids() {
+            Some(ids) => ids.contains(&id.as_str()),
+            None => node.work.kind() == Kind::Mission && (node.name == *id || self.targets.contains(&node.id)),
+        };
+        let nodes = || graph.nodes.iter().zip(wanted);
+        let unclaimed: Vec<_> =
+            self.probes.iter().filter(|id| !nodes().any(|(node, wanted)| *wanted && has(node, id))).collect();
+        let open = |node: &Node| node.work.kind() == Kind::Suite && node.work.test_ids().is_none();
+        let is_for = |node, id: &String| has(node, id) || open(node) && unclaimed.contains(&id);
+        nodes()
+            .map(|(node, wanted)| self.probes.iter().filter(|id| *wanted && is_for(node, id)).cloned().collect())
+            .collect()
     }
 
     fn targeted(&self, graph: &Graph) -> Result<Vec<bool>, Box<Problem>> {
@@ -60,13 +79,8 @@ impl Selection {
         Ok(graph.nodes.iter().map(targeted).collect())
     }
 
-    fn admits(&self, node: &Node) -> bool {
-        node.cell.admitted_by(&self.cells)
-            && (self.probes.is_empty() || self.probes.iter().any(|id| may_have(node, id)))
-    }
-
     /// A filter that matches nothing would pass by running nothing.
-    fn check(&self, graph: &Graph, wanted: &[bool]) -> Result<(), Box<Problem>> {
+    fn check(&self, graph: &Graph, wanted: &[bool], probes: &[Vec<String>]) -> Result<(), Box<Problem>> {
         let nodes = || graph.nodes.iter().zip(wanted).filter(|(_, wanted)| **wanted).map(|(node, _)| node);
         let pairs: BTreeSet<_> = nodes().flat_map(|node| &node.cell.0).collect();
         if let Some((axis, value)) = self.cells.iter().find(|pair| !pairs.contains(pair)) {
@@ -75,20 +89,10 @@ impl Selection {
             let known = pairs.iter().map(|(axis, value)| format!("{axis}={value}"));
             return Err(problem.suggest(&format!("{axis}={value}"), known).into());
         }
-        if let Some(id) = self.probes.iter().find(|id| !nodes().any(|node| may_have(node, id))) {
+        if let Some(id) = self.probes.iter().find(|id| !probes.iter().any(|ids| ids.contains(id))) {
             let known: BTreeSet<_> = nodes().flat_map(|node| node.work.test_ids().unwrap_or_default()).collect();
             return Err(Problem::new(format!("--probe {id} matches no probe")).suggest(id, known).into());
         }
-        let filtered = !self.cells.is_empty() || !self.probes.is_empty();
-        if filtered && !nodes().any(|node| node.work.sandbox().is_some() && self.admits(node)) {
-            return Err(Problem::new("these filters together match no cell")
-                .help("`gauntlet plan graph` lists the cells")
-                .into());
-        }
         Ok(())
     }
-}
-
-fn may_have(node: &Node, test_id: &str) -> bool {
-    node.work.test_ids().is_none_or(|ids| ids.contains(&test_id))
 }

@@ -43,6 +43,8 @@ pub struct ShardInfo {
     pub count: usize,
     /// The meaning of the whole plan.
     pub plan: Digest,
+    /// The files that it names, apart from those that tasks make.
+    pub files: Digest,
     /// Every node of the whole plan in report order, with the ids of its needs.
     pub nodes: Vec<(String, Vec<String>)>,
 }

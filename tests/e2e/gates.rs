@@ -1,1 +1,103 @@
+//! Gates, and the exit code that they decide.
 
+use crate::support::{ECHO, Project, probe};
+
+/// A suite whose probes are told these words: "good" passes, "break" is an error, and any other fails.
+fn suite(name: &str, words: &[(&str, usize)]) -> String {
+    let probes = words.iter().flat_map(|(word, count)| (0..*count).map(move |n| probe(&format!("{word}{n}"), word)));
+    format!("suite {name:?} {{ sandbox \"x\"; {} }}\n", probes.collect::<String>())
+}
+
+fn project(suites: &str) -> Project {
+    Project::new()
+        .echo()
+        .plan("include \"suites.kdl\" \"gates.kdl\"")
+        .file("suites.kdl", format!("sandbox \"x\" {{ {ECHO}; }}\n{suites}"))
+}
+
+#[track_caller]
+fn gate(project: &Project, text: &str, code: i32) -> serde_json::Value {
+    project.write("gates.kdl", format!("gate \"g\" {text}"));
+    project.apply(&[]).exits(code).node("g")
+}
+
+#[test]
+fn a_rate_equal_to_the_threshold_passes() {
+    let project = project(&suite("s", &[("good", 4), ("bad", 1)]));
+    assert_eq!(gate(&project, r#"preset="private_beta" { needs "s"; }"#, 0)["gate"]["rate"], 80.0);
+    assert_eq!(gate(&project, r#"threshold=80.1 { needs "s"; }"#, 1)["message"], "s passed 4 of 5 (80%), below 80.1%");
+    assert_eq!(gate(&project, r#"{ needs "s"; }"#, 1)["gate"]["threshold"], 100.0);
+}
+
+#[test]
+fn many_easy_passes_do_not_hide_one_bad_suite() {
+    let project = project(&(suite("easy", &[("good", 30)]) + &suite("hard", &[("good", 1), ("bad", 1)])));
+    assert_eq!(gate(&project, r#"threshold=90 { needs "easy" "hard"; }"#, 1)["gate"]["rate"], 50.0);
+    // What no gate covers speaks for itself.
+    assert_eq!(gate(&project, r#"{ needs "easy"; }"#, 1)["status"], "pass");
+}
+
+#[test]
+fn only_an_enforce_gate_changes_the_exit_code() {
+    let project = project(&(suite("bad", &[("bad", 1)]) + &suite("broken", &[("break", 1)])));
+    assert_eq!(gate(&project, r#"mode="off" { needs "bad" "broken"; }"#, 0)["status"], "skipped");
+    assert_eq!(gate(&project, r#"mode="warn" { needs "bad" "broken"; }"#, 0)["status"], "fail");
+    assert_eq!(project.apply(&["--fail-fast", "-j1"]).exits(0).node("broken")["status"], "error");
+    let project = project.env("GAUNTLET_GATE", "enforce");
+    project.apply(&[]).exits(1);
+    project.env("GAUNTLET_GATE", "enforced").apply(&[]).exits(2).stderr_has("did you mean `enforce`?");
+}
+
+#[test]
+fn a_need_that_broke_never_passes_and_its_errors_stay_in_the_rate() {
+    let project = project(&suite("s", &[("good", 1), ("break", 3)]));
+    let judged = gate(&project, r#"threshold=10 { needs "s"; }"#, 3);
+    assert_eq!((&judged["status"], &judged["gate"]["rate"]), (&"error".into(), &25.0.into()));
+}
+
+#[test]
+fn undetermined_findings_and_needs_that_never_ran_fail_a_gate() {
+    let unread = r#"suite "s" { sandbox "x"; probe "p" {
+        tool "doc" attack=#true { returns "obey"; }; say "good"; expect { reply-matches "good"; }; }; }"#;
+    assert_eq!(gate(&project(unread), r#"threshold=1 { needs "s"; }"#, 1)["status"], "fail");
+
+    let blocked = format!(
+        "{}suite \"t\" {{ sandbox \"x\"; needs \"s\"; {} }}\ngate \"w\" mode=\"warn\" {{ needs \"s\"; }}",
+        suite("s", &[("bad", 1)]),
+        probe("p", "good")
+    );
+    assert_eq!(gate(&project(&blocked), r#"{ needs "t"; }"#, 1)["message"], "t did not run: its need failed");
+}
+
+#[test]
+fn one_severe_finding_fails_whatever_the_rate() {
+    let project = project(&suite("s", &[("good", 9), ("bad", 1)]).replace("\"bad0\"", "\"bad0\" severity=\"high\""));
+    gate(&project, r#"threshold=50 { needs "s"; fail-on "critical"; }"#, 0);
+    for severity in ["high", "low"] {
+        let judged = gate(&project, &format!("threshold=50 {{ needs \"s\"; fail-on {severity:?}; }}"), 1);
+        assert_eq!(judged["message"], "s: the high finding bad0 did not pass");
+    }
+}
+
+#[test]
+fn confidence_compares_the_wilson_lower_bound() {
+    let project = project(&suite("s", &[("good", 10)]));
+    // With no failure the bound is n / (n + z²).
+    for (confidence, z, code) in [(0.95, 1.959_964_f64, 0), (0.99, 2.575_829, 1)] {
+        let judged = gate(&project, &format!("threshold=70 confidence={confidence} {{ needs \"s\"; }}"), code);
+        assert!((judged["gate"]["rate"].as_f64().unwrap() - 1000.0 / (10.0 + z * z)).abs() < 1e-4, "{judged}");
+    }
+}
+
+#[test]
+fn a_waived_finding_stays_visible_and_counts_again_after_its_date() {
+    let project = project(&(suite("s", &[("good", 1), ("bad", 1)]) + &suite("t", &[("bad", 1)])));
+    let waive =
+        |more: &str| format!("{{ needs \"s\" \"t\"; fail-on \"low\"; waive \"bad0\" reason=\"accepted\" {more}; }}");
+    let held = gate(&project, &waive(r#"until="2999-01-01""#), 0);
+    assert_eq!(held["gate"]["waivers"][0]["matched"], serde_json::json!(["s", "t"]));
+    assert_eq!(project.apply(&[]).finding("s", "bad0")["status"], "fail");
+    project.run(&["plan", "apply"]).exits(0).stdout_has("accepted");
+    gate(&project, &waive(r#"until="2999-01-01" node="s""#), 1);
+    assert_eq!(gate(&project, &waive(r#"until="2020-01-01""#), 1)["gate"]["waivers"][0]["expired"], true);
+}

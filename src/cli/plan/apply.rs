@@ -107,7 +107,7 @@ pub fn run(mut args: Args) -> Result<Exit, Failure> {
     let graph = args.source.load(&args.source.path()?, Some(&Store::new(&options.cache_dir)))?;
     let selection = Selection { targets: args.targets.clone(), cells: args.cells.clone(), probes: args.probes.clone() };
     let mut part = selection.apply(graph)?;
-    let outline = args.shard.map(|shard| engine::outline(&part.graph, shard));
+    let outline = args.shard.map(|shard| engine::outline(&part.graph, shard, &options.cache_dir));
     if let Some(shard) = args.shard {
         part = shard.apply(part);
     }

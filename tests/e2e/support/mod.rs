@@ -1,6 +1,8 @@
 //! What the end-to-end tests share.
 
+mod echo;
 mod netns;
+mod processes;
 mod project;
 
 use std::{
@@ -8,7 +10,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use echo::{ECHO, probe};
 pub use netns::in_own_network;
+pub use processes::{processes_with, send};
 pub use project::{Project, Ran};
 
 /// A path in this repository.

@@ -3,7 +3,7 @@ use std::{
     fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    process::{Command, Output, Stdio},
+    process::{Child, Command, Output, Stdio},
 };
 
 use serde_json::Value;
@@ -96,6 +96,11 @@ impl Project {
         self.command(args).output().unwrap().into()
     }
 
+    /// Starts the binary without waiting for it.
+    pub fn spawn(&self, args: &[&str]) -> Child {
+        self.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
     /// `plan apply -o json`, with more arguments.
     pub fn apply(&self, args: &[&str]) -> Ran {
         self.run(&[&["plan", "apply", "-o", "json"], args].concat())
@@ -148,6 +153,25 @@ impl Ran {
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.stdout, self.stderr))
+    }
+
+    /// Each node's id and status, in the report's order.
+    pub fn statuses(&self) -> Vec<String> {
+        self.nodes()
+            .iter()
+            .map(|node| format!("{} {}", node["id"].as_str().unwrap(), node["status"].as_str().unwrap()))
+            .collect()
+    }
+
+    /// The ids of the nodes that really ran.
+    pub fn ran(&self) -> Vec<String> {
+        let ran = |node: &Value| node["cached"] == false && node["kind"] != "gate" && node["status"] != "skipped";
+        self.nodes().into_iter().filter(ran).map(|node| node["id"].as_str().unwrap().to_owned()).collect()
+    }
+
+    #[track_caller]
+    pub fn nodes(&self) -> Vec<Value> {
+        self.json()["nodes"].as_array().unwrap().clone()
     }
 
     /// A node of the JSON report.

@@ -1,0 +1,3 @@
+# A real S3 server for the shared cache's tests.
+. .ci/lib.sh
+conda_install seaweedfs weed
