@@ -45,6 +45,9 @@ mod report;
 
 mod cli;
 
+#[cfg(fuzzing)]
+pub mod fuzz;
+
 /// Runs the command line of the current process and returns its exit code.
 ///
 /// Call it first thing in `main`: a sandbox starts by running this executable again, which must still have one thread.

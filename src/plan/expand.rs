@@ -1,6 +1,6 @@
 //! Turns declarations into nodes: one for each task and gate, and one for each cell of a suite or mission.
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{collections::HashSet, ops::Range, sync::Arc, time::Duration};
 
 use super::{
     Context, Problem, Problems, Reader, Scope, Spanned,
@@ -89,6 +89,13 @@ impl Expander<'_> {
                 return Expanded::default();
             }
         }
+        let used: HashSet<_> = expanded.drafts.iter().filter_map(|draft| Some(draft.slot?.0)).collect();
+        let unused =
+            sandboxes.iter().enumerate().filter(|(index, _)| !used.contains(index)).flat_map(|(_, slots)| slots);
+        unused
+            .filter(|slot| slot.needs.is_empty())
+            .flat_map(|slot| slot.required.missing())
+            .for_each(|it| self.problems.add(it));
         expanded
     }
 

@@ -11,6 +11,7 @@ use super::source::{Place, SourceFile, printable};
 #[error("{message}")]
 pub struct Problem {
     message: String,
+    position: Option<Position>,
     file: Option<Arc<SourceFile>>,
     labels: Vec<LabeledSpan>,
     help: Option<String>,
@@ -19,17 +20,22 @@ pub struct Problem {
 }
 
 /// A file's name and an offset in it.
-type Position = (Option<String>, usize);
+type Position = (String, usize);
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: printable(&message.into()), ..Self::default() }
+        Self { message: short(&message.into()), ..Self::default() }
     }
 
     /// Marks a place. The first one is where the problem is said to be.
     pub fn at(mut self, place: &Place, label: impl Into<String>) -> Self {
+        self.position.get_or_insert_with(|| (place.file.name.clone(), place.span.range().start));
+        if !place.is_quotable() {
+            self.message += &printable(&format!(" (at {place})"));
+            return self;
+        }
         let file = self.file.get_or_insert_with(|| place.file.clone());
-        let (label, span) = (Some(printable(&label.into())).filter(|label| !label.is_empty()), place.span.range());
+        let (label, span) = (Some(short(&label.into())).filter(|label| !label.is_empty()), place.span.range());
         if !Arc::ptr_eq(file, &place.file) {
             self.elsewhere.push(Self::new("see also").at(place, label.unwrap_or_default()));
         } else if self.labels.is_empty() {
@@ -41,7 +47,7 @@ impl Problem {
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {
-        self.help = Some(printable(&help.into()));
+        self.help = Some(short(&help.into()));
         self
     }
 
@@ -52,10 +58,19 @@ impl Problem {
             None => self,
         }
     }
+}
 
-    fn position(&self) -> Position {
-        (self.file.as_ref().map(|file| file.name.clone()), self.labels.first().map_or(0, LabeledSpan::offset))
+/// Messages quote what people wrote, which can be any length. The end of one says as much as its start.
+fn short(text: &str) -> String {
+    const HALF: usize = 1000;
+    if text.len() <= 2 * HALF {
+        return printable(text);
     }
+    printable(&format!(
+        "{}…{}",
+        &text[..text.floor_char_boundary(HALF)],
+        &text[text.ceil_char_boundary(text.len() - HALF)..]
+    ))
 }
 
 /// The problem of something that may stand once. `what` comes before "twice".
@@ -103,7 +118,7 @@ impl Diagnostic for Problem {
 pub struct Problems {
     list: RefCell<Vec<Problem>>,
     /// A node is decoded once for each cell of its matrix, but its mistakes are told once.
-    seen: RefCell<HashSet<(String, Position)>>,
+    seen: RefCell<HashSet<(String, Option<Position>)>>,
 }
 
 impl Problems {
@@ -111,7 +126,7 @@ impl Problems {
     pub const MOST: usize = 100;
 
     pub fn add(&self, problem: Problem) {
-        if !self.is_full() && self.seen.borrow_mut().insert((problem.message.clone(), problem.position())) {
+        if !self.is_full() && self.seen.borrow_mut().insert((problem.message.clone(), problem.position.clone())) {
             self.list.borrow_mut().push(problem);
         }
     }
@@ -131,7 +146,7 @@ impl Problems {
     /// The problems by file and position.
     pub fn into_list(self) -> Vec<Problem> {
         let mut list = self.list.into_inner();
-        list.sort_by_cached_key(Problem::position);
+        list.sort_by(|a, b| a.position.cmp(&b.position));
         list
     }
 

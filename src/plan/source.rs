@@ -1,7 +1,7 @@
 //! Files that people write, and places in them.
 
 use std::{
-    fs,
+    fmt, fs,
     io::{self, Read},
     ops::Range,
     path::{Component, Path, PathBuf},
@@ -57,7 +57,7 @@ impl SourceFile {
     /// A file's bytes, up to [`MAX_FILE_BYTES`].
     pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Box<Problem>> {
         let mut bytes = Vec::new();
-        let unreadable = |why: &dyn std::fmt::Display| Problem::new(format!("cannot read `{}`: {why}", display(path)));
+        let unreadable = |why: &dyn fmt::Display| Problem::new(format!("cannot read `{}`: {why}", display(path)));
         match fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
             Ok(size) if size as u64 <= MAX_FILE_BYTES => Ok(bytes),
             Ok(_) => Err(unreadable(&format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20))
@@ -173,8 +173,25 @@ pub struct Place {
 }
 
 impl Place {
+    /// Whether it, with the lines around it, is small enough to draw. A generated file may be all one line.
+    pub fn is_quotable(&self) -> bool {
+        const LONGEST_LINE: usize = 1000;
+        const MOST_LINES: usize = 200;
+        let (file, range) = (&self.file, self.span.range());
+        let lines = file.line_of(range.start).saturating_sub(2)..file.line_of(range.end) + 1;
+        let start = |line: usize| file.line_starts.get(line).copied().unwrap_or(file.text.len());
+        lines.len() <= MOST_LINES && lines.into_iter().all(|line| start(line + 1) - start(line) <= LONGEST_LINE)
+    }
+
     pub fn origin(&self) -> Origin {
         Origin { file: self.file.name.clone(), line: self.file.line_of(self.span.range().start) }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let at = self.span.range().start;
+        write!(f, "{}:{}:{}", self.file.name, self.file.line_of(at), at - self.file.line_start(at) + 1)
     }
 }
 
