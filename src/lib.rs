@@ -27,6 +27,7 @@ mod cache;
 
 mod image;
 
+#[cfg(target_os = "linux")]
 mod jail;
 
 mod witness;
@@ -52,6 +53,7 @@ pub mod fuzz;
 ///
 /// Call it first thing in `main`: a sandbox starts by running this executable again, which must still have one thread.
 pub fn main() -> std::process::ExitCode {
+    #[cfg(target_os = "linux")]
     jail::enter_if_asked();
     cli::main()
 }

@@ -4,7 +4,6 @@ pub mod decode;
 mod expand;
 mod files;
 mod guard;
-mod habits;
 mod link;
 pub mod mission;
 mod names;

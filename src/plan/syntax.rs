@@ -125,11 +125,8 @@ fn syntax_error(file: &Arc<SourceFile>, text: &str, base: usize, error: Option<&
     let first = error.and_then(|error| error.diagnostics.first());
     let range = first.map_or(base..base + text.len(), |first| trimmed(text, base, first.span));
     let label = first.and_then(|first| first.message.as_deref()).unwrap_or_default().to_lowercase();
-    let help = if text.contains("\"\"\"") {
-        "each \"\"\" ends or starts its line, and no line of the text is indented less than the closing one"
-    } else {
-        "a line is a name, then values and name=value pairs with spaces between: allow \"a.test:443\" private=#true"
-    };
+    let help =
+        "a line is a name, then values and name=value pairs with spaces between: allow \"a.test:443\" private=#true";
     Problem::new("this is not valid KDL").at(&file.place(range), label).help(help)
 }
 

@@ -1,8 +1,12 @@
 //! Cuts a file into statements before the KDL parser sees it.
 //!
 //! That parser recurses on braces, on comments and on its own error recovery, so a long comment can overflow its stack
-//! and nested `/-{` takes it exponential time. Here it is handed one flat statement at a time, without comments. That
-//! also confines a syntax error to its statement, so the rest of the file is still checked.
+//! and nested `/-{` takes it exponential time. Here it is handed one flat statement at a time, without comments, and
+//! only if its words and strings are well formed. That also
+//! confines a syntax error to its statement, so the rest of the file is still checked.
+
+mod strings;
+mod words;
 
 use std::{ops::Range, sync::Arc};
 
@@ -57,13 +61,41 @@ pub fn scan(file: &Arc<SourceFile>, version: Version, problems: &Problems) -> Op
 struct Line {
     /// Its index in `statements`, once it has begun and unless it is commented out.
     index: Option<usize>,
-    begun: bool,
+    last: Token,
+    last_end: usize,
+    /// The last token is a string or a name, and not a number or a keyword.
+    may_name: bool,
     /// It follows `/-`, or lies in a block that does.
     dropped: bool,
     /// Where a `/-` is waiting for the thing that it comments out.
     slashdash: Option<usize>,
     has_block: bool,
     after_block: bool,
+}
+
+/// What the last token of a statement was, which decides what may follow.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Token {
+    #[default]
+    None,
+    /// The node's name, or a property's value.
+    Complete,
+    /// An argument, unless `=` follows.
+    Argument,
+    Equals,
+}
+
+/// What is wrong with a token, and where in it.
+struct Mistake {
+    range: Range<usize>,
+    cause: String,
+    remedy: String,
+}
+
+impl Mistake {
+    fn new(range: Range<usize>, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { range, cause: cause.into(), remedy: remedy.into() }
+    }
 }
 
 struct Block {
@@ -100,6 +132,7 @@ impl<'a> Scanner<'a> {
                 '/' if self.rest().starts_with("//") => self.mask_to(self.line_end()),
                 '/' if self.rest().starts_with("/*") => self.block_comment()?,
                 '/' if self.rest().starts_with("/-") => {
+                    self.check_slashdash();
                     self.line.slashdash = Some(start);
                     self.at += 2;
                 }
@@ -160,10 +193,14 @@ impl<'a> Scanner<'a> {
     }
 
     fn end_statement(&mut self) {
+        self.check_slashdash();
+        self.line = Line::default();
+    }
+
+    fn check_slashdash(&mut self) {
         if let Some(at) = self.line.slashdash {
             self.mistake(at..at + 2, "this `/-` comments out nothing", "remove it, or use `//`");
         }
-        self.line = Line::default();
     }
 
     fn block_comment(&mut self) -> Option<()> {
@@ -201,7 +238,7 @@ impl<'a> Scanner<'a> {
             return None;
         }
         let commented = self.line.slashdash.take().is_some();
-        if !self.line.begun || (self.line.has_block && !commented) {
+        if self.line.last == Token::None || (self.line.has_block && !commented) {
             self.report(brace, "this `{` belongs to no node", "put it at the end of its node's line");
             return None;
         }
@@ -231,84 +268,52 @@ impl<'a> Scanner<'a> {
         line.iter().take(200).take_while(|byte| byte.is_ascii_whitespace()).count()
     }
 
-    /// A string, or a run of anything else.
+    /// A string, a word or an `=`.
     fn token(&mut self) {
-        let start = self.at;
-        let commented = self.line.slashdash.take().is_some();
-        if !std::mem::replace(&mut self.line.begun, true) {
+        let (start, commented) = (self.at, self.line.slashdash.take().is_some());
+        let first = self.line.last == Token::None;
+        if first {
             self.line.dropped = commented || self.open.last().is_some_and(|block| block.dropped);
             if !self.line.dropped {
                 self.line.index = Some(self.statements.len());
                 self.statements.push(Statement { range: start..start, depth: self.open.len(), broken: false });
             }
         }
-        if !self.string() {
-            self.word();
+        let (length, mistake) =
+            strings::read(self.rest(), self.version).unwrap_or_else(|| words::read(self.rest(), first, self.version));
+        self.at += length;
+        if let Some(Mistake { range, cause, remedy }) = mistake {
+            self.unclosed_string |= cause == strings::UNCLOSED;
+            self.mistake(start + range.start..start + range.end, &cause, &remedy);
         }
-        if self.line.after_block {
-            self.mistake(start..self.at, "this follows a `}` on the same line", "start a new line, or put `;` between");
-        } else if let Some(index) = self.line.index {
+        self.check_order(start, commented);
+        if let Some(index) = self.line.index.filter(|_| !self.line.after_block) {
             self.statements[index].range.end = self.at;
         }
+        let token = &self.text[start..self.at];
+        let is_literal = token.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit() || c == '#');
+        (self.line.last_end, self.line.may_name) = (self.at, token.contains('"') || !is_literal);
     }
 
-    fn string(&mut self) -> bool {
-        let start = self.at;
-        let v1_raw = self.version == Version::V1 && self.rest().starts_with('r');
-        let marked = &self.rest()[usize::from(v1_raw)..];
-        let quoted = marked.trim_start_matches('#');
-        if !quoted.starts_with('"') {
-            return false;
-        }
-        let hashes = &marked[..marked.len() - quoted.len()];
-        let quotes = if self.version == Version::V2 && quoted.starts_with("\"\"\"") { "\"\"\"" } else { "\"" };
-        let one_line = self.version == Version::V2 && quotes.len() == 1;
-        let escapes = !v1_raw && hashes.is_empty();
-        self.at = self.text.len() - quoted.len() + quotes.len();
-        while let Some(c) = self.rest().chars().next().filter(|c| !(one_line && is_newline(*c))) {
-            if self.rest().strip_prefix(quotes).is_some_and(|after| after.starts_with(hashes)) {
-                self.at += quotes.len() + hashes.len();
-                return true;
-            }
-            self.at += c.len_utf8();
-            if escapes && c == '\\' {
-                self.escape();
-            }
-        }
-        self.unclosed_string = true;
-        let help = format!("end it with {quotes}{hashes}; text of several lines goes between two lines of \"\"\"");
-        self.mistake(start..start + 1, "this string is never closed", &help);
-        true
-    }
-
-    fn escape(&mut self) {
-        let start = self.at - 1;
-        match self.rest().chars().next() {
-            Some(c) if c.is_whitespace() => self.at = self.text.len() - self.rest().trim_start().len(),
-            Some(c) => {
-                self.at += c.len_utf8();
-                if !"nrt\\\"bfu".contains(c) && c != if self.version == Version::V1 { '/' } else { 's' } {
-                    let help = "double the backslash, or use a raw string: #\"…\"#";
-                    self.mistake(start..self.at, &format!("`\\{c}` is not an escape"), help);
-                }
-            }
-            None => {}
-        }
-    }
-
-    /// Reads a bare word, and catches the habits that people bring from other formats.
-    fn word(&mut self) {
-        let (start, rest) = (self.at, self.rest());
-        let ends = |(at, c): &(usize, char)| {
-            c.is_whitespace() || "{};\"=".contains(*c) || ["/*", "/-"].iter().any(|mark| rest[*at..].starts_with(mark))
+    /// Checks that the token from `start` may follow the one before it.
+    fn check_order(&mut self, start: usize, commented: bool) {
+        let (last, is_equals) = (self.line.last, &self.text[start..self.at] == "=");
+        self.line.last = match last {
+            _ if is_equals => Token::Equals,
+            Token::None | Token::Equals => Token::Complete,
+            Token::Complete | Token::Argument => Token::Argument,
         };
-        let comment = |at: usize| rest[at..].starts_with("//") && !rest[..at].ends_with(':');
-        let end = rest.char_indices().skip(1).find(|next| ends(next) || comment(next.0));
-        let word = if rest.starts_with('=') { "=" } else { &rest[..end.map_or(rest.len(), |(at, _)| at)] };
-        self.at += word.len();
-        let first = self.line.index.is_some_and(|index| self.statements[index].range.start == start);
-        if let Some((message, help)) = super::habits::diagnose(word, first, self.version) {
-            self.mistake(start..self.at, &message, &help);
-        }
+        let (cause, remedy) = if self.line.after_block {
+            ("this follows a `}` on the same line", "start a new line, or put `;` between")
+        } else if is_equals && (last != Token::Argument || !self.line.may_name || commented)
+            || last == Token::Equals && commented
+        {
+            ("this is not a name=value pair", "a node's values follow its name without `=`: trials 3")
+        } else if !is_equals && matches!(last, Token::Complete | Token::Argument) && self.line.last_end == start {
+            ("a space is missing before this", "separate values with spaces; a quote inside a string is written \\\"")
+        } else {
+            return;
+        };
+        self.mistake(start..self.at, cause, remedy);
     }
 }
