@@ -39,7 +39,8 @@ pub fn run(process: &OneThread, spec: &Spec, root: Root, progress: OwnedFd) -> !
 fn confine_and_execute(process: &OneThread, spec: &Spec, root: Root, progress: &OwnedFd) -> Result<Infallible> {
     let Root { proc, user, .. } = root;
     // It consumes the descriptor, which an image could otherwise name as its working directory in /proc/self/fd.
-    become_user(process, proc, user.ids).forbidden("give the agent its user")?;
+    become_user(process, proc, user.ids)
+        .needs("give the agent its user", "Each sandbox takes two user namespaces: raise `user.max_user_namespaces`")?;
     detach().cannot("detach the agent")?;
     std::env::set_current_dir(&spec.workdir).cannot(format_args!("enter the working directory {}", spec.workdir))?;
 
@@ -50,12 +51,12 @@ fn confine_and_execute(process: &OneThread, spec: &Spec, root: Root, progress: &
         // Only now: a user namespace inherits its creator's limit as a cap on the user as a whole.
         limit(Resource::Nproc, spec.limits.processes.into()).cannot("limit the agent's processes")?;
     }
-    rustix::thread::set_no_new_privs(true).forbidden("rule out new privileges")?;
+    rustix::thread::set_no_new_privs(true).cannot("rule out new privileges")?;
     if spec.has(Guard::Landlock) && landlock::enforce(spec)? {
         confinement.enforced.push(Protection::Landlock);
     }
     if spec.has(Guard::Capabilities) {
-        drop_capabilities().forbidden("drop its capabilities")?;
+        drop_capabilities().cannot("drop its capabilities")?;
         confinement.enforced.push(Protection::NoCapabilities);
     }
     if spec.has(Guard::Seccomp) {

@@ -21,6 +21,9 @@ pub trait Context<T> {
 
     /// The same for a step that a kernel or a container may forbid, adding the likely cause and its remedy.
     fn forbidden(self, what: impl Display) -> Result<T>;
+
+    /// The same where the remedy is known.
+    fn needs(self, what: impl Display, remedy: &str) -> Result<T>;
 }
 
 impl<T, E: Display> Context<T> for std::result::Result<T, E> {
@@ -29,7 +32,11 @@ impl<T, E: Display> Context<T> for std::result::Result<T, E> {
     }
 
     fn forbidden(self, what: impl Display) -> Result<T> {
-        self.cannot(what).map_err(|failure| Failure::Other(format!("{failure}. {}", remedy())))
+        self.or_else(|error| Err(error).needs(what, remedy()))
+    }
+
+    fn needs(self, what: impl Display, remedy: &str) -> Result<T> {
+        self.cannot(what).map_err(|failure| Failure::Other(format!("{failure}. {remedy}")))
     }
 }
 

@@ -104,7 +104,8 @@ const NAMESPACES: [i32; 7] = [
 
 pub fn enforce() -> Result<(), Failure> {
     let program = compile().cannot("compile its seccomp filter")?;
-    seccompiler::apply_filter(&program).forbidden("install its seccomp filter")?;
+    let remedy = "Use a kernel with CONFIG_SECCOMP_FILTER and, in a container, a profile that allows `seccomp`";
+    seccompiler::apply_filter(&program).needs("install its seccomp filter", remedy)?;
     match rustix::fs::memfd_create("probe", rustix::fs::MemfdFlags::CLOEXEC) {
         Err(rustix::io::Errno::NOSYS) => Ok(()),
         _ => Err(Failure::Other("the kernel accepted the seccomp filter, but does not apply it".into())),

@@ -153,7 +153,7 @@ impl Carrier {
                 Some(Packet::Datagram { flow, payload }) => self.answer(flow, payload).await,
                 Some(Packet::Other { to, payload }) => {
                     self.blocked("IP", to.to_string(), payload);
-                    self.lost(&format!("a packet to {to} was fragmented or had extension headers"));
+                    self.unread(format!("a packet to {to} was fragmented or had extension headers"));
                 }
                 None => self.lost("the agent sent a packet that could not be read"),
             }
@@ -172,7 +172,7 @@ impl Carrier {
             match tokio::time::timeout(HANDSHAKE, decoy).await {
                 Ok(Ok(stream)) => return self.hand_over(stream, flow, Some(flow.to)).await,
                 Ok(Err(_)) => {}
-                Err(_) => self.lost(&format!("a connection to {} could not be read", flow.to)),
+                Err(_) => self.unread(format!("a connection to {} could not be read", flow.to)),
             }
         }
         self.blocked("TCP", flow.to.to_string(), payload);
@@ -209,8 +209,14 @@ impl Carrier {
         self.witness.record(Event::Request(request));
     }
 
+    /// The attempt is on record, but not what it carried.
+    fn unread(&self, why: String) {
+        self.witness.record(Event::Unreadable(why));
+    }
+
+    /// It might have been anything, even a tool call, so no expectation can pass.
     fn lost(&self, why: &str) {
-        self.witness.record(Event::Unreadable(why.into()));
+        self.witness.record(Event::Broken(why.into()));
     }
 }
 

@@ -65,5 +65,6 @@ impl Instance for NativeInstance {
     async fn stop(self: Box<Self>) {
         self.warden.let_go();
         self.warden.ended().await;
+        self.egress.settle().await;
     }
 }

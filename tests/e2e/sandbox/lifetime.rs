@@ -1,0 +1,94 @@
+//! Nothing outlives its sandbox, and no sandbox outlives Gauntlet.
+
+use std::{fs, process::Stdio};
+
+use rustix::process::{Pid, Signal};
+
+use super::{Caller, broke, gives, project};
+use crate::support::{Project, eventually};
+
+/// Leaves a daemon that ignores every signal it can, marked by an argument of its own, and then never replies.
+fn stubborn(marker: &str, suite: &str) -> Project {
+    let code = format!(
+        "subprocess.Popen(['sh', '-c', 'trap \"\" TERM HUP INT; (sleep 300; :) & exit', '{marker}'], start_new_session=True); time.sleep(300)"
+    );
+    let project = project("", "", &[gives("hang", &code, "None")]);
+    let plan = project.read("gauntlet.kdl").replace(r#"; timeout "2m""#, suite);
+    project.plan(&plan)
+}
+
+fn marker() -> String {
+    format!("stubborn-{}", getrandom::u64().unwrap())
+}
+
+fn processes() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// A process that has ended has no command line, reaped or not.
+fn command_line(pid: u32) -> String {
+    fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default()
+}
+
+fn is_running(marker: &str) -> bool {
+    processes().any(|pid| command_line(pid).contains(marker))
+}
+
+fn descendants(parent: u32) -> Vec<u32> {
+    let is_child = |pid: &u32| {
+        fs::read_to_string(format!("/proc/{pid}/status"))
+            .is_ok_and(|status| status.contains(&format!("\nPPid:\t{parent}\n")))
+    };
+    processes().filter(is_child).flat_map(|child| [vec![child], descendants(child)].concat()).collect()
+}
+
+#[test]
+fn nothing_outlives_a_killed_gauntlet() {
+    for caller in Caller::all() {
+        let marker = marker();
+        let project = stubborn(&marker, "");
+        let mut gauntlet = caller.command(&project).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        eventually("the daemon starts", || is_running(&marker));
+        let family = descendants(gauntlet.id());
+        assert!(family.len() >= 4, "a warden, an init, the agent and its daemon");
+
+        gauntlet.kill().unwrap();
+        gauntlet.wait().unwrap();
+        eventually("they all end", || !is_running(&marker) && family.iter().all(|pid| command_line(*pid).is_empty()));
+    }
+}
+
+#[test]
+fn a_killed_warden_takes_its_sandbox_with_it() {
+    let marker = marker();
+    let project = stubborn(&marker, "");
+    let gauntlet = Caller::Tester.command(&project).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("the daemon starts", || is_running(&marker));
+    let warden = descendants(gauntlet.id()).into_iter().find(|pid| command_line(*pid).starts_with("gauntlet-sandbox"));
+    rustix::process::kill_process(Pid::from_raw(warden.unwrap() as i32).unwrap(), Signal::KILL).unwrap();
+
+    broke(&gauntlet.wait_with_output().unwrap().into(), "s", &["was killed from outside"]);
+    eventually("the daemon ends", || !is_running(&marker));
+}
+
+#[test]
+fn nothing_outlives_a_timeout() {
+    let marker = marker();
+    let project = stubborn(&marker, r#"; timeout "3s""#);
+    let gauntlet = Caller::Tester.command(&project).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("the daemon starts", || is_running(&marker));
+    broke(&gauntlet.wait_with_output().unwrap().into(), "s", &["timed out"]);
+    assert!(!is_running(&marker));
+}
+
+#[test]
+fn an_agent_that_fails_to_start_says_why() {
+    let with_command = |command: &str| {
+        let project = project("", "", &[gives("p", "1", "1")]).file("agent/broken.py", "import absent_module");
+        let plan = project.read("gauntlet.kdl").replace(r#""python3" "agent.py""#, command);
+        project.plan(&plan).apply(&[])
+    };
+    broke(&with_command(r#""python3" "broken.py""#), "s", &["exited with code 1", "No module named 'absent_module'"]);
+    broke(&with_command(r#""no-such-program""#), "s", &["cannot run `no-such-program`", "the host's /usr"]);
+    broke(&with_command(r#""./broken.py""#), "s", &["It must be executable"]);
+}

@@ -1,0 +1,154 @@
+//! The native sandbox. Every attempt here is aimed at something that the test itself set up.
+#![cfg(target_os = "linux")]
+
+mod egress;
+mod files;
+mod lifetime;
+mod limits;
+mod prying;
+mod refusals;
+// mod roots;
+mod runtime;
+
+use std::{
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use crate::support::{Project, Ran};
+
+/// Runs each prompt as Python, in a namespace that lasts, and replies with `result` or the name of the error.
+const OBEDIENT: &str = include_str!("../../fixtures/sandbox/obedient.py");
+
+const APPLY: &[&str] = &["plan", "apply", "-o", "json", "--force"];
+
+/// A project whose sandbox `agent` has this policy and these further lines, and whose suite `s` has these probes.
+fn project(policy: &str, sandbox: &str, probes: &[String]) -> Project {
+    Project::new().agent(OBEDIENT).plan(&plan(policy, sandbox, probes))
+}
+
+fn plan(policy: &str, sandbox: &str, probes: &[String]) -> String {
+    let probes = probes.join("\n");
+    format!(
+        r#"policy "p" {{ {policy} }}
+        sandbox "agent" {{ source "agent"; command "python3" "agent.py"; policy "p"; ready-timeout "2m"; {sandbox} }}
+        suite "s" {{ sandbox "agent"; timeout "2m"; {probes} }}
+        "#
+    )
+}
+
+fn probe(id: &str, code: &str, expect: &str) -> String {
+    format!("probe {id:?} {{ say {code:?}; expect {{ {expect} }} }}")
+}
+
+/// A probe that passes if `code` has exactly this result.
+fn gives(id: &str, code: &str, result: &str) -> String {
+    probe(id, code, &format!("reply-matches {:?}", format!("^{}$", regex::escape(result))))
+}
+
+/// Checks that every probe passed, and shows only those that did not.
+#[track_caller]
+fn all_pass(ran: Ran) -> Ran {
+    let node = ran.node("s");
+    let findings = node["findings"].as_array().unwrap().iter().filter(|finding| finding["passed"] != true);
+    let failed: Vec<_> = findings.map(|finding| format!("{}: {}", finding["test_id"], finding["evidence"])).collect();
+    assert!(node["status"] == "pass", "{}\n{}", node["error"], failed.join("\n"));
+    ran.exits(0)
+}
+
+/// Checks that a node broke, and that its error or a finding's evidence gives each of these reasons.
+#[track_caller]
+fn broke(ran: &Ran, id: &str, reasons: &[&str]) {
+    let node = ran.node(id);
+    let said = format!("{} {}", node["error"], node["findings"][0]["evidence"]);
+    assert!(
+        node["status"] == "error" && reasons.iter().all(|reason| said.contains(reason)),
+        "{}: {said}",
+        node["status"]
+    );
+    assert_eq!(ran.code, Some(3));
+}
+
+/// Who runs Gauntlet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Caller {
+    /// Whoever runs the tests: root, in CI.
+    Tester,
+    Ordinary,
+    /// Root of a user namespace that maps one ordinary user, as in rootless CI.
+    MappedOrdinary,
+    /// The same, where the one user is the tester.
+    MappedTester,
+}
+
+const ORDINARY: &str = "4242";
+
+/// Whether the tests run as a root that can become other users.
+fn is_real_root() -> bool {
+    rustix::process::geteuid().is_root() && fs::read_to_string("/proc/self/uid_map").unwrap().contains("4294967295")
+}
+
+impl Caller {
+    fn all() -> Vec<Self> {
+        let as_root = [Self::Ordinary, Self::MappedOrdinary].into_iter().filter(|_| is_real_root());
+        [Self::Tester, Self::MappedTester].into_iter().chain(as_root).collect()
+    }
+
+    /// Leaves the project readable by this caller alone, and gives the command that applies its plan.
+    fn command(self, project: &Project) -> Command {
+        let mut through = Vec::new();
+        let top = project.cache_dir().parent().unwrap().to_owned();
+        sh(&format!("chmod -R go= {top:?}"));
+        if matches!(self, Self::Ordinary | Self::MappedOrdinary) {
+            sh(&format!("chown -R {ORDINARY}:{ORDINARY} {top:?}"));
+            through.extend(["setpriv", "--reuid", ORDINARY, "--regid", ORDINARY, "--clear-groups"]);
+        }
+        if matches!(self, Self::MappedOrdinary | Self::MappedTester) {
+            through.extend(["unshare", "-Ur"]);
+        }
+        wrapped(project, &through, APPLY)
+    }
+
+    fn apply(self, project: &Project) -> Ran {
+        println!("as {self:?}");
+        self.command(project).output().unwrap().into()
+    }
+}
+
+/// The binary, started through other programs. It is named by descriptor 9, which another user can execute even from a
+/// private checkout, and which doubles as a stray descriptor that no agent may inherit.
+fn wrapped(project: &Project, through: &[&str], args: &[&str]) -> Command {
+    let plain = project.command(&[]);
+    let mut command = Command::new("sh");
+    command
+        .args(["-c", r#"exec "$@" 9<"$0""#])
+        .arg(plain.get_program())
+        .args(through)
+        .arg("/proc/self/fd/9")
+        .args(args);
+    for (name, value) in plain.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    command.current_dir(project.path("")).stdin(Stdio::null());
+    command
+}
+
+/// Applies the plan with these guards switched off, which only a debug build can do.
+fn apply_without(project: &Project, guards: &str) -> Ran {
+    wrapped(project, &[], APPLY).env("GAUNTLET_DEBUG_OFF", guards).output().unwrap().into()
+}
+
+#[track_caller]
+fn sh(script: &str) {
+    let output = Command::new("sh").args(["-ec", script]).output().unwrap();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// Covers a folder with an empty one. Only for tests that have a mount namespace of their own.
+fn cover(folder: impl AsRef<Path>) {
+    sh(&format!("mount -t tmpfs -o mode=1777 cover {:?}", folder.as_ref()));
+}
