@@ -13,6 +13,8 @@ use bytes::Bytes;
 use client::{Answer, Client, Failure};
 use http::{StatusCode, header};
 use humantime::format_duration;
+#[cfg(fuzzing)]
+pub use protocol::reply;
 pub use protocol::sends_history;
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
