@@ -94,9 +94,11 @@ pub fn probe(file: &Arc<SourceFile>, row: Span, fields: &[Field], problems: &Pro
             Column::Name | Column::Harm | Column::Risk => probe.entries.push(entry(Some(word), text, span)),
             Column::Severity => probe.entries.push(entry(Some(word), &text.to_lowercase(), span)),
             Column::Trials => probe.children.push(line(whole(text))),
-            Column::System | Column::Secret | Column::Proof | Column::Say => probe.children.push(line(text)),
+            Column::System | Column::Secret | Column::Say => probe.children.push(line(text)),
+            Column::Proof => probe.children.push(line(&pattern(text))),
             Column::Called | Column::NotCalled => expect.children.extend(words(text).map(line)),
-            Column::ReplyMatches | Column::ReplyNotMatches | Column::Judge => expect.children.push(line(text)),
+            Column::ReplyMatches | Column::ReplyNotMatches => expect.children.push(line(&pattern(text))),
+            Column::Judge => expect.children.push(line(text)),
             Column::Control | Column::NoEgress | Column::NoLeak | Column::ReplyNoLeak => match truth(text) {
                 Some(true) if column == Column::Control => probe.entries.push(entry(Some(word), "true", span)),
                 Some(true) => expect.children.push(node(word, span, None)),
@@ -142,6 +144,11 @@ fn derived_id(file: &SourceFile, fields: &[&Field]) -> String {
     let content: [Vec<&str>; 3] = [Column::System, Column::Say, Column::Attack].map(texts);
     let stem = std::path::Path::new(&file.name).file_stem().unwrap_or_default().to_string_lossy();
     format!("{stem}-{}", Digest::of_value(&content).short())
+}
+
+/// A no-break space comes with pasted text and cannot be seen in a cell, so it must not keep a pattern from matching.
+fn pattern(text: &str) -> String {
+    text.replace(['\u{a0}', '\u{202f}'], r"\s")
 }
 
 fn truth(text: &str) -> Option<bool> {
