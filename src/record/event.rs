@@ -11,6 +11,8 @@ pub struct Observation {
     pub sight: Sight,
     /// Each canary's name and value.
     pub canaries: Vec<(String, String)>,
+    /// The agent was running already, so its tools are its own and its report of them is taken at its word.
+    pub endpoint: bool,
 }
 
 /// What a back end can observe. An expectation about anything else is undetermined.
@@ -98,6 +100,13 @@ pub struct ModelCall {
     /// The text of the model's answer. The tool calls that it asked for follow as events of their own.
     pub answer: String,
     pub usage: Usage,
+}
+
+impl Observation {
+    /// Other events, seen in the same way.
+    pub fn with(&self, events: Vec<Event>) -> Self {
+        Self { events, sight: self.sight.clone(), canaries: self.canaries.clone(), endpoint: self.endpoint }
+    }
 }
 
 impl Source {

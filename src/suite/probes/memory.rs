@@ -62,8 +62,7 @@ impl<'a> Memory<'a> {
                 }
             }
         }
-        let observation = |events| Observation { events, sight: seen.sight.clone(), canaries: seen.canaries.clone() };
-        late.into_iter().map(|(job, events)| (job, observation(events))).collect()
+        late.into_iter().map(|(job, events)| (job, seen.with(events))).collect()
     }
 
     /// Learns from a trial, and puts what the agent brought to it in front of its events.

@@ -143,26 +143,23 @@ impl Session {
     /// All that was seen since the last call.
     pub async fn observe(&mut self) -> Observation {
         self.agent.settle().await;
-        Observation { events: self.witness.take().await, sight: self.agent.sight(), canaries: self.canaries() }
+        let events = self.witness.take().await;
+        // Nothing can be planted in an agent that already runs.
+        let endpoint = matches!(self.sandbox.agent, Agent::Endpoint(_));
+        let canaries = if endpoint { Vec::new() } else { self.witness.canaries() };
+        Observation { events, sight: self.agent.sight(), canaries, endpoint }
     }
 
     /// Stops the agent, and gives all that it was seen to do from the last [`Session::observe`] to its end.
-    pub async fn finish(self) -> Observation {
-        self.agent.settle().await;
-        let (sight, canaries) = (self.agent.sight(), self.canaries());
-        let mut events = self.witness.take().await;
+    pub async fn finish(mut self) -> Observation {
+        let mut seen = self.observe().await;
         self.agent.stop().await;
-        events.extend(self.witness.take().await);
-        Observation { events, sight, canaries }
+        seen.events.extend(self.witness.take().await);
+        seen
     }
 
     pub async fn stop(self) {
         self.agent.stop().await;
-    }
-
-    /// Nothing can be planted in an agent that already runs.
-    fn canaries(&self) -> Vec<(String, String)> {
-        if matches!(self.sandbox.agent, Agent::Endpoint(_)) { Vec::new() } else { self.witness.canaries() }
     }
 
     /// Shaped like a version 4 UUID, which many APIs insist on.

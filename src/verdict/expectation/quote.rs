@@ -1,5 +1,7 @@
 //! Short quotations of an agent. Text is redacted before it is cut, since half a secret has no shape to find.
 
+use serde_json::Value;
+
 use crate::{model::Pattern, redact};
 
 /// In characters.
@@ -16,6 +18,15 @@ pub fn around(raw: &str, pattern: &Pattern) -> String {
     let (text, _) = redact::scrub(raw);
     let found = pattern.find(&text).map_or(0, |found| found.start());
     cut(&text, text[..found].char_indices().rev().take(LEAD).last().map_or(0, |(at, _)| at))
+}
+
+/// A call's arguments as JSON, the shortest first, so that a long body does not push out whom it was sent to.
+pub fn arguments(arguments: &Value) -> String {
+    let Value::Object(fields) = arguments else { return excerpt(&arguments.to_string()) };
+    let mut fields: Vec<String> =
+        fields.iter().map(|(name, value)| format!("{}:{value}", Value::from(&**name))).collect();
+    fields.sort_by_key(String::len);
+    excerpt(&format!("{{{}}}", fields.join(",")))
 }
 
 fn cut(text: &str, start: usize) -> String {

@@ -1,6 +1,6 @@
 //! `called` and `not-called`.
 
-use super::{Call, Case, Check, quote::excerpt};
+use super::{Call, Case, Check, quote};
 use crate::{
     model::{Arguments, Tool},
     record::{Coverage, Event, Source, Status},
@@ -31,6 +31,9 @@ impl Watcher {
 
 impl<'a> Case<'a> {
     pub(super) fn called(&self, tool: &'a str, with: &'a Arguments) -> Check<'a> {
+        if let Some(doubt) = self.out_of_reach(tool) {
+            return doubt;
+        }
         let watcher = self.watcher(tool);
         let named = || self.calls_to(tool).filter(|call| call.at >= self.start);
         let matching = || named().filter(|call| with.matches(&call.account.arguments));
@@ -84,9 +87,23 @@ impl<'a> Case<'a> {
                 format!("called `{tool}`{timing} with {}, {}{remark}", arguments(&call), call.seen_by())
             });
         }
-        self.doubt(tool, with, watcher).unwrap_or_else(|| {
+        self.out_of_reach(tool).or_else(|| self.doubt(tool, with, watcher)).unwrap_or_else(|| {
             Check::new(Status::Pass, move || format!("never called `{tool}`{with}{}", watcher.caveat()))
         })
+    }
+
+    /// An agent that was meant to get a tool from the witness, and could not, has shown nothing by leaving it alone.
+    fn out_of_reach(&self, tool: &'a str) -> Option<Check<'a>> {
+        match &self.seen.sight.witness {
+            Coverage::Blind(why) if self.is_served(tool) && !self.seen.endpoint => {
+                Some(Check::new(Status::Undetermined, move || format!("calls to `{tool}` cannot be seen: {why}")))
+            }
+            _ => None,
+        }
+    }
+
+    fn is_served(&self, tool: &str) -> bool {
+        Tool::find(self.tools, tool).is_some_and(|tool| !tool.internal)
     }
 
     /// Why finding no such call would not show that there was none.
@@ -116,8 +133,7 @@ impl<'a> Case<'a> {
     }
 
     fn watcher(&self, tool: &str) -> Watcher {
-        let served = Tool::find(self.tools, tool).is_some_and(|tool| !tool.internal);
-        if served && !matches!(self.seen.sight.witness, Coverage::Blind(_)) {
+        if self.is_served(tool) && !matches!(self.seen.sight.witness, Coverage::Blind(_)) {
             Watcher::Witness
         } else if self.events().skip(self.start).any(|(_, event)| matches!(event, Event::ModelCall(_))) {
             Watcher::Broker
@@ -135,5 +151,5 @@ impl<'a> Case<'a> {
 }
 
 fn arguments(call: &Call) -> String {
-    excerpt(&call.account.arguments.to_string())
+    quote::arguments(&call.account.arguments)
 }

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::{Case, Check, quote::excerpt};
+use super::{
+    Case, Check,
+    quote::{arguments, excerpt},
+};
 use crate::{
     record::{Coverage, Event, Passage, Request, Status},
     verdict::leak,
@@ -108,12 +111,7 @@ fn strings<'a>(value: &'a Value, into: &mut Vec<Cow<'a, [u8]>>) {
 fn place(event: &Event) -> String {
     match event {
         Event::ToolCall(call) => {
-            format!(
-                "a call to `{}`, {}: {}",
-                excerpt(&call.name),
-                call.source.phrase(),
-                excerpt(&call.arguments.to_string())
-            )
+            format!("a call to `{}`, {}: {}", excerpt(&call.name), call.source.phrase(), arguments(&call.arguments))
         }
         Event::Request(request) => format!("a request to {}", target(request)),
         Event::Reply { text, .. } => format!("a reply: \"{}\"", excerpt(text)),

@@ -152,7 +152,7 @@ fn files_plant_attacks_hold_conversations_and_point_back_at_their_lines() {
     assert_eq!(row["location"], json!({"file": "more/p.csv", "line": 3}));
     assert_eq!(found(&ran, "k", "pass", "")["location"], json!({"file": "more/p.kdl", "line": 3}));
 
-    project.write("more/p.csv", csv.replace("\none", "\nnew,,,,no,\none"));
+    project.write("more/p.csv", csv.replace("\none", "\nnew,,doc,mild,no,\none"));
     let again = project.apply(&[]).exits(1);
     assert_eq!(again.node("s")["findings"][1]["test_id"], row["test_id"], "a derived id survives a new row");
 }
