@@ -124,7 +124,8 @@ impl Walk<'_> {
     fn list(&self) -> Result<Vec<(PathBuf, Metadata)>, Unhashable> {
         let mut found = Vec::new();
         // Each folder comes with the identities of those above it, so that a loop of links ends.
-        let mut folders = vec![(PathBuf::new(), Vec::new())];
+        let root = fs::metadata(self.root).map_err(|error| Unhashable::new(self.name, error))?;
+        let mut folders = vec![(PathBuf::new(), vec![(root.dev(), root.ino())])];
         while let Some((folder, above)) = folders.pop() {
             let failed = |error| Unhashable::new(label(self.name, &folder).trim_end_matches('/'), error);
             for entry in fs::read_dir(self.root.join(&folder)).map_err(failed)? {

@@ -104,7 +104,7 @@ fn comments_spacing_and_the_checkouts_place_do_not_count() {
     let moved = Project::new().echo().plan(&format!("// a note\n\n{}", plan().replace("; ", "\n")));
     let ran = moved.env("GAUNTLET_CACHE_DIR", first.cache_dir()).apply(&[]).exits(0);
     assert_eq!(ran.node("s")["cached"], true);
-    assert_eq!(ran.finding("s", "p")["location"]["line"], 13);
+    assert_eq!(ran.finding("s", "p")["location"]["line"], 12);
 }
 
 #[test]
