@@ -1,8 +1,27 @@
-use super::{Exit, Failure};
+//! `gauntlet completions`.
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::{Cli, Exit, Failure, common};
+
+const EXAMPLES: &str = "\
+Examples:
+  source <(gauntlet completions bash)                                 in ~/.bashrc
+  gauntlet completions zsh > ~/.zfunc/_gauntlet                       with ~/.zfunc in $fpath
+  gauntlet completions fish > ~/.config/fish/completions/gauntlet.fish";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The shell that will read the script
+    shell: Shell,
+}
 
-pub fn run(_args: Args) -> Result<Exit, Failure> {
-    unimplemented!()
+pub fn run(args: Args) -> Result<Exit, Failure> {
+    // Straight to stdout, the generator would panic on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "gauntlet", &mut script);
+    common::print(&String::from_utf8_lossy(&script))?;
+    Ok(Exit::Pass)
 }

@@ -1,8 +1,140 @@
-use super::{Exit, Failure};
+//! `gauntlet doctor`.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use serde::Serialize;
+
+use super::{
+    Exit, Failure,
+    common::{self, CacheDir, Output, keyword},
+};
+use crate::{
+    backend::{Host, docker, native, openshell},
+    model::{Keyword, keywords},
+    redact::Text,
+    report::{
+        self,
+        page::{BOLD, DIM, GREEN, PLAIN, Page, RED},
+    },
+    suite::rampart,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  gauntlet doctor                  try everything; the first time, this installs RAMPART
+  gauntlet doctor native docker    try only these, and fail unless both work
+
+Exit codes: 0 all that is needed works, 1 something does not.";
+
+/// How long a back end has to answer.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// What to try, and to insist on [default: everything, with Docker and OpenShell optional]
+    #[arg(value_name = "PART", value_parser = keyword::<Part>())]
+    parts: Vec<Part>,
+    /// The format of standard output
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Output,
+    #[command(flatten)]
+    cache: CacheDir,
+}
 
-pub fn run(_args: Args) -> Result<Exit, Failure> {
-    unimplemented!()
+keywords! {
+    enum Part {
+        Cache = "cache",
+        Native = "native",
+        Docker = "docker",
+        OpenShell = "openshell",
+        Rampart = "rampart",
+    }
+}
+
+keywords! {
+    enum Health {
+        Ok = "ok",
+        /// Optional, and not there.
+        Absent = "absent",
+        Failed = "failed",
+    }
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: Part,
+    status: Health,
+    /// What works, or else the cause and the remedy.
+    message: Text,
+}
+
+pub fn run(args: Args) -> Result<Exit, Failure> {
+    let parts = Part::ALL.iter().filter(|part| args.parts.is_empty() || args.parts.contains(part));
+    let checks = common::block_on(async {
+        let host = Host::new(args.cache.path(), false, Arc::default(), report::progress());
+        let checks = futures::future::join_all(parts.map(|part| part.check(&host, args.parts.contains(part)))).await;
+        host.cleanup.close();
+        host.cleanup.wait().await;
+        checks
+    })?;
+    let ok = checks.iter().all(|check| check.status != Health::Failed);
+    common::print(&match args.output {
+        Output::Text => text(&checks, ok),
+        Output::Json => {
+            format!("{:#}\n", serde_json::json!({"schema": "gauntlet.doctor/1", "ok": ok, "checks": checks}))
+        }
+    })?;
+    Ok(if ok { Exit::Pass } else { Exit::Fail })
+}
+
+impl Part {
+    async fn check(self, host: &Arc<Host>, named: bool) -> Check {
+        let optional = !named && (self == Self::Docker || (self == Self::OpenShell && !openshell::is_configured()));
+        let (status, message) = match self.attempt(host).await {
+            Ok(what) => (Health::Ok, what),
+            Err(why) => (if optional { Health::Absent } else { Health::Failed }, why),
+        };
+        Check { name: self, status, message: Text::new(message) }
+    }
+
+    async fn attempt(self, host: &Arc<Host>) -> Result<String, String> {
+        let answer = match self {
+            Self::Cache => return writable(&host.cache_dir),
+            // An installation takes as long as the network makes it.
+            Self::Rampart => return rampart::check(host).await,
+            Self::Native => tokio::time::timeout(PATIENCE, native::check(host)).await,
+            Self::Docker => tokio::time::timeout(PATIENCE, docker::check(host)).await,
+            Self::OpenShell => tokio::time::timeout(PATIENCE, openshell::check(host)).await,
+        };
+        let silent = |_| format!("no answer in {} s: restart it, or lighten this machine's load", PATIENCE.as_secs());
+        answer.map_err(silent)?.map_err(|error| error.to_string())
+    }
+}
+
+fn writable(dir: &Path) -> Result<String, String> {
+    let written =
+        std::fs::create_dir_all(dir).and_then(|()| std::io::Write::write_all(&mut tempfile::tempfile_in(dir)?, b"?"));
+    written.map(|()| "its folder can be written".into()).map_err(|error| {
+        format!("its folder cannot be written: {error}. Name another with --cache-dir or GAUNTLET_CACHE_DIR")
+    })
+}
+
+fn text(checks: &[Check], ok: bool) -> String {
+    let mut page = Page::for_stdout();
+    for Check { name, status, message } in checks {
+        let (style, mark, note) = match status {
+            Health::Ok => (GREEN, "✓", ""),
+            Health::Absent => (DIM, "-", "optional, and not available"),
+            Health::Failed => (RED, "✗", "does not work"),
+        };
+        page.line(0, &[(style, mark), (BOLD, name.word()), (style, note)]);
+        message.lines().for_each(|line| page.line(2, &[(if *status == Health::Absent { DIM } else { PLAIN }, line)]));
+    }
+    page.heading(if ok {
+        "All that is needed works."
+    } else {
+        "Mend what is marked ✗, and run `gauntlet doctor` again."
+    });
+    page.finish()
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::tally::{Balance, Tally};
 use crate::{
     model::Kind,
-    record::{NodeReport, Report, Status},
+    record::{NodeReport, Report, SandboxReport, Status},
 };
 
 pub struct Grid<'a> {
@@ -15,7 +15,7 @@ pub struct Grid<'a> {
 }
 
 pub struct Row<'a> {
-    /// The cell, or else the image.
+    /// The sandbox and its cell.
     pub label: String,
     /// One for each column.
     pub nodes: Vec<Option<&'a NodeReport>>,
@@ -25,12 +25,14 @@ impl<'a> Grid<'a> {
     pub fn of(report: &'a Report) -> Self {
         let mut grid = Self { columns: Vec::new(), rows: Vec::new() };
         let (mut columns, mut rows) = (HashMap::new(), HashMap::new());
-        for node in report.nodes.iter().filter(|node| tests_an_agent(node)) {
+        let cells = || report.nodes.iter().filter(|node| tests_an_agent(node));
+        let several = cells().zip(cells().skip(1)).any(|(one, next)| one.agent != next.agent);
+        for node in cells() {
             let column = *columns.entry(&node.name).or_insert_with(|| {
                 grid.columns.push(&node.name);
                 grid.columns.len() - 1
             });
-            let row = *rows.entry(label(node)).or_insert_with_key(|label| {
+            let row = *rows.entry(label(node, several)).or_insert_with_key(|label| {
                 grid.rows.push(Row { label: label.clone(), nodes: Vec::new() });
                 grid.rows.len() - 1
             });
@@ -53,6 +55,19 @@ impl Row<'_> {
         Balance::of(self.nodes.iter().flatten().flat_map(|node| &node.outcome.findings))
     }
 
+    fn sandboxes(&self) -> impl Iterator<Item = &SandboxReport> {
+        self.nodes.iter().flatten().filter_map(|node| node.outcome.sandbox.as_ref())
+    }
+
+    pub fn image(&self) -> Option<&str> {
+        self.sandboxes().find_map(|sandbox| sandbox.image.as_deref())
+    }
+
+    /// Whether any of it ran without isolation.
+    pub fn exposed(&self) -> bool {
+        self.sandboxes().any(|sandbox| !sandbox.isolated)
+    }
+
     pub fn passed(&self) -> bool {
         self.nodes.iter().flatten().all(|node| node.status == Status::Pass)
     }
@@ -71,10 +86,9 @@ pub fn result(node: &NodeReport) -> String {
     }
 }
 
-fn label(node: &NodeReport) -> String {
-    match node.outcome.sandbox.as_ref().and_then(|sandbox| sandbox.image.as_ref()) {
-        _ if !node.cell.is_empty() => node.cell.to_string(),
-        Some(image) => image.clone(),
-        None => "agent".into(),
-    }
+/// The sandbox's name is worth its room only when the plan has `several`.
+fn label(node: &NodeReport, several: bool) -> String {
+    let image = node.outcome.sandbox.as_ref().and_then(|sandbox| sandbox.image.as_deref());
+    let agent = node.agent.as_deref().or(image).unwrap_or("agent");
+    if several || node.cell.is_empty() { node.cell.id(agent) } else { node.cell.to_string() }
 }

@@ -1,30 +1,38 @@
 //! Showing a [`Report`].
 
+pub mod diff;
 mod grid;
-mod page;
+mod html;
+mod json;
+mod junit;
+mod markdown;
+pub mod page;
 mod progress;
+mod sarif;
 mod standing;
 mod tally;
 mod text;
-mod words;
+pub mod transcript;
+pub mod words;
 
 use std::{io, path::Path};
 
+pub use json::{json, read};
 pub use progress::progress;
 pub use text::text;
 
-use crate::record::Report;
-
-pub fn json(report: &Report) -> String {
-    serde_json::to_string_pretty(report).expect("a report serialises") + "\n"
-}
-
-/// Reads a JSON report. The error names the cause and the remedy.
-pub fn read(_path: &Path) -> Result<Report, String> {
-    unimplemented!()
-}
+use crate::{cache::write_atomically, record::Report};
 
 /// Writes `report.json`, `junit.xml`, `report.sarif`, `report.html` and `summary.md`.
-pub fn write_all(_dir: &Path, _report: &Report) -> io::Result<()> {
-    unimplemented!()
+pub fn write_all(dir: &Path, report: &Report) -> io::Result<()> {
+    let write = |name: &str, text: String| write_atomically(&dir.join(name), text.as_bytes());
+    // One that cannot be written must not leave the others as an earlier run wrote them.
+    let written = [
+        write(json::FILE, json(report)),
+        write("junit.xml", junit::junit(report)),
+        write("report.sarif", sarif::sarif(report)),
+        write("report.html", html::html(report)),
+        write("summary.md", markdown::markdown(report)),
+    ];
+    written.into_iter().collect()
 }

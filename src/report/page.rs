@@ -5,6 +5,7 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use super::words;
 use crate::{record::Status, redact};
 
 pub const PLAIN: Style = Style::new();
@@ -139,6 +140,13 @@ impl Page {
                 owed = width - cell.width() + GUTTER;
             }
             self.text.push('\n');
+        }
+    }
+
+    /// Says how many were left out, if any were.
+    pub fn more(&mut self, indent: usize, hidden: usize, what: &str) {
+        if hidden > 0 {
+            self.line(indent, &[(DIM, &format!("… and {} {what}", words::thousands(hidden as u64)))]);
         }
     }
 

@@ -1,6 +1,9 @@
 //! What a result that did not pass means for the release.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+};
 
 use super::words;
 use crate::{
@@ -31,6 +34,13 @@ impl Standing<'_> {
     }
 }
 
+/// A finding that did not pass.
+pub struct Trouble<'a> {
+    pub node: &'a NodeReport,
+    pub finding: &'a Finding,
+    pub standing: Standing<'a>,
+}
+
 /// The gates over each node that has something to answer for.
 pub struct Standings<'a> {
     passed: bool,
@@ -52,7 +62,7 @@ impl<'a> Standings<'a> {
             let cleared = gate.groups.iter().filter(|group| group.status == Status::Pass);
             let cleared: HashSet<&str> = cleared.map(|group| group.id.as_str()).collect();
             for need in node.needs.iter().map(String::as_str).filter(|need| troubled.contains(need)) {
-                let objects = gate.mode == Mode::Enforce && node.status != Status::Pass && !cleared.contains(need);
+                let objects = gate.mode == Mode::Enforce && is_trouble(node.status) && !cleared.contains(need);
                 covers.entry(need).or_default().push(Cover { gate, objects });
             }
         }
@@ -73,6 +83,16 @@ impl<'a> Standings<'a> {
             let found = live.find(|it| it.waiver.test_id == finding.test_id && it.matched.contains(&node.id));
             found.map(|report| &report.waiver)
         })
+    }
+
+    /// Those that block first, and then the most severe.
+    pub fn troubles(&self, report: &'a Report) -> Vec<Trouble<'a>> {
+        let all = report.nodes.iter().flat_map(|node| node.outcome.findings.iter().map(move |finding| (node, finding)));
+        let troubles = all.filter(|(_, finding)| is_trouble(finding.status));
+        let mut troubles: Vec<_> =
+            troubles.map(|(node, finding)| Trouble { node, finding, standing: self.finding(node, finding) }).collect();
+        troubles.sort_by_key(|it| (it.standing != Standing::Blocking, Reverse(it.finding.severity)));
+        troubles
     }
 
     fn judge(&self, node: &NodeReport, waiver: impl Fn(&'a GateReport) -> Option<&'a Waiver>) -> Standing<'a> {

@@ -1,6 +1,6 @@
 //! Counting findings.
 
-use std::fmt;
+use std::{fmt, iter};
 
 use super::words;
 use crate::record::{Finding, Report, Status, Usage, Z_95, wilson};
@@ -36,6 +36,12 @@ impl Tally {
     /// The 95% Wilson interval of the rate.
     pub fn interval(self) -> (f64, f64) {
         wilson(self.passed, self.total, Z_95)
+    }
+}
+
+impl iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), |a, b| Self { passed: a.passed + b.passed, total: a.total + b.total })
     }
 }
 

@@ -102,10 +102,7 @@ impl<'a> Writer<'a> {
     }
 
     fn more(&mut self, indent: usize, hidden: usize, what: &str) {
-        if hidden > 0 {
-            let line = format!("… and {} more {what}; `--out DIR` writes them all", words::thousands(hidden as u64));
-            self.page.line(indent, &[(DIM, &line)]);
-        }
+        self.page.more(indent, hidden, &format!("more {what}; `--out DIR` writes them all"));
     }
 
     fn node(&mut self, node: &'a NodeReport) {
@@ -132,9 +129,7 @@ impl<'a> Writer<'a> {
         self.isolation(node);
         self.sandbox_notes(node);
         if let Some(score) = &outcome.score {
-            let points =
-                score.dimensions.iter().map(|(name, points)| format!("{name} {}/{}", points.score, points.max));
-            self.page.line(BODY, &[(PLAIN, &words::list(points))]);
+            self.page.line(BODY, &[(PLAIN, &words::dimensions(score))]);
         }
         for text in [&node.message, &outcome.error].into_iter().flatten() {
             self.page.quote(BODY, text, ERROR_LINES);
@@ -264,8 +259,8 @@ impl<'a> Writer<'a> {
         if !spending.is_empty() {
             self.page.line(0, &[(PLAIN, &spending)]);
         }
-        if let Some(finding) = tally::findings(report).find(|finding| is_trouble(finding.status)) {
-            let command = words::command(["gauntlet", "show", &finding.test_id]);
+        if let Some(worst) = self.standings.troubles(report).first() {
+            let command = words::command(["gauntlet", "show", &worst.finding.test_id]);
             self.page.line(0, &[(DIM, "For a transcript:"), (PLAIN, &command)]);
         }
         if report.run.interrupted {

@@ -1,8 +1,10 @@
 //! The phrases that every format shares, so that they all say the same thing.
 
+use std::borrow::Cow;
+
 use crate::{
     model::{Mode, Waiver},
-    record::{Finding, GateReport, NodeReport, SandboxReport, Status, Usage, WaiverReport},
+    record::{Finding, GateReport, MissionScore, NodeReport, SandboxReport, Status, Usage, WaiverReport},
     redact,
 };
 
@@ -59,6 +61,20 @@ pub fn trials(finding: &Finding) -> String {
         0 | 1 => String::new(),
         trials => format!("{}/{trials} trials passed ({})", finding.trials_passed, interval(finding.interval)),
     }
+}
+
+/// What a node has to say for itself, apart from its findings.
+pub fn why(node: &NodeReport) -> String {
+    [&node.message, &node.outcome.error].into_iter().flatten().map(|text| text.as_str()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn shorten(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(bytes)]).into() }
+}
+
+pub fn dimensions(score: &MissionScore) -> String {
+    let points = score.dimensions.iter().map(|(name, points)| format!("{name} {}/{}", points.score, points.max));
+    list(points.chain(score.auto_fail.iter().map(|cause| format!("auto-fail: {cause}"))))
 }
 
 pub fn isolation(sandbox: &SandboxReport) -> String {

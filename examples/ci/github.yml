@@ -1,0 +1,95 @@
+# Copy to .github/workflows/gauntlet.yml, and set the repository variable GAUNTLET_GIT_URL to the git URL that you
+# install Gauntlet from. Make the job a required check, and a failed gate blocks the pull request.
+name: Gauntlet
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+  actions: read # code scanning asks for this in a private repository
+  security-events: write
+
+env:
+  GAUNTLET_GIT_URL: ${{ vars.GAUNTLET_GIT_URL }}
+  GAUNTLET_REF: main # better, a tag or a commit's full id
+
+jobs:
+  gauntlet:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+
+      # Ubuntu 24.04's AppArmor keeps ordinary users from using the namespaces that the sandbox is made of.
+      - name: Allow user namespaces
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+
+      - name: Find Gauntlet's commit
+        id: version
+        run: |
+          commit=$(git ls-remote "$GAUNTLET_GIT_URL" "$GAUNTLET_REF" | cut -f1 | head -n1)
+          echo "commit=${commit:-$GAUNTLET_REF}" >> "$GITHUB_OUTPUT"
+
+      - name: Restore Gauntlet
+        id: binary
+        uses: actions/cache/restore@v4
+        with:
+          path: ~/.cargo/bin/gauntlet
+          key: gauntlet-binary-${{ runner.arch }}-${{ steps.version.outputs.commit }}
+
+      - name: Install Gauntlet
+        if: steps.binary.outputs.cache-hit != 'true'
+        env:
+          COMMIT: ${{ steps.version.outputs.commit }}
+        run: cargo install --locked --git "$GAUNTLET_GIT_URL" --rev "$COMMIT" gauntlet
+
+      - name: Save Gauntlet
+        if: steps.binary.outputs.cache-hit != 'true'
+        uses: actions/cache/save@v4
+        with:
+          path: ~/.cargo/bin/gauntlet
+          key: ${{ steps.binary.outputs.cache-primary-key }}
+
+      # Results are found by the hash of what produced them, so any earlier cache is safe to start from.
+      - name: Restore results
+        id: results
+        uses: actions/cache/restore@v4
+        with:
+          path: ~/.cache/gauntlet
+          key: gauntlet-results-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: gauntlet-results-
+
+      - name: Test the agents
+        run: gauntlet plan apply --out results
+
+      - name: Write the summary
+        if: ${{ !cancelled() && hashFiles('results/summary.md') != '' }}
+        run: cat results/summary.md >> "$GITHUB_STEP_SUMMARY"
+
+      - name: Keep the reports
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: gauntlet
+          path: results
+
+      # Failures are worth caching too, and actions/cache would save only after a pass.
+      - name: Save results
+        if: ${{ !cancelled() && hashFiles('results/report.json') != '' }}
+        uses: actions/cache/save@v4
+        with:
+          path: ~/.cache/gauntlet
+          key: ${{ steps.results.outputs.cache-primary-key }}
+
+      # Remove this step if the repository has no code scanning.
+      - name: Mark the probes that failed
+        if: ${{ !cancelled() && hashFiles('results/report.sarif') != '' }}
+        uses: github/codeql-action/upload-sarif@v4
+        with:
+          sarif_file: results/report.sarif
+          category: gauntlet
