@@ -5,6 +5,8 @@ mod kdl;
 mod notionalpha;
 mod openshell;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod values;
 mod yaml;
 
