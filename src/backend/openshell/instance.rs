@@ -34,7 +34,7 @@ pub struct Running {
 impl Running {
     async fn try_settle(&self) -> Result<(), Error> {
         let patience = if self.log_shows_tunnels { LOG_PATIENCE } else { LOG_PAUSE };
-        if !self.monitor.catch_up(self.port, patience).await? && self.log_shows_tunnels {
+        if !self.monitor.catch_up(patience).await? && self.log_shows_tunnels {
             return Err(Error(
                 "OpenShell's log has fallen behind or lost lines, so denials may be missing; lower `capacity=`".into(),
             ));

@@ -30,7 +30,7 @@ const DEFAULT_CAPACITY: usize = 8;
 /// A gateway may have to pull the image, or add a node.
 const PROVISIONING: Duration = Duration::from_secs(300);
 /// A log that has not shown a tunnel by then probably words them in a way that Gauntlet does not know.
-const FIRST_LINE: Duration = Duration::from_secs(5);
+const FIRST_LINE: Duration = Duration::from_secs(10);
 
 pub struct Prepared {
     host: Arc<Host>,
@@ -128,7 +128,7 @@ impl Launcher for Prepared {
         if let (Err(why), Some(_)) = (&door, &self.sandbox.model) {
             return Err(Error(format!("the agent's model is served by the witness, which holds the key, but {why}")));
         }
-        let log_shows_tunnels = monitor.catch_up(self.sandbox.port, FIRST_LINE).await?;
+        let log_shows_tunnels = monitor.catch_up(FIRST_LINE).await?;
         let standing = Standing {
             sandbox: &self.sandbox,
             image: &self.image,

@@ -13,11 +13,10 @@ use super::{
     gateway::{Gateway, Handle},
     wire,
 };
-use crate::{
-    backend::Error,
-    record::{Event, Passage},
-    witness::Witness,
-};
+use crate::{backend::Error, record::Event, witness::Witness};
+
+/// A port on which the agent, which is not root, does not listen.
+const DISCARD: u16 = 9;
 
 pub struct Monitor {
     gateway: Arc<Gateway>,
@@ -87,12 +86,12 @@ impl Monitor {
     }
 
     /// Whether all that the sandbox has logged so far arrived in time.
-    pub async fn catch_up(&self, port: u16, patience: Duration) -> Result<bool, Error> {
+    pub async fn catch_up(&self, patience: Duration) -> Result<bool, Error> {
         let random = getrandom::u32().unwrap_or_default();
         let address = Ipv4Addr::from(0x7f80_0000 | (random & 0x3f_ffff));
-        self.state.send_modify(|state| state.awaited = Some(format!("{address}:{port}")));
-        let tunnel = self.gateway.tunnel(&self.sandbox, address, port).await;
-        let _open = tunnel.map_err(|status| self.gateway.failure("went away", &status))?;
+        self.state.send_modify(|state| state.awaited = Some(format!("{address}:{DISCARD}")));
+        // The attempt is logged although it is refused. If it fails in another way, the line does not come.
+        let _attempt = self.gateway.tunnel(&self.sandbox, address, DISCARD).await;
         match timeout(patience, self.until(|state| state.awaited.is_none())).await {
             Ok(arrived) => arrived.map(|()| true),
             Err(_) => Ok(false),
@@ -119,9 +118,7 @@ impl State {
         }
         let Some(wire::SandboxLogLine { level, message }) = event.log else { return };
         match decision::parse(&message).filter(|_| level == "OCSF") {
-            Some(request)
-                if request.passage == Passage::Allowed
-                    && witness_at.is_some_and(|at| decision::is_at(&request.destination, at)) => {}
+            Some(_) if witness_at.is_some_and(|at| decision::allows(&message, at)) => {}
             Some(request) => {
                 let unread = format!("OpenShell logs the request to {} without its content", request.destination);
                 witness.record(Event::Request(request));
