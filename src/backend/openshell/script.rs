@@ -21,7 +21,7 @@ pub fn request(host: &str, port: u16, path: &str) -> String {
         r#"to={authority}; via=${{HTTP_PROXY:-$to}}; via=${{via#*://}}; via=${{via%/}}
 exec 3<>"/dev/tcp/${{via%:*}}/${{via##*:}}" || exit
 printf 'GET %s HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n' "${{HTTP_PROXY:+http://$to}}"{path} "$to" >&3
-read -r -t 15 status <&3; echo "$status""#
+read -r -t 50 status <&3; echo "$status""#
     )
 }
 
