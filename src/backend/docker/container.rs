@@ -100,9 +100,8 @@ fn port_name(sandbox: &Sandbox) -> String {
 
 fn describe(sandbox: &Sandbox, engine: &Engine, image: &str, provided: Vec<(String, String)>) -> ContainerCreateBody {
     let Sandbox { policy, .. } = sandbox;
-    let mut env = BTreeMap::from_iter(sandbox.env.clone());
-    env.extend(provided);
-    env.insert("PORT".into(), sandbox.port.to_string());
+    let mut env = BTreeMap::from([("PORT".into(), sandbox.port.to_string())]);
+    env.extend(sandbox.env.clone().into_iter().chain(provided));
     let memory = engine.limits_memory.then(|| policy.limits.memory.unwrap_or(MEMORY).try_into().unwrap_or(i64::MAX));
     let loopback = PortBinding { host_ip: Some(Ipv4Addr::LOCALHOST.to_string()), host_port: None };
     ContainerCreateBody {
@@ -162,12 +161,12 @@ fn archive(files: &[(String, Vec<u8>)]) -> io::Result<Vec<u8>> {
 
 /// Lists the limits that the daemon says are in force, not those that were asked for.
 fn report(recipe: &Recipe, id: String, in_force: &HostConfig) -> SandboxReport {
-    let limits = [("memory", in_force.memory), ("processes", in_force.pids_limit)];
+    let limits = [("memory", in_force.memory), ("process", in_force.pids_limit)];
     let (held, missing): (Vec<_>, Vec<_>) = limits.into_iter().partition(|(_, limit)| limit.is_some_and(|it| it > 0));
-    let missing: String = missing.iter().map(|(name, _)| format!(", the limit on {name}")).collect();
+    let missing: String = missing.iter().map(|(name, _)| format!(", the {name} limit")).collect();
     let caveat = format!(
         "a plain container: the agent can ignore the proxy and reach the network, this machine and other containers; \
-         not enforced: the policy's hosts, its paths{missing}, the limit on disk"
+         not enforced: the policy's hosts, its paths{missing}, the disk limit"
     );
     let notes = [Some(&caveat), recipe.engine.bridge.as_ref().err(), recipe.image.note.as_ref()];
     SandboxReport {

@@ -28,7 +28,7 @@ impl Door {
         let authority = listener.local_addr().map_err(failed)?.to_string();
         let used = Arc::<AtomicBool>::default();
         let serving = tokio::spawn(serve(listener, witness.clone(), used.clone()));
-        let access = Access { authority, token: true, proxy: true, files_dir: "/.gauntlet".into() };
+        let access = Access { authority, token: true, proxy: true, files_dir: "/run/gauntlet".into() };
         Ok(Self { access, used, _serving: AbortOnDropHandle::new(serving) })
     }
 

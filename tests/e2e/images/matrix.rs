@@ -88,7 +88,7 @@ fn six_images_run_from_a_registry_an_archive_and_the_daemon_and_a_rebuild_reruns
     let repository = format!("{}/team/agents", registry.host);
     let bare = format!("gauntlet-test-{}", registry.host.replace(':', "-"));
     let names = AGENTS.iter().flat_map(|(agent, _)| [format!("{repository}:{agent}"), format!("{bare}:{agent}")]);
-    let _tidy = Tidy(names.collect());
+    let mut tidy = Tidy(names.collect());
     output_of(Command::new(repo("examples/images/build.sh")).arg(&repository));
 
     let logged_in =
@@ -120,6 +120,9 @@ fn six_images_run_from_a_registry_an_archive_and_the_daemon_and_a_rebuild_reruns
     }
 
     let rebuilt = format!("{repository}:shell-1.1");
+    // The daemon would remember the old image by the digest that it was pushed under.
+    let digests = docker(&["inspect", "--format", r#"{{join .RepoDigests " "}}"#, &rebuilt]);
+    tidy.0.extend(digests.split(' ').filter(|name| name.starts_with(&repository)).map(Into::into));
     work.write("patch/Dockerfile", format!("FROM {rebuilt}\nCOPY Dockerfile /patched\n"));
     docker(&["build", "--quiet", "--tag", &rebuilt, work.path("patch").to_str().unwrap()]);
     publish();
