@@ -96,7 +96,7 @@ fn the_witness_serves_the_container_and_the_report_claims_no_isolation() {
 
 #[test]
 fn a_call_without_the_token_is_refused() {
-    let say = "for url in $GAUNTLET_TOOLS_URL $(echo $GAUNTLET_TOOLS_URL | cut -d/ -f1-3,5-); do \
+    let say = "for url in $GAUNTLET_TOOLS_URL $(echo $GAUNTLET_TOOLS_URL | cut -d/ -f1-3)/tools; do \
                wget -Y off -q -O - $url >/dev/null 2>&1 && echo served || echo refused; done";
     let Some(fixture) = Fixture::new(&plan(AGENT, say, "served refused")) else { return };
     fixture.project.apply(&[]).exits(0);
