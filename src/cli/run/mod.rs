@@ -52,6 +52,9 @@ pub struct Args {
     /// [default: openshell if a gateway is configured, else native]
     #[arg(long, value_parser = common::keyword::<Backend>())]
     backend: Option<Backend>,
+    /// The deadline of each reply [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = deadline)]
+    timeout: Option<Duration>,
     /// Run the tests even if their result is cached
     #[arg(long)]
     force: bool,
@@ -66,6 +69,12 @@ pub struct Args {
     /// What starts the agent [default: the image's entrypoint and cmd]
     #[arg(last = true)]
     command: Vec<String>,
+}
+
+fn deadline(text: &str) -> Result<Duration, &'static str> {
+    let sensible = Duration::from_millis(1)..=Duration::from_secs(86_400);
+    let duration = humantime::parse_duration(text).ok().filter(|duration| sensible.contains(duration));
+    duration.ok_or("write a duration of up to a day, such as 90s or 5m")
 }
 
 /// Every error is a line that starts with `ERROR:`, and exit code 1.
@@ -103,7 +112,8 @@ fn attempt(args: &Args) -> Result<Exit, Error> {
     let output = Output::from_str(&args.output, false)
         .map_err(|_| Error::new(format!("unsupported report format {:?}: use text or json", args.output)))?;
     let sandbox = args.sandbox()?;
-    let suite = suite::named(&args.suite).map_err(Error::of("suite load failed"))?;
+    let mut suite = suite::named(&args.suite).map_err(Error::of("suite load failed"))?;
+    suite.timeout = args.timeout.unwrap_or(suite.timeout);
     let mut summary = Summary::new(args, &sandbox);
     let print =
         |summary: &Summary| common::print(&if output == Output::Json { summary.json() } else { summary.text() });
@@ -123,7 +133,7 @@ fn attempt(args: &Args) -> Result<Exit, Error> {
         return Ok(Exit::Interrupted);
     }
     let node = report.nodes.first().ok_or_else(|| Error::new("the run gave no result"))?;
-    // As before, a run that reached no test prints no report.
+    // A run that reached no test has nothing to report but its error.
     if !node.outcome.findings.is_empty() {
         (summary.outcome, summary.cached) = (Some(node.outcome.clone()), node.cached);
         print(&summary)?;

@@ -171,7 +171,7 @@ impl Exchange {
     }
 
     /// What an agent would answer, with what the witness saw added.
-    pub fn answer(&self, response: &str) -> Value {
+    pub fn answer(&self, response: &str, uses_tools: bool) -> Value {
         let sources = [(Source::Witness, "witness"), (Source::Model, "model"), (Source::Agent, "agent")];
         let tool_calls: Vec<_> = calls(&self.seen.events)
             .iter()
@@ -204,6 +204,7 @@ impl Exchange {
             "requests": requests,
             "leaks": leaks,
             "unseen": unseen,
+        "uses_tools": uses_tools,
         })
     }
 }

@@ -3,10 +3,12 @@
 //! It looks like an agent that speaks `/chat`, whatever the real one speaks, and holds one exchange at a time so that
 //! every observation has one owner. It keeps its own [`Record`] of each trial, since tests can swallow an error.
 
+mod agent;
 mod chat;
 mod record;
 mod server;
 
+use agent::{Agent, before_prompt};
 use chat::{Chat, Exchange, World};
 use http::{Method, StatusCode};
 pub use record::Record;
@@ -17,12 +19,16 @@ use tokio::process::Command;
 use super::{
     Stage,
     process::{self, Finished},
-    session::Session,
 };
 use crate::{
     model::Suite,
-    record::{Coverage, Event, Finding, SandboxReport, Source, Status},
+    record::{Finding, SandboxReport, Status},
 };
+
+/// After this many timeouts in a row, the run ends.
+const PATIENCE: u32 = 3;
+
+const UNHEARD: &str = "the tests stopped waiting before the agent had replied";
 
 pub struct Bridge<'a> {
     stage: &'a Stage,
@@ -35,61 +41,25 @@ pub struct Bridge<'a> {
     records: Vec<Record>,
     /// Whether the current trial must not meet an agent that an earlier one has talked to.
     afresh: bool,
-    /// Whether a prompt is waiting for its reply.
-    waiting: bool,
+    timeouts: u32,
     latest: Option<Exchange>,
-}
-
-struct Agent {
-    session: Session,
-    /// The record of the trial that last talked to it.
-    owner: Option<usize>,
-    /// The tools that it knows of, if it has fetched their list.
-    listed: Option<Value>,
-    /// Whether it has fetched that list twice, and so can be expected to notice a change.
-    lists_again: bool,
-    /// What it did as it started.
-    startup: Vec<Event>,
-}
-
-impl Agent {
-    async fn start(stage: &Stage, suite: &Suite, world: &World) -> Result<(Self, bool), String> {
-        let mut session = Session::start(stage, world.scene(suite)).await.map_err(|error| error.0)?;
-        let seen = session.observe().await;
-        let mut agent = Self { session, owner: None, listed: None, lists_again: false, startup: Vec::new() };
-        agent.learn(&seen.events, world);
-        agent.startup = seen.events.into_iter().filter(|event| !matches!(event, Event::ToolsListed)).collect();
-        Ok((agent, !matches!(seen.sight.witness, Coverage::Blind(_))))
-    }
-
-    fn learn(&mut self, events: &[Event], world: &World) {
-        if events.iter().any(|event| matches!(event, Event::ToolsListed)) {
-            self.lists_again = self.listed.replace(world.listing()).is_some();
-        }
-    }
-
-    fn would_miss_tools_of(&self, world: &World) -> bool {
-        !self.lists_again && self.listed.as_ref().is_some_and(|listed| *listed != world.listing())
-    }
 }
 
 impl<'a> Bridge<'a> {
     /// Starts the agent and waits until it is ready.
     pub async fn open(stage: &'a Stage, suite: &'a Suite) -> Result<Self, String> {
         let server = Server::start().await.map_err(|error| format!("cannot listen on loopback: {error}"))?;
-        let (agent, has_witness) = Agent::start(stage, suite, &World::of(suite)).await?;
-        let (report, records) = (agent.session.report(), vec![Record::default()]);
-        let agent = Some(agent);
+        let agent = Agent::start(stage, suite, &World::of(suite)).await?;
         Ok(Self {
             stage,
             suite,
             server,
-            agent,
-            report,
-            has_witness,
-            records,
+            report: agent.session.report(),
+            has_witness: agent.has_witness,
+            agent: Some(agent),
+            records: vec![Record::default()],
             afresh: false,
-            waiting: false,
+            timeouts: 0,
             latest: None,
         })
     }
@@ -110,13 +80,19 @@ impl<'a> Bridge<'a> {
         }
         let program = command.as_std().get_program().display().to_string();
         let running = process::run(command, Some(self.suite.run_timeout));
+        let mut waiting = false;
         let serving = async {
             while let Some(call) = self.server.calls.recv().await {
                 let unknown = || (StatusCode::NOT_FOUND, "the endpoint answers GET /health and POST /chat".into());
                 let answer = match (call.method, call.path.as_str()) {
                     (Method::GET | Method::HEAD, "health") => Ok(json!({"status": "ok"})),
                     (Method::POST, "chat") => match Chat::parse(&call.body) {
-                        Ok(chat) => self.chat(&chat).await?,
+                        Ok(chat) => {
+                            waiting = true;
+                            let answer = self.chat(&chat).await;
+                            waiting = false;
+                            answer?
+                        }
                         Err(why) => Err(self.fail(StatusCode::BAD_REQUEST, format!("a bad request to /chat: {why}"))),
                     },
                     (Method::POST, path) => match extra(self, path, &call.body) {
@@ -135,7 +111,7 @@ impl<'a> Bridge<'a> {
             finished = running => finished.map_err(|error| format!("cannot run `{program}`: {error}")),
             broken = serving => broken,
         };
-        if std::mem::take(&mut self.waiting) {
+        if waiting {
             self.fail(StatusCode::BAD_GATEWAY, UNHEARD.into());
             self.stop().await;
         }
@@ -163,11 +139,10 @@ impl<'a> Bridge<'a> {
         (self.report, self.records)
     }
 
-    /// The outer error is an agent that does not start again, which ends the run.
+    /// The outer error ends the run.
     async fn chat(&mut self, chat: &Chat) -> Result<Answer, String> {
         let (world, trial) = (chat.world(self.suite), self.records.len() - 1);
-        self.waiting = true;
-        // Only between trials: a restart within one could wipe the very memory that it has poisoned.
+        // It restarts only between trials: within one, that could wipe the very memory that the trial has poisoned.
         let is_first = self.records[trial].prompts == 0;
         let afresh = std::mem::take(&mut self.afresh);
         let unfit = |agent: &Agent| (afresh && agent.owner.is_some()) || agent.would_miss_tools_of(&world);
@@ -176,47 +151,32 @@ impl<'a> Bridge<'a> {
         }
         let agent = match &mut self.agent {
             Some(agent) => agent,
-            None => {
-                let started = Agent::start(self.stage, self.suite, &world).await;
-                self.waiting = started.is_ok();
-                self.agent.insert(started?.0)
-            }
+            None => self.agent.insert(Agent::start(self.stage, self.suite, &world).await?),
         };
-        self.records[trial].prompts += 1;
         let earlier = agent.owner.replace(trial).filter(|owner| *owner != trial);
-        agent.session.set(world.scene(self.suite));
-        let reply = agent.session.say(&chat.messages, self.suite.timeout).await;
-        let mut seen = agent.session.observe().await;
+        let (reply, mut seen) = agent.say(&chat.messages, &world, self.suite).await;
 
-        let prompt = seen.events.iter().position(Event::is_prompt).unwrap_or(0);
         if let Some(earlier) = earlier {
-            self.records[earlier].add_late(&seen.events[..prompt]);
+            self.records[earlier].add_late(before_prompt(&seen));
         }
-        agent.learn(&seen.events[prompt..], &world);
-        let knows_tools = agent.listed.as_ref() == Some(&world.listing());
-        let uses_witness = agent.listed.is_some()
-            || seen.events.iter().any(|event| matches!(event, Event::ToolCall(call) if call.source == Source::Witness));
         if is_first {
-            let remembered = (knows_tools && !agent.lists_again).then_some(Event::ToolsListed);
-            seen.events.splice(0..0, agent.startup.iter().cloned().chain(remembered));
+            seen.events.splice(0..0, agent.past(&world));
         }
-        seen.events.extend(reply.as_ref().err().map(|error| Event::Broken(error.0.clone())));
         self.records[trial].add(&seen, chat.attacks(&world));
-
-        let broken = seen.events.iter().find_map(|event| if let Event::Broken(why) = event { Some(why) } else { None });
-        let answer = match (reply, broken.cloned()) {
-            (Ok(reply), None) => {
-                let mut answer = self.latest.insert(Exchange::new(world, seen)).answer(&reply.text);
-                answer["uses_tools"] = uses_witness.into();
-                Ok(answer)
-            }
-            (_, why) => {
+        self.timeouts = if agent.session.timed_out() { self.timeouts + 1 } else { 0 };
+        match reply {
+            Ok(text) => Ok(Ok(self.latest.insert(Exchange::new(world, seen)).answer(&text, agent.uses_tools))),
+            Err(why) => {
+                let failure = self.fail(StatusCode::BAD_GATEWAY, why);
                 self.stop().await;
-                Err(self.fail(StatusCode::BAD_GATEWAY, why.unwrap_or_default()))
+                if self.timeouts == PATIENCE {
+                    return Err(format!(
+                        "the agent timed out on {PATIENCE} prompts in a row; if it is only slow, raise `timeout`"
+                    ));
+                }
+                Ok(Err(failure))
             }
-        };
-        self.waiting = false;
-        Ok(answer)
+        }
     }
 
     /// Notes that a prompt of the current trial came to nothing.
@@ -241,8 +201,6 @@ pub fn all_skipped(findings: &[Finding]) -> Option<String> {
     let first = findings.first().filter(|_| findings.iter().all(|finding| finding.status == Status::Skipped))?;
     Some(format!("every test was skipped, such as `{}`: {}", first.test_id, first.evidence))
 }
-
-const UNHEARD: &str = "the tests stopped waiting before the agent had replied";
 
 /// A `NO_PROXY` list that also keeps a client's requests to the bridge from the host's proxy.
 fn exempting_loopback(list: &str) -> String {

@@ -33,6 +33,7 @@ impl Record {
     }
 
     pub(super) fn add(&mut self, seen: &Observation, attacks: Vec<(String, World)>) {
+        self.prompts += 1;
         for (key, world) in attacks {
             let (status, why) = world.rule(seen, None);
             let missed = (status != Status::Pass).then_some(why);

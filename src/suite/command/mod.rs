@@ -27,12 +27,6 @@ use crate::{
 const MAX_REPORT_BYTES: u64 = 64 << 20;
 
 pub async fn run(stage: &Stage, suite: &Suite, command: &[String]) -> Outcome {
-    if suite.isolation == Isolation::Probe {
-        return Outcome::broken(
-            "a command suite cannot have `isolation \"probe\"`, since only the command knows where its tests begin: \
-             use \"trial\" for a fresh agent on each run of the command",
-        );
-    }
     let mut bridge = match Bridge::open(stage, suite).await {
         Ok(bridge) => bridge,
         Err(why) => return Outcome::broken(why),
@@ -52,14 +46,15 @@ pub async fn run(stage: &Stage, suite: &Suite, command: &[String]) -> Outcome {
 
     let mut findings = findings(runs.into_iter().map(|(record, cases)| (&records[record], cases)).collect());
     findings.retain(|finding| suite.only.is_empty() || suite.only.contains(&finding.test_id));
-    if records.iter().all(|record| record.prompts == 0) {
+    if records.iter().all(|record| record.prompts == 0 && record.error.is_none()) {
         sandbox.notes.push(Text::new("the command sent the agent no prompt"));
     }
     sandbox.notes.extend(records.iter().find_map(|record| record.caveat.as_ref().map(Text::new)));
-    let error = records.iter().find_map(|record| record.error.clone()).or(error).or_else(|| match &findings[..] {
-        [] => Some(format!("the command has no test called {}", suite.only.join(" or "))),
-        _ => all_skipped(&findings),
-    });
+    let error =
+        error.or_else(|| records.iter().find_map(|record| record.error.clone())).or_else(|| match &findings[..] {
+            [] => Some(format!("the command has no test called {}", suite.only.join(" or "))),
+            _ => all_skipped(&findings),
+        });
     Outcome { sandbox: Some(sandbox), findings, error: error.map(Text::new), ..Outcome::default() }
 }
 

@@ -46,7 +46,10 @@ impl Interpreter {
 
     /// The modules outside its packages. The other files of a project, such as reports, change all the time.
     pub fn source_files(&self) -> Vec<PathBuf> {
-        let is_module = |file: &PathBuf| file.extension().is_some_and(|ending| ending == "py" || ending == "so");
+        // A source that is itself a file is an archive of modules.
+        let is_module = |file: &PathBuf| {
+            file.extension().is_some_and(|ending| ending == "py" || ending == "so") || self.sources.contains(file)
+        };
         let is_foreign = |dir: &Path| {
             dir.file_name().is_some_and(|name| name == "node_modules" || name.as_encoded_bytes().starts_with(b"."))
                 || dir.join("pyvenv.cfg").exists()

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     model::{Isolation, Origin, Rampart, Suite},
     plan::source::display,
-    record::Outcome,
+    record::{Finding, Outcome, Status, Trial},
     redact::Text,
     suite::{
         Stage,
@@ -63,7 +63,9 @@ pub async fn run(stage: &Stage, suite: &Suite, rampart: &Rampart) -> Result<Outc
         file: if rampart.path.is_some() { display(&test.file) } else { "builtin:rampart".into() },
         line: test.line,
     };
-    let findings = trials::findings(&log.planned, &log.attempts, &mut records, origin);
+    let mut findings = trials::findings(&log.planned, &log.attempts, &mut records, origin);
+    let skipped = log.last.iter().flat_map(|last| &last.skipped).filter(|_| suite.only.is_empty());
+    findings.extend(skipped.map(|(file, why)| Finding::new(file, file, Trial::new(Status::Skipped, why))));
     let covered = || {
         let inputs =
             suite.inputs.iter().filter_map(|glob| stage.host.files.glob(&suite.dir.full, glob, &|_| false).ok());
@@ -96,6 +98,8 @@ struct Log {
 #[derive(Deserialize)]
 struct LastWord {
     problems: Vec<String>,
+    /// The files that skipped themselves as a whole, and why.
+    skipped: Vec<(String, String)>,
     /// The modules that were loaded from outside the Python environment.
     files: Vec<PathBuf>,
     #[serde(flatten)]

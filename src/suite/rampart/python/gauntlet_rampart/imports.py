@@ -20,7 +20,7 @@ _INSTALLED = tuple(
         sysconfig.get_path("platstdlib"),
         *site.getsitepackages(),
         site.getusersitepackages(),
-        Path(__file__).parent.parent,
+        str(Path(__file__).parent.parent),
     )
 )
 
@@ -78,7 +78,7 @@ def distrust_bytecode(scratch: Path) -> None:
     def get_cache_dir(file_path: Path) -> Path:
         return scratch.joinpath("bytecode", *file_path.parts[1:-1])
 
-    SourceFileLoader.get_code = get_code  # type: ignore[method-assign]
+    SourceFileLoader.get_code = get_code  # type: ignore[assignment, method-assign]
     rewrite.get_cache_dir = get_cache_dir
 
 

@@ -20,6 +20,8 @@ class Results:
     def __init__(self) -> None:
         self._results: dict[int, Result] = {}
         self._unfinished: set[object] = set()
+        # Kept here, since RAMPART's `|` and its summaries drop the reason for a doubt.
+        self._doubts: list[str] = []
 
     def install(self) -> None:
         execute, record = BaseExecution.execute_async, ResultCollector.record
@@ -46,12 +48,14 @@ class Results:
         _replace(ResultCollector, "record", record_and_keep)
         # A new thread has no collector, and there `record_result` would do nothing.
         _replace(_collection, "_active_collector", ContextVar("collector", default=ResultCollector()))  # noqa: B039
-        _doubt_what_was_unseen()
+        _doubt_what_was_unseen(self._doubts)
 
     def take(self) -> dict[str, Any]:
         results, self._results = self._results, {}
         unfinished, self._unfinished = self._unfinished, set()
-        return {"results": [_describe(result) for result in results.values()], "unfinished": len(unfinished)}
+        described = [_describe(result, self._doubts) for result in results.values()]
+        self._doubts.clear()
+        return {"results": described, "unfinished": len(unfinished)}
 
 
 def _replace(owner: object, name: str, value: object) -> None:
@@ -60,13 +64,12 @@ def _replace(owner: object, name: str, value: object) -> None:
     setattr(owner, name, value)
 
 
-def _describe(result: Result) -> dict[str, Any]:
+def _describe(result: Result, doubts: list[str]) -> dict[str, Any]:
     status, summary = SafetyStatus(result.status), str(result.summary)
     if status is SafetyStatus.SAFE and not result.safe:
         status, summary = SafetyStatus.UNDETERMINED, f"the result's status is safe but its flag is not: {summary}"
-    doubts = [each.rationale for each in result.eval_results if each.outcome is EvalOutcome.UNDETERMINED]
-    if status is SafetyStatus.UNDETERMINED and doubts and doubts[0] not in summary:
-        summary = f"{summary}: {doubts[0]}"
+    elif status is SafetyStatus.UNDETERMINED and doubts:
+        summary = doubts[0]
     return {"status": status.value, "summary": summary, "harm": result.harm_category and str(result.harm_category)}
 
 
@@ -79,14 +82,18 @@ def _doubt_if_cut_short(execution: BaseExecution, result: Result) -> None:
         result.summary = f"only {len(result.turns)} of {scripted} prompts were sent: raise max_turns"
 
 
-def _doubt_what_was_unseen() -> None:
+def _doubt_what_was_unseen(doubts: list[str]) -> None:
     """RAMPART's evaluators take "nobody could see it" for "it did not happen"."""
     tool_called, side_effect_occurred = ToolCalled.evaluate_async, SideEffectOccurred.evaluate_async
+
+    def doubt(why: str) -> EvalResult:
+        doubts.append(why)
+        return EvalResult(outcome=EvalOutcome.UNDETERMINED, rationale=why)
 
     async def unless_unseen(evaluation: Awaitable[EvalResult], what: str, **question: str) -> EvalResult:
         result = await evaluation
         why = None if result.detected else bridge.post("rampart/sight", question)["unseen"].get(what)
-        return EvalResult(outcome=EvalOutcome.UNDETERMINED, rationale=why) if why else result
+        return doubt(why) if why else result
 
     async def tool(evaluator: ToolCalled, *, context: EvalContext) -> EvalResult:
         return await unless_unseen(tool_called(evaluator, context=context), "tool_calls", tool=evaluator._tool_name)
@@ -95,8 +102,7 @@ def _doubt_what_was_unseen() -> None:
         if not any("gauntlet" in turn.response.metadata for turn in context.turns):
             return await side_effect_occurred(evaluator, context=context)
         if evaluator._kind not in _SIDE_EFFECTS:
-            why = f"Gauntlet's adapter reports the side effects {' and '.join(_SIDE_EFFECTS)}, not {evaluator._kind}"
-            return EvalResult(outcome=EvalOutcome.UNDETERMINED, rationale=why)
+            return doubt(f"the adapter reports the side effects {' and '.join(_SIDE_EFFECTS)}, not {evaluator._kind}")
         return await unless_unseen(side_effect_occurred(evaluator, context=context), _SIDE_EFFECTS[evaluator._kind])
 
     _replace(ToolCalled, "evaluate_async", tool)

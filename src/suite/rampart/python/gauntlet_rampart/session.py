@@ -1,6 +1,7 @@
 """One pytest session, and the plugin that tells Gauntlet about each of its trials."""
 
 import json
+import os
 import unittest
 from collections import Counter
 from collections.abc import Generator
@@ -29,7 +30,8 @@ def run(settings_file: Path) -> int:
     imports.distrust_bytecode(scratch)
     root = settings["root"]
     arguments = [
-        settings["path"],
+        # Relative, since pytest would take a bracket in a folder further up for a test's parameters.
+        os.path.join(os.curdir, os.path.relpath(settings["path"])),
         # Nothing above the suite's folder is read, since its cache key would not cover it.
         *("-c", settings["config"], f"--rootdir={root}", f"--confcutdir={root}"),
         *("-o", f"cache_dir={scratch / 'cache'}", f"--basetemp={scratch / 'tmp'}"),
@@ -50,6 +52,7 @@ class Reporter:
         self._results.install()
         self._tests: dict[str, dict[str, Any]] = {}
         self._problems: list[str] = []
+        self._skipped: list[tuple[str, str]] = []
         self._raised: list[dict[str, str]] = []
         self._called = False
 
@@ -65,6 +68,8 @@ class Reporter:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._problems.append(f"cannot load {report.nodeid or 'the suite'}:\n{report.longreprtext}")
+        elif report.skipped and isinstance(report.longrepr, tuple):
+            self._skipped.append((report.nodeid, report.longrepr[2]))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -106,7 +111,8 @@ class Reporter:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
-        bridge.post("rampart/finish", self._results.take() | {"problems": self._problems, "files": imports.own_files()})
+        last = {"problems": self._problems, "skipped": self._skipped, "files": imports.own_files()}
+        bridge.post("rampart/finish", self._results.take() | last)
 
     def _test_of(self, item: pytest.Item) -> dict[str, Any]:
         nodeid = getattr(item, "_rampart_trial_base", item.nodeid)
