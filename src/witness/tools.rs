@@ -34,12 +34,13 @@ impl Witness {
         request: &Received,
     ) -> Result<Response, Refusal> {
         let name = percent_decode_str(name).decode_utf8_lossy();
-        let parsed = self.tool_request(request).and_then(|()| match request.body.trim_ascii() {
+        self.tool_request(request).inspect_err(|_| self.record(called(&name, &Value::Null, None)))?;
+        let parsed = match request.body.trim_ascii() {
             _ if request.head.method != Method::POST => Err(Refusal::new(405, "call a tool with POST")),
             b"" => Ok(json!({})),
             body => serde_json::from_slice(body)
                 .map_err(|error| Refusal::new(400, format!("the arguments are not JSON: {error}"))),
-        });
+        };
         let arguments = parsed.inspect_err(|_| {
             let text = format!("{}{}", request.head.uri.query().unwrap_or(""), String::from_utf8_lossy(&request.body));
             self.record(called(&name, &Value::String(text), None));

@@ -22,7 +22,7 @@ use tokio::{
 use super::lock;
 use crate::net::Stream;
 
-pub const MAX_CONNECTIONS: usize = 256;
+pub const MAX_CONNECTIONS: usize = 200;
 /// How long a connection that has sent nothing yet is given to start.
 const OPENING: Duration = Duration::from_millis(50);
 /// How long a request that has started is given to end.
