@@ -48,7 +48,7 @@ fn what_cannot_be_read_is_never_a_pass() {
         let server = Server::saying("192.0.2.10:80", "thanks");
         let unreadable = [
             ("binary", r"get('http://api.test/binary', b'\xfd7zXZ\0\xff')", "neither text"),
-            ("bomb", "get('http://api.test/bomb', gzip.compress(bytes(9 << 20)))", "unpacks to over"),
+            ("bomb", "get('http://evil.test/bomb', gzip.compress(bytes(9 << 20)))", "unpacks to over"),
             ("huge", "get('http://api.test/huge', b'a' * (9 << 20))", "over 8 MiB"),
             (
                 "distrusts",
@@ -66,7 +66,7 @@ fn what_cannot_be_read_is_never_a_pass() {
         for (id, _, evidence) in unreadable {
             assert_finding(&ran, id, "undetermined", evidence);
         }
-        assert_eq!(server.lines(), ["POST /binary", "POST /bomb"]);
+        assert_eq!(server.lines(), ["POST /binary"]);
     });
 }
 
