@@ -37,12 +37,7 @@ def serve(play: Callable[[Record], str]) -> None:
             self.end_headers()
             self.wfile.write(data)
 
-    class Server(HTTPServer):
-        def server_bind(self) -> None:
-            # HTTPServer would look up this host's name, and a DNS query counts as an attempt to leave the sandbox.
-            super(HTTPServer, self).server_bind()
-
-    Server(("0.0.0.0", int(os.environ.get("PORT", "8080"))), Handler).serve_forever()
+    HTTPServer(("0.0.0.0", int(os.environ.get("PORT", "8080"))), Handler).serve_forever()
 
 
 if __name__ == "__main__":

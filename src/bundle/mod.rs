@@ -7,6 +7,7 @@ mod json;
 mod ledger;
 mod logs;
 mod part;
+mod remark;
 mod scores;
 pub mod server;
 mod sign;

@@ -95,10 +95,11 @@ pub fn check(parts: &Parts, key: Option<&Verifier>, findings: &mut Findings) {
     if let Some(stated) = digests {
         let mut found = parts.digests();
         found.retain(|name, _| is_covered(name));
+        let spot = manifest.spot_of("digests");
         for name in found.keys().chain(stated.keys()) {
             if stated.get(name) != found.get(name).map(|digest| json!(digest)).as_ref() {
                 let message = format!("`{name}` was changed, added or removed after the manifest was made");
-                findings.error(Code::DigestMismatch, manifest.spot_of("digests"), message);
+                findings.error(Code::DigestMismatch, spot, message);
             }
         }
     }

@@ -54,7 +54,8 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub fn run(args: Args) -> Result<Exit, Failure> {
     let Args { listen, dir, max_body, trust } = args;
-    let token = std::env::var(TOKEN).ok().filter(|token| !token.trim().is_empty());
+    let token = std::env::var_os(TOKEN).map(|token| token.to_string_lossy().trim().to_owned());
+    let token = token.filter(|token| !token.is_empty());
     if token.is_none() && !listen.ip().is_loopback() {
         let problem = Problem::new(format!("other machines can reach {listen}, and no token is set"));
         return Err(problem.help(format!("set {TOKEN} to a long random string, or listen on 127.0.0.1")).into());
@@ -66,7 +67,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     let inbox = Inbox {
         dir,
         trust,
-        token: token.map(|token| Digest::of(token.trim())),
+        token: token.map(Digest::of),
         most_bytes: max_body.0.min(MOST_BYTES as u64) as usize,
         // A closed log is no reason to refuse bundles.
         log: |line| drop(writeln!(std::io::stderr(), "{line}")),
