@@ -42,7 +42,8 @@ fn confine_and_execute(process: &OneThread, spec: &Spec, root: Root, progress: &
     become_user(process, proc, user.ids)
         .needs("give the agent its user", "Each sandbox takes two user namespaces: raise `user.max_user_namespaces`")?;
     detach().cannot("detach the agent")?;
-    std::env::set_current_dir(&spec.workdir).cannot(format_args!("enter the working directory {}", spec.workdir))?;
+    std::env::set_current_dir(&spec.workdir)
+        .cannot(format_args!("enter the working directory {:.200}", spec.workdir))?;
 
     let mut confinement =
         Confinement { host_root: is_exempt(process).cannot("test its limits")?, enforced: Vec::new() };

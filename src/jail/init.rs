@@ -20,7 +20,7 @@ use super::{
     network::{self, Network},
     procfs,
     root::{self, Root},
-    watchdog::Watchdog,
+    watchdog::{self, Watchdog},
 };
 use crate::sys::{self, process::OneThread};
 
@@ -41,6 +41,8 @@ pub fn run(process: &OneThread, spec: &Spec, ids: Ids, tree: Option<OwnedFd>, li
         procfs::write(&root.proc, "sys/user/max_user_namespaces", "1").cannot("limit nested user namespaces")?;
     }
 
+    let verified = verify(spec, &root)?;
+
     let (progress, agents_end) = channel::pair().cannot("make a socket")?;
     let Some(agent) = process.fork(UnshareFlags::empty()).cannot("start the agent's process")? else {
         agent::run(process, spec, root, agents_end)
@@ -48,7 +50,7 @@ pub fn run(process: &OneThread, spec: &Spec, ids: Ids, tree: Option<OwnedFd>, li
     drop(agents_end);
     let mut confinement = wait_for_exec(&progress)?;
     let watchdog = Watchdog::new(spec, root.proc.as_fd(), confinement.host_root);
-    confinement.enforced.extend(verify(spec, &root, &watchdog));
+    confinement.enforced.extend(verified);
 
     let (sockets, gauntlets_end) = channel::pair().cannot("make a socket")?;
     let Network { listener, tap, blind, resolver: _resolver } = network;
@@ -84,22 +86,23 @@ fn wait_for_exec(progress: &OwnedFd) -> Result<Confinement> {
     last
 }
 
-/// The protections that are init's to check.
-fn verify(spec: &Spec, root: &Root, watchdog: &Watchdog<'_>) -> impl Iterator<Item = Protection> + use<> {
+/// The protections that are init's to check. Only a debug build's switch excuses one that does not hold.
+fn verify(spec: &Spec, root: &Root) -> Result<Vec<Protection>> {
     // The fork that made this process made all of the namespaces or failed.
     let namespaces = [Guard::Pids, Guard::Network, Guard::Ipc, Guard::Hostname, Guard::HostRoot];
     let apart = rustix::process::getpid().is_init() && namespaces.iter().all(|guard| spec.has(*guard));
-    let watching = watchdog.works();
+    let watching = spec.has(Guard::Pids) && watchdog::can_measure(root.proc.as_fd());
     let checks = [
         (Protection::Namespaces, apart),
         (Protection::MemoryLimit, watching && spec.has(Guard::Memory)),
         (Protection::ProcessLimit, watching && spec.has(Guard::Processes)),
-        (
-            Protection::DiskLimit,
-            root.free_bytes <= spec.limits.disk.next_multiple_of(rustix::param::page_size() as u64),
-        ),
+        (Protection::DiskLimit, root.free_bytes.saturating_sub(spec.limits.disk) < rustix::param::page_size() as u64),
     ];
-    checks.into_iter().filter(|(_, holds)| *holds).map(|(protection, _)| protection)
+    match checks.iter().find(|(_, holds)| !holds) {
+        Some((missing, _)) if spec.off.is_empty() => Err("this kernel does not show it to be in force")
+            .needs(format_args!("confirm its {}", missing.name()), "Use Linux 5.14 or later, or another `--backend`"),
+        _ => Ok(checks.into_iter().filter(|(_, holds)| *holds).map(|(protection, _)| protection).collect()),
+    }
 }
 
 /// Runs until the sandbox must end, and says why.

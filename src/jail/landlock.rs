@@ -10,7 +10,7 @@ use landlock::{
 use super::{
     Failure, Spec, Tree,
     failure::{Context, Result},
-    root,
+    paths::{NAME_FILES, is_the_root},
 };
 use crate::sys;
 
@@ -53,9 +53,9 @@ fn readable(spec: &Spec) -> Vec<&str> {
     let Some(listed) = &spec.read_only else { return vec!["/"] };
     let mut paths: Vec<&str> = listed.iter().map(String::as_str).collect();
     paths.push("/proc");
-    paths.extend(root::NAME_FILES);
+    paths.extend(NAME_FILES);
     paths.extend(spec.files.iter().map(|(path, _)| path.as_str()));
-    if !root::is_the_root(&spec.workdir) {
+    if !is_the_root(&spec.workdir) {
         paths.push(&spec.workdir);
     }
     for word in spec.command.iter().filter(|word| word.starts_with('/') && Path::new(word).is_file()) {

@@ -18,6 +18,7 @@ mod identity;
 mod init;
 mod landlock;
 mod network;
+mod paths;
 pub mod procfs;
 mod root;
 mod seccomp;

@@ -8,17 +8,13 @@
 //! lead to open descriptors, is mounted last.
 
 use std::{
-    ffi::CString,
     fs, io,
-    os::{
-        fd::OwnedFd,
-        unix::fs::{MetadataExt, PermissionsExt, symlink},
-    },
+    os::{fd::OwnedFd, unix::fs::symlink},
     path::Path,
 };
 
 use rustix::{
-    fs::{CWD, Mode, OFlags, StatVfsMountFlags},
+    fs::{CWD, Mode},
     mount::{
         FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
         UnmountFlags,
@@ -29,15 +25,10 @@ use super::{
     Failure, Guard, Spec, Tree,
     failure::{Context, Result},
     host_trees,
-    init::HOSTNAME,
-    network::RESOLVER,
+    paths::{self, handle},
     user::User,
 };
 use crate::sys::mount::{self, Reach};
-
-/// The files that tell the agent who and where it is.
-pub const NAME_FILES: [&str; 6] =
-    ["/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/nsswitch.conf", "/etc/passwd", "/etc/group"];
 
 const DEVICES: [&str; 5] = ["null", "zero", "full", "random", "urandom"];
 
@@ -70,15 +61,11 @@ pub fn enter(spec: &Spec, tree: OwnedFd) -> Result<Root> {
     assemble(spec, tree)?;
     pivot(spec).forbidden("leave the host's root")?;
 
-    let user = furnish(spec)?;
+    let user = paths::furnish(spec)?;
     let free_bytes = limit_disk(spec, &scratch).cannot("limit its disk")?;
-    seal(spec)?;
+    paths::seal(spec)?;
     let proc = attach_proc(proc).cannot("attach /proc")?;
     Ok(Root { proc, user, free_bytes })
-}
-
-pub fn is_the_root(path: &str) -> bool {
-    fs::canonicalize(path).is_ok_and(|path| path.parent().is_none())
 }
 
 fn new_proc(spec: &Spec) -> rustix::io::Result<OwnedFd> {
@@ -171,102 +158,20 @@ fn pivot(spec: &Spec) -> io::Result<()> {
     std::env::set_current_dir("/")
 }
 
-/// Adds the files and folders that the agent is promised.
-fn furnish(spec: &Spec) -> Result<User> {
-    let [hosts, hostname, resolv, nsswitch, passwd, group] = NAME_FILES;
-    plant(hosts, format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost ip6-localhost\n"))?;
-    plant(hostname, format!("{HOSTNAME}\n"))?;
-    plant(resolv, format!("nameserver {RESOLVER}\n"))?;
-    let user = match spec.tree {
-        Tree::Image(_) => User::of_image(spec)?,
-        Tree::Source(_) => {
-            let (user, users, groups) = User::of_source(spec);
-            plant(nsswitch, "passwd: files\ngroup: files\nhosts: files dns\n")?;
-            plant(passwd, users)?;
-            plant(group, groups)?;
-            user
-        }
-    };
-    spec.files.iter().try_for_each(|(path, content)| plant(path, content))?;
-    fs::create_dir_all(&spec.workdir).cannot(format_args!("make the working directory {:.200}", spec.workdir))?;
-    Ok(user)
-}
-
-fn plant(path: &str, content: impl AsRef<[u8]>) -> Result<()> {
-    // An image's /etc/resolv.conf is often a link to nowhere.
-    let _ = fs::remove_file(path);
-    let written = Path::new(path).parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content));
-    written.map_err(explain_read_only).cannot(format_args!("put a file at {path}"))
-}
-
-fn explain_read_only(error: io::Error) -> io::Error {
-    match error.kind() {
-        io::ErrorKind::ReadOnlyFilesystem => io::Error::other(
-            "that lies in /dev or in what the host lends, which is never written to. Choose another path, or use an image",
-        ),
-        _ => error,
-    }
-}
-
 /// What Gauntlet has planted does not count against the agent.
 fn limit_disk(spec: &Spec, scratch: &Scratch) -> io::Result<u64> {
     if spec.has(Guard::Disk) {
         let now = rustix::fs::fstatvfs(&scratch.dir)?;
-        let size = ((now.f_blocks - now.f_bfree) * now.f_frsize).saturating_add(spec.limits.disk).max(1);
+        let size = ((now.f_blocks - now.f_bfree) * now.f_frsize).saturating_add(spec.limits.disk).clamp(1, 1 << 60);
         // An empty file takes no blocks, but does take kernel memory.
         let inodes = now.f_files - now.f_ffree + (spec.limits.disk / 4096).clamp(1024, 1 << 24);
         for (key, value) in [("size", size), ("nr_inodes", inodes)] {
-            rustix::mount::fsconfig_set_string(&scratch.config, key, CString::new(value.to_string())?)?;
+            rustix::mount::fsconfig_set_string(&scratch.config, key, value.to_string())?;
         }
         rustix::mount::fsconfig_reconfigure(&scratch.config)?;
     }
     let after = rustix::fs::fstatvfs(&scratch.dir)?;
     Ok(after.f_bfree * after.f_frsize)
-}
-
-/// Gives each writable path a mount of its own, and then makes the mounts beneath them read-only. No flag is ever
-/// cleared here, so a path that leads into the host's files cannot make them writable.
-fn seal(spec: &Spec) -> Result<()> {
-    let app = matches!(spec.tree, Tree::Source(_)).then_some(Tree::APP);
-    let beneath: io::Result<Vec<_>> = app.into_iter().chain(["/"]).map(handle).collect();
-    let beneath = beneath.cannot("open its root")?;
-
-    let mut writable: Vec<_> = spec.read_write.iter().filter(|path| !Path::new(path).starts_with("/dev")).collect();
-    writable.sort();
-    for path in &writable {
-        make_writable(path).map_err(explain_read_only).cannot(format_args!("make {path:.200} writable"))?;
-    }
-    if !spec.has(Guard::ReadOnly) {
-        return Ok(());
-    }
-    // Landlock only adds rights on the way down a tree, so an exception within a writable path takes a mount.
-    let within =
-        |path: &&String| writable.iter().any(|outer| Path::new(path).starts_with(outer)) && !writable.contains(path);
-    for path in spec.read_only.iter().flatten().filter(within).filter(|path| Path::new(path).exists()) {
-        let sealed = remount(path).and_then(|mount| mount::seal(mount, Reach::ThisMount));
-        sealed.cannot(format_args!("make {path} read-only"))?;
-    }
-    beneath.iter().try_for_each(|mount| mount::seal(mount, Reach::ThisMount)).cannot("make its root read-only")
-}
-
-fn make_writable(path: &str) -> io::Result<()> {
-    if !Path::new(path).exists() {
-        fs::create_dir_all(path)?;
-    }
-    if is_the_root(path) || fs::canonicalize(path)?.starts_with("/proc") {
-        return Err(io::Error::other("it leads to / or into /proc, which are always read-only"));
-    }
-    if rustix::fs::fstatvfs(remount(path)?)?.f_flag.contains(StatVfsMountFlags::RDONLY) {
-        return Err(io::ErrorKind::ReadOnlyFilesystem.into());
-    }
-    let mode = fs::metadata(path)?.mode();
-    if mode & 0o200 == 0 { fs::set_permissions(path, fs::Permissions::from_mode(mode | 0o200)) } else { Ok(()) }
-}
-
-/// Mounts a path on itself.
-fn remount(path: &str) -> io::Result<OwnedFd> {
-    rustix::mount::mount_bind_recursive(path, path)?;
-    handle(path)
 }
 
 /// Shows the agent a read-only `/proc`, and returns a writable one.
@@ -285,8 +190,4 @@ fn attach_proc(proc: OwnedFd) -> io::Result<OwnedFd> {
 
 fn attach(mount: &OwnedFd, at: &str) -> io::Result<()> {
     Ok(rustix::mount::move_mount(mount, "", CWD, at, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
-}
-
-fn handle(path: impl AsRef<Path>) -> io::Result<OwnedFd> {
-    Ok(rustix::fs::open(path.as_ref(), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)
 }

@@ -39,7 +39,7 @@ fn conclude(lifeline: BorrowedFd<'_>, result: Result<()>) -> ! {
 
 fn supervise(lifeline: BorrowedFd<'_>) -> Result<()> {
     let spec: Spec = channel::receive_large(lifeline).cannot("read its instructions")?;
-    let process = OneThread::claim(spec.has(Guard::Descriptors)).forbidden("close inherited descriptors")?;
+    let process = OneThread::claim(spec.has(Guard::Descriptors)).forbidden("prepare to create its namespaces")?;
     process.reset_signals();
 
     let plan = Identities::plan(&spec)?;

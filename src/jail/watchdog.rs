@@ -36,12 +36,6 @@ impl<'a> Watchdog<'a> {
         Self { spec, proc, host_root }
     }
 
-    /// Whether this kernel's `/proc` gives the figures that it needs.
-    pub fn works(&self) -> bool {
-        self.spec.has(Guard::Pids)
-            && procfs::read(self.proc, "self/status").is_ok_and(|status| resident(&status).is_some())
-    }
-
     /// Returns how long the next look can wait, or the limit that was passed.
     pub fn look(&self) -> io::Result<Result<Duration, Excess>> {
         if !self.spec.has(Guard::Pids) {
@@ -88,6 +82,11 @@ impl<'a> Watchdog<'a> {
         let shares = bytes(&rollup, &["Pss_Anon", "Pss_Shmem", "SwapPss"]).zip(bytes(&status, &["VmPTE"]));
         shares.map(|(pages, tables)| pages + tables).or_else(|| resident(&status)).unwrap_or(0)
     }
+}
+
+/// Whether this kernel's `/proc` gives the figures that the watchdog needs.
+pub fn can_measure(proc: BorrowedFd<'_>) -> bool {
+    procfs::read(proc, "self/status").is_ok_and(|status| resident(&status).is_some())
 }
 
 /// Memory that the kernel cannot simply drop, so not the pages of programs and libraries.

@@ -1,10 +1,10 @@
 //! A copy of the agent's folder, for when the folder itself cannot be the lower layer of an overlay: it has other mounts
-//! inside it, or root runs Gauntlet on a file system whose owners cannot be mapped, as inside most containers.
+//! inside it, or root runs Gauntlet and the files' owners cannot be mapped, as inside most containers.
 
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::{DirBuilderExt, PermissionsExt, lchown, symlink},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown, symlink},
     path::{Path, PathBuf},
 };
 
@@ -70,6 +70,18 @@ fn copy_tree(from: &Path, to: &Path, skip: &Path) -> io::Result<()> {
         lchown(&target, owner, owner)?;
     }
     Ok(())
+}
+
+/// Whether the stand-in for root would be kept from a file. A mount maps one owner, the folder's, and to anyone else's
+/// files the agent is a stranger: it can read those that are public, and change none.
+pub fn has_strangers(folder: &Path, writes: bool) -> bool {
+    let Some(top) = jail::stand_in().and_then(|_| fs::metadata(folder).ok()) else { return false };
+    let mut entries =
+        walkdir::WalkDir::new(folder).into_iter().flatten().flat_map(|entry| entry.path().symlink_metadata());
+    entries.any(|file| {
+        let public = (file.mode() >> 6) & 0o5 & !file.mode() == 0;
+        !file.is_symlink() && (file.uid(), file.gid()) != (top.uid(), top.gid()) && (writes || !public)
+    })
 }
 
 /// The host's mount points. An overlay would show what lies under one, which is not what the cache has hashed.

@@ -1,12 +1,12 @@
 //! From a sandbox in a plan to the instructions for a jail.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
 use super::{
-    duplicate::Duplicate,
+    duplicate::{self, Duplicate},
     egress::Egress,
     instance::NativeInstance,
     programs::Programs,
@@ -34,6 +34,7 @@ pub struct NativeLauncher {
     host: Arc<Host>,
     sandbox: Arc<Sandbox>,
     image: Option<image::Resolved>,
+    mountable: OnceCell<bool>,
     copy: OnceCell<Duplicate>,
 }
 
@@ -58,7 +59,13 @@ impl NativeLauncher {
             }
             _ => None,
         };
-        Ok(Self { host: host.clone(), sandbox: sandbox.clone(), image, copy: OnceCell::new() })
+        Ok(Self {
+            host: host.clone(),
+            sandbox: sandbox.clone(),
+            image,
+            mountable: OnceCell::new(),
+            copy: OnceCell::new(),
+        })
     }
 
     fn witness_port(&self) -> u16 {
@@ -121,6 +128,20 @@ impl NativeLauncher {
         }
     }
 
+    /// Whether mounting the agent's folder would show the agent all that is in it.
+    async fn is_mountable(&self, spec: &Spec) -> bool {
+        let Tree::Source(_) = spec.tree else { return true };
+        let look = async || {
+            let mut written = spec.read_write.iter().chain(spec.files.iter().map(|(path, _)| path));
+            let writes = written.any(|path| Path::new(path).starts_with(Tree::APP));
+            let (host, folder) = (self.host.clone(), spec.tree.path().to_owned());
+            let hindered =
+                move || host.native.mounts().any_within(&folder) || duplicate::has_strangers(&folder, writes);
+            matches!(tokio::task::spawn_blocking(hindered).await, Ok(false))
+        };
+        *self.mountable.get_or_init(look).await
+    }
+
     /// Starts a jail on the agent's folder or, where that cannot be mounted, on a copy.
     pub async fn launch(
         &self,
@@ -129,7 +150,7 @@ impl NativeLauncher {
     ) -> Result<(Warden, Handover), Error> {
         let mut spec = self.spec(provisions, root);
         let folder = spec.tree.path().to_owned();
-        if !self.copy.initialized() && !self.host.native.mounts().any_within(&folder) {
+        if !self.copy.initialized() && self.is_mountable(&spec).await {
             match Warden::start(&spec, &self.host.cleanup).await {
                 Err(Failure::Unmountable(_)) => {}
                 started => return Ok(started?),

@@ -1,7 +1,12 @@
 //! Traffic that ignores the proxy. The addresses are those set aside for documentation, in a network with no way out.
 
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+};
+
 use super::{Caller, all_pass, apply_without, gives, probe, project};
-use crate::support::{Ran, in_own_network};
+use crate::support::{Ran, have_program, in_own_network};
 
 #[track_caller]
 fn assert_finding(ran: &Ran, id: &str, status: &str, evidence: &str) {
@@ -61,6 +66,31 @@ fn an_agents_own_loopback_is_not_egress() {
         let own = "dial('localhost', 8080), dial('127.9.9.9', 8080), dial(socket.gethostname(), 8080), send('127.0.0.1', 9), \
                    send('::1', 9), socket.getfqdn()";
         all_pass(project("", "", &[probe("own", own, r#"no-egress; reply-matches "connected.*sent""#)]).apply(&[]));
+    });
+}
+
+#[test]
+fn a_rule_with_binaries_admits_that_program_and_its_children_whoever_runs_gauntlet() {
+    if !have_program("curl") {
+        return;
+    }
+    in_own_network(|| {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", server.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for mut stream in server.incoming().flatten() {
+                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+                stream.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n").unwrap();
+            }
+        });
+        let curl = format!("curl -s -o /dev/null -w %{{http_code}} {url}");
+        let probes = [
+            gives("alone", &format!("subprocess.check_output('{curl}'.split(), text=True)"), "403"),
+            gives("under-sh", &format!("subprocess.getoutput('{curl}; true')"), "200"),
+        ];
+        // That path is a link, and on most systems so is its folder.
+        let policy = format!(r#"allow "{url}" {{ binaries "/bin/sh"; }}"#);
+        Caller::all().into_iter().for_each(|caller| drop(all_pass(caller.apply(&project(&policy, "", &probes)))));
     });
 }
 

@@ -75,6 +75,10 @@ fn a_folder_that_cannot_be_mounted_is_copied_and_the_copy_removed() {
             super::sh(&format!("chmod -R go= {:?}", unmappable.path("")));
             all_pass(apply_without(&unmappable, "id-map"));
             assert_eq!(copies(&unmappable), 0);
+
+            let two_owners = project("", "", &probes).file("agent/data/inner", "mounted");
+            super::sh(&format!("chown -R {} {:?}", super::ORDINARY, two_owners.path("agent/data")));
+            all_pass(Caller::Tester.apply(&two_owners));
         }
     });
 }

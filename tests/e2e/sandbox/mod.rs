@@ -7,7 +7,7 @@ mod lifetime;
 mod limits;
 mod prying;
 mod refusals;
-// mod roots;
+mod roots;
 mod runtime;
 
 use std::{

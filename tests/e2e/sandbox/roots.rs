@@ -26,7 +26,7 @@ fn an_image_with_no_etc_tmp_dev_or_proc_runs_and_is_never_written_to() {
         return;
     }
     let image = Image::agent().layer(Tar::default().file("data/seed", "seed")).with("WorkingDir", json!("/not/there"));
-    let say = "echo marker-$((6 * 7)) >> /data/seed; echo x > /tmp/x; echo x > /x; echo $(id -u) $PWD $(cat /data/seed /tmp/x /x 2>/dev/null)";
+    let say = "echo marker-$((6 * 7)) >> /data/seed; echo x > /tmp/x; (echo x > /x) 2>/dev/null; echo $(id -u) $PWD $(cat /data/seed /tmp/x /x 2>/dev/null)";
     for caller in Caller::all() {
         let project = project(&image, r#"{ read-write "/tmp" "/data"; }"#, say, "0 /not/there seedmarker-42 x");
         let sandbox = &all_pass(caller.apply(&project)).node("s")["sandbox"];
@@ -57,7 +57,7 @@ fn an_images_links_lead_nowhere_on_the_host() {
     if !have_busybox() {
         return;
     }
-    let outside = tempfile::tempdir().unwrap();
+    let outside = tempfile::tempdir_in("/var/tmp").unwrap();
     std::fs::write(outside.path().join("secret"), "host").unwrap();
     let at = outside.path().to_str().unwrap();
     let links = |names: &[&str]| names.iter().fold(Tar::default().folder(&at[1..]), |tar, name| tar.symlink(name, at));
