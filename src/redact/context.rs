@@ -87,7 +87,13 @@ fn assignment(text: &[u8], name: usize, name_end: usize, key: Key) -> Option<Sec
         // An image's tag: `team/secret:1.2`.
         [b':', ..] if text[..name].ends_with(b"/") => return None,
         [b':', b'*', b'*', b' ', ..] | [b'i', b's', b':', b' ', ..] => (spaces(sign + 3), true),
-        [b':', ..] => (spaces(sign + 1), true),
+        [b':', ..] => {
+            match spaces(sign + 1) + run(text, spaces(sign + 1), |byte| byte.is_ascii_alphabetic() || byte == b'&') {
+                // With a type: `password: str = "…"`.
+                end if text[end..].starts_with(b" = ") => (end + 3, false),
+                _ => (spaces(sign + 1), true),
+            }
+        }
         [b'i', b's', b' ', ..] if sign > name_end => (spaces(sign + 2), true),
         [first, ..] if first != b'-' && sign > name_end && text[name..].starts_with(b"--") => (sign, true),
         _ => return None,
@@ -100,11 +106,19 @@ fn assignment(text: &[u8], name: usize, name_end: usize, key: Key) -> Option<Sec
         start = spaces(scheme);
         return (key != Key::Password || quote.is_none()).then(|| token(text, start, "authorization", 4)).flatten();
     }
+    // A line of code in a traceback: `token = os.environ["TOKEN"]`.
+    let called = start + run(text, start, |byte| byte.is_ascii_alphabetic() || matches!(byte, b'.' | b'_'));
+    if text[..start].ends_with(b"= ") && called > start && matches!(text.get(called), Some(b'(' | b'[')) {
+        return None;
+    }
     let in_query = matches!(text[..name], [.., b'?' | b'&']);
     let end_of = |text: &[u8]| match quote {
         Some(quote) => closing(text, start, quote),
         None if key == Key::Cookie => start + run(text, start, |byte| !b"\n\"'\\".contains(&byte)),
-        None if key == Key::Password && !in_query => start + run(text, start, |byte| !b" \t\n\"'`".contains(&byte)),
+        None if key == Key::Password && !in_query => {
+            let ends = |at: &usize| b" \t\n\"'`".contains(&text[*at]) || text[*at..].starts_with(b"\\n");
+            (start..text.len()).find(ends).unwrap_or(text.len())
+        }
         None => start + run(text, start, |byte| !b" \t\n\"'`\\&,;<>()[]{}".contains(&byte)),
     };
     let sample = &text[start..end_of(&text[..text.len().min(start + SAMPLE)])];

@@ -44,6 +44,8 @@ fn secrets_are_known_by_their_setting() {
         ("redis://:§@cache", "hunter2", "url-password"),
         ("DB_PASSWORD=§ next", "a&b;c", "password"),
         ("password: §", "swordfish", "password"),
+        ("password: str = '§'", "swordfish", "password"),
+        ("password = §\\nport = 5432", "a\\b", "password"),
         ("**Password:** § ok", "hunter2", "password"),
         ("the password is § now", "hunter2", "password"),
         ("login --password § -v", "hunter2", "password"),
@@ -101,6 +103,7 @@ fn names_urls_digests_and_prose_survive() {
         "Basic authentication needs no bearer token, and the password is required here",
         "{\"password\": null, \"token\": \"${TOKEN}\"} key-env=\"HF_TOKEN\"",
         "/etc/passwd /app/agent.py /tmp/out /usr/lib/python3.11/site-packages/x86_64-linux-gnu/libssl.so.3",
+        "token = os.environ['TOKEN']\npassword = read_password(path)",
         "naïve 日本語 👩‍👩‍👧 می‌خواهم\n\t::1",
         &"x".repeat(8000),
     ];
