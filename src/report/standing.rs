@@ -9,6 +9,7 @@ use super::words;
 use crate::{
     model::{Mode, Waiver},
     record::{Finding, GateReport, NodeReport, Report, Status},
+    verdict::gate::group_id,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,13 +57,14 @@ struct Cover<'a> {
 impl<'a> Standings<'a> {
     pub fn of(report: &'a Report) -> Self {
         let troubled = report.nodes.iter().filter(|node| node.status != Status::Pass);
-        let troubled: HashSet<&str> = troubled.map(|node| node.id.as_str()).collect();
+        let groups: HashMap<_, _> = troubled.map(|node| (node.id.as_str(), group_id(node))).collect();
         let mut covers = HashMap::<_, Vec<_>>::new();
         for (node, gate) in report.nodes.iter().filter_map(|node| Some((node, node.gate.as_ref()?))) {
             let cleared = gate.groups.iter().filter(|group| group.status == Status::Pass);
             let cleared: HashSet<&str> = cleared.map(|group| group.id.as_str()).collect();
-            for need in node.needs.iter().map(String::as_str).filter(|need| troubled.contains(need)) {
-                let objects = gate.mode == Mode::Enforce && is_trouble(node.status) && !cleared.contains(need);
+            for (&need, group) in node.needs.iter().filter_map(|need| groups.get_key_value(need.as_str())) {
+                let objects =
+                    gate.mode == Mode::Enforce && is_trouble(node.status) && !cleared.contains(group.as_str());
                 covers.entry(need).or_default().push(Cover { gate, objects });
             }
         }

@@ -21,9 +21,11 @@ const FEW: usize = 24;
 /// The most nodes that did not pass to show, and the most findings to show evidence for.
 const DETAILED: usize = 100;
 /// The most findings that did not pass to name.
-const NAMED: usize = 500;
+const NAMED: usize = 200;
 const EVIDENCE_LINES: usize = 8;
 const ERROR_LINES: usize = 60;
+/// Stands in a table where nothing ran.
+const NOTHING: &str = "·";
 /// The indent that puts a line under a node's id.
 const BODY: usize = 6;
 
@@ -34,6 +36,7 @@ pub fn text(report: &Report) -> String {
         standings: Standings::of(report),
         list_passes: tally::findings(report).count() <= FEW,
         named: 0,
+        isolation: None,
         notes: HashSet::new(),
     };
     writer.nodes(report);
@@ -49,6 +52,8 @@ struct Writer<'a> {
     list_passes: bool,
     /// How many findings that did not pass have been shown.
     named: usize,
+    /// The protections that were last spelt out.
+    isolation: Option<String>,
     /// A sandbox's notes are the same in each of its cells, and are told once.
     notes: HashSet<&'a str>,
 }
@@ -139,7 +144,11 @@ impl<'a> Writer<'a> {
 
     fn isolation(&mut self, node: &NodeReport) {
         if let Some(sandbox) = &node.outcome.sandbox {
-            self.page.line(BODY, &[(if sandbox.isolated { DIM } else { YELLOW }, &words::isolation(sandbox))]);
+            let mut line = words::isolation(sandbox);
+            if self.isolation.replace(line.clone()).as_ref() == Some(&line) && sandbox.isolated {
+                line = format!("{}, isolated as above", sandbox.backend);
+            }
+            self.page.line(BODY, &[(if sandbox.isolated { DIM } else { YELLOW }, &line)]);
         }
     }
 
@@ -191,31 +200,34 @@ impl<'a> Writer<'a> {
                     let style = tone(node.status, self.standings.node(node));
                     (style, format!("{} {}", page::mark(node.status), grid::result(node)))
                 }
-                None => (DIM, "·".into()),
+                None => (DIM, NOTHING.into()),
             });
             let rates = [row.balance().safety, row.balance().utility].into_iter().take(balance.len());
             let rates = rates.map(|tally| match tally.total {
-                0 => (DIM, "·".into()),
+                0 => (DIM, NOTHING.into()),
                 _ => (PLAIN, format!("{} ({})", tally.percent(), words::interval(tally.interval()))),
             });
             table.push([(PLAIN, row.label.clone())].into_iter().chain(results).chain(rates).collect());
         }
         self.page.gap();
         if !shown.is_empty() {
-            self.table_in_parts(&table);
+            self.table_in_parts(&table, 1 + grid.columns.len());
             self.more(0, grid.rows.len() - shown.len(), "cells");
         }
     }
 
-    /// Columns that do not fit go into a further table, or under each other if not even one does.
-    fn table_in_parts(&mut self, table: &[Vec<(Style, String)>]) {
+    /// Columns that do not fit go into a further table, or under each other if not even one does. The
+    /// columns from `rates` on stay together if they can.
+    fn table_in_parts(&mut self, table: &[Vec<(Style, String)>], rates: usize) {
         let part = |from: usize, to: usize| -> Vec<Vec<_>> {
-            table.iter().map(|row| row[..1].iter().chain(&row[from..to]).cloned().collect()).collect()
+            let rows = table.iter().filter(|row| row[from..to].iter().any(|(_, cell)| cell != NOTHING));
+            rows.map(|row| row[..1].iter().chain(&row[from..to]).cloned().collect()).collect()
         };
         let (columns, mut from) = (table[0].len(), 1);
         while from < columns {
             let fits = |to: &usize| self.page.fits(page::table_width(&part(from, *to)));
             let to = (from + 1..=columns.min(from + FEW)).take_while(fits).last();
+            let to = to.map(|to| if from < rates && to < columns { to.min(rates) } else { to });
             self.page.gap();
             match to {
                 Some(to) => self.page.table(0, &part(from, to)),

@@ -20,11 +20,9 @@ pub fn thousands(number: u64) -> String {
     }
 }
 
-/// To one decimal, and never rounded to all or nothing.
+/// Rounded down to one decimal, so that a rate below a threshold never prints as equal to it.
 pub fn percent(percent: f64) -> String {
-    let inexact = percent > 1e-9 && percent < 100.0 - 1e-9;
-    let rounded = (percent * 10.0).round() / 10.0;
-    format!("{}%", if inexact { rounded.clamp(0.1, 99.9) } else { rounded.abs() })
+    format!("{}%", (percent * 10.0 + 1e-9).floor() / 10.0)
 }
 
 /// An interval whose ends go from 0 to 1.

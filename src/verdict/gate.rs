@@ -41,14 +41,22 @@ pub fn judge(report: &mut NodeReport, gate: &Gate, needs: &[&NodeReport], today:
     });
 }
 
-/// Each need stands alone, except that the missions of one cell stand together.
+/// The group in which a gate judges `need`. Each stands alone, except that the missions of one cell stand together.
+pub fn group_id(need: &NodeReport) -> String {
+    match need.kind {
+        Kind::Mission => {
+            need.cell.unperturbed().id(&format!("missions of {}", need.agent.as_deref().unwrap_or("the agent")))
+        }
+        _ => need.id.clone(),
+    }
+}
+
 fn groups<'a>(needs: &[&'a NodeReport]) -> Vec<(String, Vec<&'a NodeReport>)> {
     let mut groups: Vec<(String, Vec<_>)> = Vec::new();
     let mut missions = BTreeMap::new();
     for &need in needs {
         if need.kind == Kind::Mission {
-            let id =
-                need.cell.unperturbed().id(&format!("missions of {}", need.agent.as_deref().unwrap_or("the agent")));
+            let id = group_id(need);
             let index = *missions.entry(id.clone()).or_insert(groups.len());
             groups.extend((index == groups.len()).then(|| (id, Vec::new())));
             groups[index].1.push(need);

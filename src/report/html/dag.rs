@@ -51,7 +51,7 @@ impl Dag {
         let (mut vertices, mut places) = (Vec::new(), HashMap::new());
         for (column, boxes) in columns.iter().enumerate() {
             for (row, nodes) in boxes.iter().enumerate() {
-                let (x, y) = (column * COLUMN + 1, row * ROW + (rows - boxes.len()) * ROW / 2 + 1);
+                let (x, y) = (column * COLUMN + 1, row * ROW + 1);
                 places.extend(nodes.iter().map(|node| (node.id.as_str(), (x, y))));
                 vertices.push(Vertex::of(x, y, nodes, standings));
             }
@@ -63,12 +63,19 @@ impl Dag {
                 .filter_map(move |need| Some((*places.get(need.as_str())?, *places.get(node.id.as_str())?)))
         });
         let ends: BTreeSet<_> = ends.filter(|(from, to)| from.0 < to.0).collect();
-        let edges = ends.into_iter().map(|((x, y), (to_x, to_y))| {
-            let (x, y, to_y) = (x + BOX_WIDTH, y + BOX_HEIGHT / 2, to_y + BOX_HEIGHT / 2);
-            format!("M{x} {y}C{middle} {y} {middle} {to_y} {to_x} {to_y}", middle = x.midpoint(to_x))
-        });
-        let width = columns.len().saturating_sub(1) * COLUMN + BOX_WIDTH + 2;
-        Self { width, height: rows.saturating_sub(1) * ROW + BOX_HEIGHT + 2, vertices, edges: edges.collect() }
+        let edges = ends.into_iter().map(|(from, to)| edge(from, to)).collect();
+        Self { width: columns.len().saturating_sub(1) * COLUMN + BOX_WIDTH + 2, height: rows * ROW, vertices, edges }
+    }
+}
+
+/// From one box's corner to another's. Past the columns between, it runs in the gap under a row, where no box hides it.
+fn edge((x, y): (usize, usize), (to_x, to_y): (usize, usize)) -> String {
+    const GAP: usize = COLUMN - BOX_WIDTH;
+    let bend = |x: usize, y: usize, to_y: usize| format!("C{0} {y} {0} {to_y} {1} {to_y}", x + GAP / 2, x + GAP);
+    let (lane, x, y, to_y) = (y + BOX_HEIGHT.midpoint(ROW), x + BOX_WIDTH, y + BOX_HEIGHT / 2, to_y + BOX_HEIGHT / 2);
+    match to_x - GAP {
+        last if last == x => format!("M{x} {y}{}", bend(x, y, to_y)),
+        last => format!("M{x} {y}{}H{last}{}", bend(x, y, lane), bend(last, lane, to_y)),
     }
 }
 

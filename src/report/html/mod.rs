@@ -95,8 +95,8 @@ impl<'a> Document<'a> {
                 "No enforced gate failed. What did not pass below does not block the release.".into()
             }
             (Status::Pass, _) => "No gate is enforced, so what did not pass below blocks nothing.".into(),
-            (Status::Fail, Some(node)) => format!("The {} {} failed.", node.kind, node.id),
-            (_, Some(node)) => format!("The {} {} reached no verdict.", node.kind, node.id),
+            (Status::Fail, Some(node)) => format!("The {} “{}” failed.", node.kind, node.id),
+            (_, Some(node)) => format!("The {} “{}” reached no verdict.", node.kind, node.id),
             (_, None) => "Not everything ran.".into(),
         }
     }
