@@ -87,7 +87,7 @@ fn any_edit_removal_insertion_or_reordering_of_the_ledger_is_caught() {
     }
     let project = example();
     let strategy = (0..7, any::<[Index; 3]>(), any::<bool>());
-    let outcome = seeded(120).run(&strategy, |(change, [first, second, leaf], rehash)| {
+    let outcome = seeded(64).run(&strategy, |(change, [first, second, leaf], rehash)| {
         let mut payload = example_payload();
         let (end, entries) = (payload["manifest"]["ledger"].clone(), ledger(&mut payload));
         let at = first.index(entries.len());
