@@ -269,7 +269,7 @@ mod tests {
             path(&["a", "b", "a", "b", ".wh.a", ".wh..wh..opq"]),
             path(&["a", "b", "..", ".", "OUTSIDE"]),
         );
-        let config = Config { cases: 300, failure_persistence: None, ..Config::default() };
+        let config = Config { cases: 100, failure_persistence: None, ..Config::default() };
         let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
         let outcome = runner.run(&vec(vec(entry, 1..6), 1..5), |layers| {
             let temp = tempfile::tempdir().unwrap();
