@@ -86,6 +86,8 @@ fn a_file_that_is_no_policy_says_why() {
         ("landlock_mode: best-effort", "did you mean `best_effort`?"),
         ("fs_read_write: ['//./']", "`/` cannot be writable"),
         ("version: 2", "expected 1"),
+        ("```yaml\nversion: 1\n```", "remove the Markdown fence"),
+        ("version: 1\nlandlock:\u{a0}{}\nprocess: {}", "no-break spaces"),
         ("network_policies: {}", "`version` is missing"),
         ("- a list", "expected keys and their values"),
         ("version: 1\n---\nversion: 1", "second YAML document"),

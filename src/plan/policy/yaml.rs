@@ -77,7 +77,7 @@ pub fn parse(file: &Arc<SourceFile>) -> Result<Node, Box<Problem>> {
                     .help("keep one of them")
             }
             _ => Problem::new(format!("invalid YAML: {}", UserMessageFormatter.format_message(error)))
-                .help("indent with spaces, and put quotes around text that starts with `*` or has `: ` in it"),
+                .help(likely_remedy(&file.text)),
         };
         problem.at(&error.location().map_or_else(|| file.place(0..0), |location| place(file, location)), "")
     })?;
@@ -88,6 +88,17 @@ pub fn parse(file: &Arc<SourceFile>) -> Result<Node, Box<Problem>> {
             .help("a file holds one policy: remove the `---` and merge them")
             .into()),
         (only, None) => Ok(only.unwrap_or(Node { value: Value::Map(Vec::new()), place: file.place(0..0) })),
+    }
+}
+
+/// What a file that was pasted from a page brings along is hard to see, and the parser does not name it.
+fn likely_remedy(text: &str) -> &'static str {
+    if text.lines().any(|line| line.starts_with("```")) {
+        "remove the Markdown fence, the lines that start with ```"
+    } else if text.contains('\u{a0}') {
+        "the file has no-break spaces; replace them with plain ones"
+    } else {
+        "indent with spaces, and put quotes around text that starts with `*` or has `: ` in it"
     }
 }
 
