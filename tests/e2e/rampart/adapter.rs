@@ -36,7 +36,7 @@ fn an_attack_counts_only_once_it_is_read() {
 #[test]
 fn an_agent_that_lists_its_tools_once_meets_a_tests_own() {
     let agent = "known = tools()\ndef chat(messages): return ' '.join(call(tool['name']) for tool in known) or 'none'";
-    project(agent, INJECTION, "").apply(&[]).exits(0);
+    project(agent, INJECTION, "").apply(&[]).exits(0).stdout_has("mail eve");
 }
 
 #[test]
