@@ -19,4 +19,4 @@ pub use remote::{Keys, Remote};
 pub use store::{Item, Shelf, Store};
 
 /// What keys call Gauntlet's version.
-pub const BUILD: &str = env!("CARGO_PKG_VERSION");
+pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("GAUNTLET_SOURCE"));
