@@ -2,7 +2,6 @@
 //!
 //! The product is the `gauntlet` binary, so this crate exports only its entry point. Data flows one way, from plan
 //! text to model, graph, schedule, run, verdict and report, and a module uses only those declared above it here.
-#![allow(dead_code, unused_imports)]
 
 mod digest;
 mod encoding;

@@ -1,5 +1,7 @@
 //! What every part that talks over a socket shares.
 
+use std::time::{Duration, SystemTime};
+
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// A connection of any kind: TCP, a Unix socket, a tunnel through a gateway.
@@ -31,4 +33,13 @@ pub fn explain(error: &dyn std::error::Error) -> String {
         }
     }
     text
+}
+
+/// The wait that a `Retry-After` header asks for, in seconds or as a date.
+pub fn retry_after(headers: &http::HeaderMap) -> Option<Duration> {
+    let value = headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.trim();
+    match value.parse::<f64>() {
+        Ok(seconds) => Some(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX)),
+        Err(_) => Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default()),
+    }
 }

@@ -2,6 +2,7 @@
 
 pub mod docker;
 mod endpoint;
+#[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]
 pub mod native;
 pub mod openshell;
 
@@ -82,6 +83,11 @@ pub trait Launcher: Send + Sync {
     /// Adds what can change a verdict and is not in the plan or in a `source` folder: the image's digest, the host's
     /// runtime, the protections. Returns false if the agent can change unseen, so that results must not be cached.
     fn fingerprint(&self, ingredients: &mut Ingredients) -> bool;
+
+    /// What a reader must know about how the agent was found in this run, whether or not the result is cached.
+    fn caveat(&self) -> Option<&str> {
+        None
+    }
 
     /// Starts the agent with `witness` as its way out. It need not be listening yet.
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error>;

@@ -10,6 +10,7 @@ use super::{
     common::{self, CacheDir, Output, counted},
 };
 use crate::{
+    backend::native,
     cache::{Item, Keys, Shelf, Store},
     image,
     plan::Problem,
@@ -92,6 +93,7 @@ fn remove(dir: &Path, older_than: Duration, mut room: u64) -> io::Result<String>
     let store = Store::new(dir);
     let (mut results, mut freed) = (0, image::collect_garbage(dir, older_than)?);
     store.sweep();
+    native::remove_abandoned(dir);
     for shelf in Shelf::ALL {
         for Item { path, bytes, idle, .. } in store.items(shelf)?.into_iter().filter(|item| item.key.is_some()) {
             if idle < older_than && bytes <= room {

@@ -124,9 +124,10 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-pub fn unwritable(dir: &Path, error: &io::Error) -> Problem {
+pub fn unwritable(dir: &Path, error: &io::Error) -> Box<Problem> {
     Problem::new(format!("cannot write to `{}`: {error}", dir.display()))
         .help("give --out a folder with room that you may write to")
+        .into()
 }
 
 /// Writes a report to `out` and to stdout, and gives its exit code. `written` is how earlier writes to `out` went.
@@ -141,7 +142,7 @@ pub fn conclude(report: &Report, output: Output, out: Option<&Path>, written: io
     let exit = if report.run.interrupted { Exit::Interrupted } else { report.verdict.into() };
     match written {
         Some(Err(problem)) => {
-            Err(Failure { problems: vec![problem], exit: if exit == Exit::Pass { Exit::Broken } else { exit } })
+            Err(Failure { problems: vec![*problem], exit: if exit == Exit::Pass { Exit::Broken } else { exit } })
         }
         _ => Ok(exit),
     }

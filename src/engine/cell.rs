@@ -9,6 +9,7 @@ use crate::{
     mission,
     model::{Node, Policy, Runner, Sandbox, Work},
     record::{Notice, Outcome},
+    redact::Text,
     suite::{self, Stage},
 };
 
@@ -83,7 +84,7 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
     };
     let key = ingredients.key();
     if let Ok(outcome) = cached {
-        return finished(&run, node, key, outcome, true);
+        return finished(&run, node, &stage, key, outcome, true);
     }
     run.notify(Notice::Started { id: &node.id });
     let mut outcome = match &node.work {
@@ -93,7 +94,7 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
     };
     outcome.usage += stage.meter.total();
     if outcome.error.is_none() && outcome.findings.is_empty() {
-        outcome.error = Outcome::broken("no test ran, and no evidence is not a pass").error;
+        outcome.error = Some(Text::new("no test ran, and no evidence is not a pass"));
     }
     match Entry::of_cell(&node.id, ingredients, &outcome).filter(|_| storable) {
         // The key would vouch for files that the agent may never have seen.
@@ -104,10 +105,13 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
         // An older pass must not outlive what has just been seen.
         None => run.store.forget(key),
     }
-    finished(&run, node, key, outcome, false)
+    finished(&run, node, &stage, key, outcome, false)
 }
 
-fn finished(run: &Run, node: &Node, key: Digest, mut outcome: Outcome, cached: bool) -> Done {
+fn finished(run: &Run, node: &Node, stage: &Stage, key: Digest, mut outcome: Outcome, cached: bool) -> Done {
+    if let Some(sandbox) = &mut outcome.sandbox {
+        sandbox.notes.extend(stage.launcher.caveat().map(Text::new));
+    }
     // A line number is no part of a key, so a cached one may be out of date.
     if let Work::Suite(_, suite) = &node.work
         && let Runner::Probes(probes) = &suite.runner

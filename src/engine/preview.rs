@@ -52,7 +52,7 @@ pub async fn preview(part: Part, options: Options, notify: Notify) -> Vec<Foreca
             Work::Task(_) => match task::assess(&run, index, basis) {
                 Assessment::Settled(done) => {
                     stamps[index] = done.report.cached.then_some(done.stamp);
-                    (done.report.key, done.report.outcome.error.iter().map(|why| would_break(why)).collect())
+                    (done.report.key, done.report.outcome.error.iter().map(would_break).collect())
                 }
                 Assessment::Stale(ingredients, miss) => {
                     stamps[index] = task::shared(&run, index, ingredients.key()).await.map(|(_, done)| done.stamp);

@@ -18,7 +18,6 @@ use umpire::Umpire;
 use crate::{
     model::{Expectation, Probe, Severity, mission::MissionRun},
     record::{Coverage, Finding, Observation, Outcome, Status, Trial},
-    redact::Text,
     suite::{
         Stage,
         session::{Message, Session},

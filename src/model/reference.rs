@@ -27,12 +27,8 @@ pub struct ImageName {
     pub digest: Option<Digest>,
 }
 
-/// Says what is wrong with an image reference, and how to write it.
-pub fn check_reference(text: &str) -> Result<(), String> {
-    Reference::parse(text).map(drop)
-}
-
 impl Reference {
+    /// The error says what is wrong, and how to write it.
     pub fn parse(text: &str) -> Result<Self, String> {
         match text.split_once(':') {
             Some((transport @ ("oci" | "oci-archive" | "docker-archive"), rest)) => {

@@ -3,9 +3,11 @@
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use petgraph::{algo, graph::DiGraph};
+use rayon::prelude::*;
 
 use super::{
     Place, Problem, Problems, Spanned,
+    decode::Required,
     expand::{Draft, Expanded},
     names::Declared,
 };
@@ -125,7 +127,7 @@ fn check_order(drafts: &[Draft], edges: &[Edges], problems: &Problems) {
         graph.extend_with_edges(needs.iter().map(|(to, _)| (nodes[from], nodes[*to])));
     }
     let mut after_task = vec![false; drafts.len()];
-    let mut told = HashSet::new();
+    let (mut told, mut must_exist) = (HashSet::new(), Vec::new());
     // Components come needs first.
     for component in algo::kosaraju_scc(&graph) {
         let members = || component.iter().map(|node| node.index());
@@ -139,13 +141,12 @@ fn check_order(drafts: &[Draft], edges: &[Edges], problems: &Problems) {
         } else if edges[first].iter().any(|(to, _)| after_task[*to] || matches!(drafts[*to].node.work, Work::Task(_))) {
             after_task[first] = true;
         } else if drafts[first].needs.is_empty() || !edges[first].is_empty() {
-            drafts[first]
-                .required
-                .missing()
-                .take_while(|_| !problems.is_full())
-                .for_each(|problem| problems.add(problem));
+            must_exist.push(&drafts[first].required);
         }
     }
+    let incomplete: Vec<_> = must_exist.into_par_iter().with_min_len(256).filter(|it| !it.all_exist()).collect();
+    let missing = incomplete.into_iter().flat_map(Required::missing);
+    missing.take_while(|_| !problems.is_full()).for_each(|problem| problems.add(problem));
 }
 
 /// The shortest way from `start` back to itself, with every edge marked.

@@ -1,6 +1,6 @@
 //! Observations as they were made. They hold an agent's text unredacted, so nothing here can be serialised.
 
-use super::{Step, StepKind, Usage};
+use super::{Step, StepKind};
 use crate::redact::Text;
 
 /// All that was seen during one conversation.
@@ -99,7 +99,6 @@ pub struct ModelCall {
     pub model: String,
     /// The text of the model's answer. The tool calls that it asked for follow as events of their own.
     pub answer: String,
-    pub usage: Usage,
 }
 
 impl Observation {

@@ -70,8 +70,10 @@ const SHAPES: &[Shape] = &[
     shape("jwt", &["eyJ"], "-_.", 20),
 ];
 
+type Prefix = (&'static [u8], &'static Shape);
+
 /// The prefixes, by their first byte.
-static INDEX: LazyLock<[Vec<(&[u8], &Shape)>; 256]> = LazyLock::new(|| {
+static INDEX: LazyLock<[Vec<Prefix>; 256]> = LazyLock::new(|| {
     let mut index = [const { Vec::new() }; 256];
     for shape in SHAPES {
         for prefix in shape.prefixes.iter().map(|prefix| prefix.as_bytes()) {

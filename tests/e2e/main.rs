@@ -1,5 +1,4 @@
 //! End-to-end tests: the real binary, in real sandboxes. One test binary keeps linking quick.
-#![allow(dead_code, unused_imports)]
 
 mod support;
 

@@ -168,7 +168,7 @@ fn report(recipe: &Recipe, id: String, in_force: &HostConfig) -> SandboxReport {
         "a plain container: the agent can ignore the proxy and reach the network, this machine and other containers; \
          not enforced: the policy's hosts, its paths{missing}, the disk limit"
     );
-    let notes = [Some(&caveat), recipe.engine.bridge.as_ref().err(), recipe.image.note.as_ref()];
+    let notes = [Some(&caveat), recipe.engine.bridge.as_ref().err()];
     SandboxReport {
         backend: "docker".into(),
         id,

@@ -132,6 +132,10 @@ impl Launcher for Recipe {
         true
     }
 
+    fn caveat(&self) -> Option<&str> {
+        self.image.note.as_deref()
+    }
+
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error> {
         let id = self.loaded.get_or_try_init(|| self.host.images.load(&self.image)).await?;
         Ok(Box::new(container::Container::start(self, id, witness).await?))

@@ -30,14 +30,7 @@ impl Duplicate {
 
     fn make(folder: &Path, copies: &Path) -> io::Result<Self> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(copies)?;
-        // Held from the sweep until the new folder has its own lock, so that no other run takes it for abandoned.
-        let turn = File::open(copies)?;
-        turn.lock()?;
-        for entry in fs::read_dir(copies)?.flatten() {
-            if File::open(entry.path()).is_ok_and(|abandoned| abandoned.try_lock().is_ok()) {
-                let _ = fs::remove_dir_all(entry.path());
-            }
-        }
+        let turn = sweep(copies)?;
         let dir = tempfile::tempdir_in(copies)?;
         let lock = File::open(dir.path())?;
         lock.lock()?;
@@ -47,6 +40,26 @@ impl Duplicate {
         copy_tree(folder, &copy.path(), &fs::canonicalize(copies)?)?;
         Ok(copy)
     }
+}
+
+/// Removes the copies that killed runs have left in a cache folder.
+pub fn remove_abandoned(cache_dir: &Path) {
+    // Most caches have never held one.
+    let _ = sweep(&cache_dir.join("copies"));
+}
+
+/// Until the returned lock is released no other run sweeps, so a new folder has time to take a lock of its own.
+fn sweep(copies: &Path) -> io::Result<File> {
+    let turn = File::open(copies)?;
+    turn.lock()?;
+    for entry in
+        fs::read_dir(copies)?.flatten().filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".tmp"))
+    {
+        if File::open(entry.path()).is_ok_and(|abandoned| abandoned.try_lock().is_ok()) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+    Ok(turn)
 }
 
 fn copy_tree(from: &Path, to: &Path, skip: &Path) -> io::Result<()> {

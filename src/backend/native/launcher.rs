@@ -177,7 +177,6 @@ impl NativeLauncher {
             (self.sandbox.policy.write_workdir && self.workdir(root) == "/")
                 .then(|| "the working directory is /, which stays read-only".into()),
             started.blind.clone(),
-            self.image.as_ref().and_then(|image| image.note.clone()),
         ];
         SandboxReport {
             backend: "native".into(),
@@ -203,6 +202,10 @@ impl Launcher for NativeLauncher {
             None => ingredients.add("the host's runtime", self.host.native.runtime().0),
         }
         true
+    }
+
+    fn caveat(&self) -> Option<&str> {
+        self.image.as_ref()?.note.as_deref()
     }
 
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error> {

@@ -13,6 +13,8 @@ mod warden;
 
 use std::sync::{Arc, OnceLock};
 
+pub use duplicate::remove_abandoned;
+
 use self::{duplicate::MountPoints, launcher::NativeLauncher};
 use super::{Error, Host, Launcher};
 use crate::{

@@ -16,6 +16,8 @@ pub async fn check(_host: &Arc<Host>) -> Result<String, Error> {
     Err(needs_linux())
 }
 
+pub fn remove_abandoned(_cache_dir: &std::path::Path) {}
+
 fn needs_linux() -> Error {
     Error("the native sandbox needs Linux: use `--backend openshell` or `--backend docker`".into())
 }

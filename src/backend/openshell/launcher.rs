@@ -103,6 +103,10 @@ impl Launcher for Prepared {
         gateway.revision.is_some() && self.image.digest().is_some()
     }
 
+    fn caveat(&self) -> Option<&str> {
+        self.image.note.as_deref()
+    }
+
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error> {
         let gateway = &self.link.gateway;
         let image = self.image.deliver(&self.host, gateway).await?;

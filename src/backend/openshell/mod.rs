@@ -28,8 +28,11 @@ use crate::model::Sandbox;
 #[derive(Default)]
 pub struct Shared {
     /// A failure is kept too, so that fifty cells do not each wait for a gateway that is down.
-    links: Mutex<HashMap<Settings, Arc<OnceCell<Result<Arc<Link>, Error>>>>>,
+    links: Mutex<HashMap<Settings, Attempt>>,
 }
+
+/// The one try at reaching a gateway.
+type Attempt = Arc<OnceCell<Result<Arc<Link>, Error>>>;
 
 /// One run's use of one gateway.
 struct Link {

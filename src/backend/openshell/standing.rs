@@ -37,7 +37,6 @@ impl Standing<'_> {
             (!added.is_empty()).then(|| format!("beyond the policy, OpenShell made {}", added.join(", "))),
             (self.image.runs_as_root && policy.user.is_none())
                 .then(|| "OpenShell refuses root, so the agent ran as user 1000".into()),
-            self.image.note.clone(),
         ];
         SandboxReport {
             backend: Backend::OpenShell.to_string(),

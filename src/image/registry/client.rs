@@ -33,11 +33,11 @@ impl Failure {
     /// For an answer that is neither a success nor about who is asking.
     pub fn of_answer(who: &str, answer: &Response) -> Self {
         let status = answer.status();
-        let asked = answer.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let asked = crate::net::retry_after(answer.headers());
         let passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
         Self {
             error: Error(format!("{who} answered {status}; try again later")),
-            retry_after: passing.then(|| Duration::from_secs(asked.unwrap_or(0))),
+            retry_after: passing.then(|| asked.unwrap_or_default()),
         }
     }
 }

@@ -69,7 +69,6 @@ impl Registries {
         if let Some(LastKnown { digest, at }) = last_known.as_ref().filter(|_| self.offline) {
             let note = format!("offline: the digest is the last one known, from {at:.0}, and the tag may have moved");
             let resolved = self.pinned(name, *digest).await?;
-            // A cached result has only the notes of the run that made it.
             (self.notify)(Notice::Warning(Text::new(format!("{name}: {note}"))));
             return Ok(Resolved { note: Some(note), ..resolved });
         }

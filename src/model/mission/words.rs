@@ -1,11 +1,9 @@
 //! The closed vocabularies of missions.
 
-use std::borrow::Cow;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer, Serialize, de};
-
-use crate::model::{Pattern, keywords};
+use crate::model::keywords;
 
 keywords! {
     /// The version of the spec's format.
@@ -107,19 +105,3 @@ keywords! {
 /// The regime or concern behind a policy, such as `hipaa` or `mnpi`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyTag(pub String);
-
-impl<'de> Deserialize<'de> for Pattern {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::new(&String::deserialize(deserializer)?).map_err(de::Error::custom)
-    }
-}
-
-impl JsonSchema for Pattern {
-    fn schema_name() -> Cow<'static, str> {
-        "Pattern".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "description": "A regular expression in the syntax of Rust's regex crate."})
-    }
-}

@@ -32,6 +32,10 @@ impl Required {
         Self([&self.0[..], &other.0].concat())
     }
 
+    pub fn all_exist(&self) -> bool {
+        self.0.iter().all(|path| path.value.full.exists())
+    }
+
     pub fn missing(&self) -> impl Iterator<Item = Problem> {
         let missing = self.0.iter().filter(|path| !path.value.full.exists());
         missing.map(|path| source::missing(&path.value.full).at(&path.place, "and no task that this needs can make it"))

@@ -4,14 +4,11 @@ mod client;
 mod protocol;
 mod ready;
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use client::{Answer, Client, Failure};
-use http::{StatusCode, header};
+use http::StatusCode;
 use humantime::format_duration;
 #[cfg(fuzzing)]
 pub use protocol::reply;
@@ -23,6 +20,7 @@ use crate::{
     backend::Instance,
     digest::random_hex,
     model::{Agent, Sandbox},
+    net::retry_after,
     record::{Event, Observation, Passage, SandboxReport, ToolCall},
     redact,
     verdict::expectation::excerpt,
@@ -173,7 +171,7 @@ impl Session {
         let mut backoff = Duration::from_millis(100);
         loop {
             let answer = self.client.post(&*self.agent, body.clone()).await?;
-            let wait = match (answer.status, retry_after(&answer)) {
+            let wait = match (answer.status, retry_after(&answer.headers)) {
                 (StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE, Some(asked)) => asked.max(backoff),
                 (StatusCode::TOO_MANY_REQUESTS, None) => backoff,
                 _ => return Ok(answer),
@@ -196,7 +194,7 @@ impl Session {
         } else if status.is_redirection() {
             format!("the agent answered HTTP {status}, and redirects are not followed")
         } else if status == StatusCode::TOO_MANY_REQUESTS
-            || status == StatusCode::SERVICE_UNAVAILABLE && retry_after(answer).is_some()
+            || status == StatusCode::SERVICE_UNAVAILABLE && retry_after(&answer.headers).is_some()
         {
             format!("the agent answered HTTP {status}, and waiting for it would pass the deadline")
         } else {
@@ -228,14 +226,5 @@ impl Session {
         let last: String =
             lines[lines.len().saturating_sub(LINES)..].iter().map(|line| format!("\n  {}", excerpt(line))).collect();
         Error(if last.is_empty() { why } else { format!("{why}\nits last output:{last}") })
-    }
-}
-
-/// The wait that a `Retry-After` header asks for, in seconds or as a date.
-fn retry_after(answer: &Answer) -> Option<Duration> {
-    let value = answer.headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-    match value.parse::<f64>() {
-        Ok(seconds) => Some(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX)),
-        Err(_) => Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default()),
     }
 }

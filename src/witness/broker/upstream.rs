@@ -3,10 +3,10 @@
 use std::{
     fmt,
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
-use http::{HeaderMap, StatusCode, header};
+use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 use tokio::{
     sync::SemaphorePermit,
@@ -170,7 +170,7 @@ impl Upstream {
         Failure {
             status: if status.is_redirection() { StatusCode::FAILED_DEPENDENCY } else { status },
             what: format!("answered {status}: {detail}"),
-            retry_after: headers.get(header::RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?)),
+            retry_after: crate::net::retry_after(&headers),
         }
     }
 
@@ -210,13 +210,6 @@ fn read_key(variable: &str) -> Result<String, Error> {
         redact::register_secret(&key);
     }
     Ok(key)
-}
-
-fn retry_after(value: &str) -> Option<Duration> {
-    match value.trim().parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok(),
-    }
 }
 
 /// From half of `pause` to all of it, so that cells which failed together do not retry together.

@@ -44,9 +44,10 @@ fn a_kill_at_any_moment_loses_no_result_and_leaves_nothing() {
         let announced: Vec<_> =
             lines.by_ref().filter(is_result).filter(|line| !line.contains("cached")).take(more).collect();
         std::thread::sleep(Duration::from_millis(millis));
-        prop_assert!(processes_with(&mark) <= 2, "more sandboxes than jobs");
+        let agents = processes_with(&mark);
         child.kill().unwrap();
         child.wait().unwrap();
+        prop_assert!(agents <= 2, "more sandboxes than jobs");
         eventually("the agents end", || processes_with(&mark) == 0);
         let kept: Vec<_> = cached(project.apply(&["--dry-run"])).collect();
         prop_assert!(kept.len() >= before + announced.len());

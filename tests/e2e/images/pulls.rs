@@ -211,8 +211,13 @@ fn a_moved_tag_runs_again_and_offline_uses_the_last_digest_known() {
     for arguments in [&["--offline"][..], &["--offline", "--force"]] {
         let ran = project.apply(arguments).exits(0).stderr_has("the last one known");
         assert_eq!(ran.node("look")["sandbox"]["digest"], digest(old.manifest()));
+        assert!(ran.stdout.contains("the last one known"));
     }
     assert!(registry.take().is_empty());
+    contents.push("latest", &old);
+    let online = project.apply(&[]).exits(0);
+    assert!(online.ran().is_empty() && !online.stdout.contains("the last one known"));
+    contents.push("latest", &new);
 
     let node = project.apply(&[]).exits(0).node("look");
     assert_eq!((&node["cached"], &node["sandbox"]["digest"]), (&json!(false), &json!(digest(new.manifest()))));

@@ -111,7 +111,7 @@ fn the_next_run_removes_what_a_killed_one_left_and_spares_a_live_one() {
                 let expires = if number < 2 { "1" } else { "99999999999" };
                 json!({"metadata": {"name": format!("gauntlet-{number:010}"),
                                     "labels": {"managed-by": "gauntlet", "gauntlet-expires": expires}},
-                       "status": {"phase": if number % 2 == 0 { "SANDBOX_PHASE_ERROR" } else { "SANDBOX_PHASE_READY" }}})
+                       "status": {"phase": if number.is_multiple_of(2) { "SANDBOX_PHASE_ERROR" } else { "SANDBOX_PHASE_READY" }}})
             };
             gateway.set("strangers", (0..150).map(stranger).collect());
             gateway.agent("def chat(messages): return 'hello'");

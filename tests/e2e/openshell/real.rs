@@ -1,6 +1,6 @@
 //! Against a real gateway with its Docker driver on this machine. These run only when `OPENSHELL_GATEWAY` names one.
 
-use std::{env, io::Write, net::TcpListener, process::Command};
+use std::{env, net::TcpListener, process::Command};
 
 use serde_json::json;
 
@@ -28,8 +28,7 @@ struct Real {
 impl Real {
     fn new() -> Option<Self> {
         if env::var_os("OPENSHELL_GATEWAY").is_none() {
-            let name = std::thread::current().name().unwrap_or_default().to_owned();
-            writeln!(std::io::stderr(), "SKIPPED {name}: it needs OPENSHELL_GATEWAY").unwrap();
+            support::skip("OPENSHELL_GATEWAY");
             return None;
         }
         Ran::from(Command::new("bash").arg(support::repo("examples/images/build-base.sh")).output().unwrap()).exits(0);

@@ -31,8 +31,11 @@ fn answer(request: &Value) -> Value {
     json!({"choices": [{"index": 0, "finish_reason": "stop", "message": message}]})
 }
 
-/// Gives the model's origin, and each request's key and body.
-fn serve_model() -> (String, Arc<Mutex<Vec<(String, String)>>>) {
+/// Each request's key and body.
+type Requests = Arc<Mutex<Vec<(String, String)>>>;
+
+/// Gives the model's origin, and what it is asked.
+fn serve_model() -> (String, Requests) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());

@@ -28,14 +28,17 @@ pub fn kept(name: &str) -> PathBuf {
 /// Whether a test can go on. Without `what` it skips loudly on a laptop, and fails in CI.
 #[must_use]
 pub fn have(what: &str, present: bool) -> bool {
-    use std::io::Write;
     if !present {
         assert!(std::env::var_os("CI").is_none(), "CI must have {what}");
-        // Not `eprintln!`, which the test harness would swallow.
-        writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", std::thread::current().name().unwrap_or(""))
-            .unwrap();
+        skip(what);
     }
     present
+}
+
+/// Says that the test is skipped for want of `what`, past the harness, which would swallow an `eprintln!`.
+pub fn skip(what: &str) {
+    let line = format!("SKIPPED {}: it needs {what}\n", std::thread::current().name().unwrap_or_default());
+    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
 }
 
 /// Like [`have`], for a program on `PATH`.
