@@ -206,9 +206,9 @@ impl Session {
     }
 
     async fn explain(&self, failure: &Failure) -> Error {
-        // A dying agent's socket closes just before its end is known.
-        const DYING: Duration = Duration::from_millis(100);
-        if matches!(failure, Failure::TooLarge) {
+        // A dying agent's socket closes before its end is known, and on a busy machine well before.
+        const DYING: Duration = Duration::from_secs(2);
+        if matches!(failure, Failure::TooLarge) || matches!(self.sandbox.agent, Agent::Endpoint(_)) {
             return Error(failure.to_string());
         }
         self.with_output(match tokio::time::timeout(DYING, self.agent.ended()).await {
