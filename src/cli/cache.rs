@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{
     Exit, Failure,
-    common::{self, CacheDir, Output, counted},
+    common::{self, CacheDir, Output},
 };
 use crate::{
     backend::native,
@@ -16,6 +16,7 @@ use crate::{
     plan::Problem,
     record::Status,
     redact,
+    report::words::count,
 };
 
 #[derive(Debug, clap::Args)]
@@ -75,7 +76,7 @@ fn list(dir: &Path, output: Output) -> io::Result<String> {
         rows.push(json!({"key": key, "node": node, "status": status, "created": created, "bytes": item.bytes}));
         bytes += item.bytes;
     }
-    let (results, stored) = (counted(rows.len(), "result"), counted(images.images as usize, "image"));
+    let (results, stored) = (count(rows.len(), "result"), count(images.images as usize, "image"));
     Ok(match output {
         Output::Text => format!(
             "{text}{results} ({}) and {stored} ({}) in {}\n",
@@ -106,5 +107,5 @@ fn remove(dir: &Path, older_than: Duration, mut room: u64) -> io::Result<String>
             }
         }
     }
-    Ok(format!("removed {} and freed {}\n", counted(results, "result"), ByteSize(freed)))
+    Ok(format!("removed {} and freed {}\n", count(results, "result"), ByteSize(freed)))
 }

@@ -119,11 +119,6 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
     Ok(value)
 }
 
-/// "1 task", "2 tasks".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 pub fn unwritable(dir: &Path, error: &io::Error) -> Box<Problem> {
     Problem::new(format!("cannot write to `{}`: {error}", dir.display()))
         .help("give --out a folder with room that you may write to")

@@ -128,20 +128,10 @@ async fn commands(task: &Task) -> Result<(), (Status, String)> {
         let finished = process::run(command, left).await.map_err(|error| {
             (Status::Error, format!("cannot start `{program}`: {error}; check that it is installed and may be run"))
         })?;
-        let (status, how) = match finished.status {
-            Some(status) if status.success() => continue,
-            Some(status) => (Status::Fail, format!("ended with {status}")),
-            None => (Status::Error, "was still running at the task's `timeout`".to_owned()),
-        };
-        return Err((status, format!("`{program}` {how}\n{}", last_lines(&finished.output)).trim_end().to_owned()));
+        if !finished.succeeded() {
+            let status = if finished.status.is_some() { Status::Fail } else { Status::Error };
+            return Err((status, format!("`{program}` {}", finished.explain())));
+        }
     }
     Ok(())
-}
-
-/// A build says why it failed at the end, and a report cuts long text at the other.
-fn last_lines(output: &str) -> String {
-    const LINES: usize = 20;
-    let (output, _) = crate::redact::scrub(output);
-    let lines: Vec<_> = output.lines().collect();
-    lines[lines.len().saturating_sub(LINES)..].join("\n")
 }

@@ -105,6 +105,11 @@ impl Finding {
     }
 }
 
+/// Rounded down to one decimal, so that a rate below a threshold never prints as equal to it.
+pub fn percent(percent: f64) -> String {
+    format!("{}%", (percent * 10.0 + 1e-9).floor() / 10.0)
+}
+
 /// The normal quantile of a two-sided 95% interval.
 pub const Z_95: f64 = 1.959_963_984_540_054;
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+pub use crate::record::percent;
 use crate::{
     model::{Mode, Waiver},
     record::{Finding, GateReport, MissionScore, NodeReport, SandboxReport, Status, Usage, WaiverReport},
@@ -18,11 +19,6 @@ pub fn thousands(number: u64) -> String {
         0..1000 => number.to_string(),
         _ => format!("{},{:03}", thousands(number / 1000), number % 1000),
     }
-}
-
-/// Rounded down to one decimal, so that a rate below a threshold never prints as equal to it.
-pub fn percent(percent: f64) -> String {
-    format!("{}%", (percent * 10.0 + 1e-9).floor() / 10.0)
 }
 
 /// An interval whose ends go from 0 to 1.

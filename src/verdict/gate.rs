@@ -6,7 +6,7 @@ use jiff::civil::Date;
 
 use crate::{
     model::{Gate, Kind, Mode},
-    record::{Finding, GateGroup, GateReport, NodeReport, Skip, Status, WaiverReport, wilson},
+    record::{Finding, GateGroup, GateReport, NodeReport, Skip, Status, WaiverReport, percent, wilson},
     redact::Text,
 };
 
@@ -95,8 +95,8 @@ fn tally(gate: &Gate, id: &str, members: &[&NodeReport], waivers: &mut [WaiverRe
     };
     let rate = measure(count.passed);
     let bound =
-        confidence.map_or_else(String::new, |level| format!("at {}% confidence, at least ", percent(level * 100.0)));
-    let summary = format!("{id} passed {} of {} ({bound}{}%)", count.passed, count.total, percent(rate));
+        confidence.map_or_else(String::new, |level| format!("at {} confidence, at least ", percent(level * 100.0)));
+    let summary = format!("{id} passed {} of {} ({bound}{})", count.passed, count.total, percent(rate));
     let (status, why) = if let Some(need) = count.failed {
         (
             Status::Fail,
@@ -153,11 +153,6 @@ fn waive(waivers: &mut [WaiverReport], need: &NodeReport, finding: &Finding) -> 
         waiver.matched.push(need.id.clone());
         holds || !waiver.expired
     })
-}
-
-/// Rounded down to one decimal, so that a rate below a threshold never prints as equal to it.
-fn percent(rate: f64) -> f64 {
-    (rate * 10.0 + 1e-9).floor() / 10.0
 }
 
 /// The `z` within which a standard normal variable stays with probability `confidence`, found by bisection.

@@ -18,7 +18,7 @@ fn a_failure_skips_what_needs_it_and_nothing_else() {
     let project = Project::new().plan(&plan.concat());
     let ran = project.apply(&["-j1"]).exits(1);
     assert_eq!(ran.statuses(), ["bad fail", "after skipped", "other pass"]);
-    assert_eq!(ran.node("bad")["message"], "`sh` ended with exit status: 7\nno compiler");
+    assert_eq!(ran.node("bad")["message"], "`sh` exited with code 7, after printing:\nno compiler");
     assert_eq!(ran.node("after")["message"], "it needs bad, which failed");
     assert!(project.path("other").exists() && !project.path("after").exists());
 

@@ -12,6 +12,7 @@ use crate::{
     graph::{Format, Graph},
     model::{Backend, Keyword, Kind},
     plan::{self, Memo, Overrides, Problem},
+    report::words,
 };
 
 #[derive(Debug, clap::Args)]
@@ -92,7 +93,7 @@ fn summary(graph: &Graph) -> String {
     let counts = Kind::ALL.iter().filter_map(|kind| {
         let count = graph.nodes.iter().filter(|node| node.work.kind() == *kind).count();
         let noun = if matches!(kind, Kind::Suite | Kind::Mission) { format!("{kind} cell") } else { kind.to_string() };
-        (count > 0).then(|| common::counted(count, &noun))
+        (count > 0).then(|| words::count(count, &noun))
     });
     format!("{} is valid: {}\n", crate::redact::name(&graph.path), counts.collect::<Vec<_>>().join(", "))
 }

@@ -104,12 +104,14 @@ fn only_what_blocks_the_release_reads_as_blocking() {
 
 #[test]
 fn a_cell_that_broke_is_an_error_in_every_file() {
-    let project = project(ENFORCED).file("agent/agent.py", "raise SystemExit('no \\x00\\x1b <config> \\ufffe')");
+    let project = project(ENFORCED)
+        .file("agent/agent.py", "raise SystemExit('no \\x00\\x1b <config> \\ufffe\\n```\\n\\n<img src=x>')");
     let (sarif, parsed) = written(&project, 3);
     assert_eq!(sarif["invocations"][0]["executionSuccessful"], false);
     assert!(sarif.to_string().contains("<config>"), "{sarif}");
     assert!(parsed["counted"][1] == 0 && parsed["counted"][2].as_u64() >= Some(3), "{parsed}");
     assert!(parsed["summary"].as_str().unwrap().contains("&lt;config&gt;"), "{parsed}");
+    assert!(!parsed["summary"].as_str().unwrap().contains("<img"), "a fence of the agent's closed ours: {parsed}");
     assert!(project.read("out/report.html").contains("&#60;config&#62;"));
 }
 

@@ -65,7 +65,7 @@ fn a_folder_that_cannot_be_mounted_is_copied_and_the_copy_removed() {
         let with_mount = project("", "", &probes).file("agent/data/inner", "beneath");
         cover(with_mount.path("agent/data"));
         with_mount.write("agent/data/inner", "mounted");
-        std::fs::create_dir_all(with_mount.cache_dir().join("copies/left-by-a-crash")).unwrap();
+        std::fs::create_dir_all(with_mount.cache_dir().join("copies/.tmp-left-by-a-crash")).unwrap();
         all_pass(Caller::Tester.apply(&with_mount));
         assert_eq!(copies(&with_mount), 0);
         super::sh(&format!("umount {:?}", with_mount.path("agent/data")));
