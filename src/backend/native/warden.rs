@@ -4,14 +4,14 @@ use std::{
     io,
     os::fd::OwnedFd,
     process::Stdio,
-    sync::{Arc, Once},
+    sync::{Arc, LazyLock, Once},
 };
 
 use rustix::process::{Resource, Rlimit};
 use tokio::{
     io::unix::AsyncFd,
     process::{Child, Command},
-    sync::{oneshot, watch},
+    sync::{Semaphore, oneshot, watch},
 };
 use tokio_util::task::TaskTracker;
 
@@ -40,6 +40,11 @@ pub struct Handover {
 
 impl Warden {
     pub async fn start(spec: &Spec, cleanup: &TaskTracker) -> Result<(Self, Handover), Failure> {
+        // Building a jail is all CPU. Fifty that share it end up ready together, and late; in turn, the first agents
+        // are already waiting for their models while the last are built.
+        static TURNS: LazyLock<Semaphore> =
+            LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from) + 1));
+        let _turn = TURNS.acquire().await;
         let (first, handover) = oneshot::channel();
         let warden = Self::spawn(spec, cleanup, first)
             .map_err(|error| Failure::Other(format!("cannot start the sandbox's process: {error}")))?;
