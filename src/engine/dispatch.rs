@@ -57,7 +57,7 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
             },
         }
     }
-    let mut done = dispatcher.done;
+    let mut done = dispatcher.into_done();
     let finished =
         run.graph.nodes.iter().zip(&done).filter_map(|(node, done)| Some((&node.id, done.as_ref()?.last_run?)));
     run.save_memos(
@@ -72,10 +72,11 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
 
     let nodes: Vec<_> =
         run.graph.order.iter().map(|index| done[*index].take().expect("every node ends").report).collect();
-    let verdict = verdict::gate::overall(&nodes);
+    let (verdict, plan) = (verdict::gate::overall(&nodes), run.graph.path.clone());
+    run.close();
     Report {
         schema: REPORT_SCHEMA.into(),
-        plan: run.graph.path.clone(),
+        plan,
         verdict: if interrupted { verdict.max(Status::Error) } else { verdict },
         run: RunInfo {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -105,6 +106,10 @@ struct Dispatcher<'a> {
 }
 
 impl Dispatcher<'_> {
+    fn into_done(self) -> Vec<Option<Box<Done>>> {
+        self.done
+    }
+
     /// Settles or starts all that can be without waiting.
     fn advance(&mut self) {
         let mut tasks = Vec::new();

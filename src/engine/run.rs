@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     path::PathBuf,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, LazyLock, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -23,6 +23,8 @@ use crate::{
     suite::{Stage, rampart},
     witness,
 };
+
+static VERSION: LazyLock<Digest> = LazyLock::new(|| Digest::of(BUILD));
 
 type Prepared = Arc<OnceCell<Result<Arc<dyn Launcher>, backend::Error>>>;
 
@@ -101,7 +103,7 @@ impl Run {
     /// What every key starts with. `stamps` gives that of a finished node.
     pub fn basis(&self, node: &Node, stamp: impl Fn(usize) -> Digest) -> Ingredients {
         let mut ingredients = Ingredients::default();
-        ingredients.add_digest("Gauntlet's version", Digest::of(BUILD));
+        ingredients.add_digest("Gauntlet's version", *VERSION);
         ingredients.add_digest("its name", Digest::of(&node.id));
         let mut needs: Vec<_> =
             node.needs.iter().map(|need| (format!("its need {}", self.graph.nodes[*need].id), stamp(*need))).collect();
@@ -161,6 +163,13 @@ impl Run {
         }
         self.journal.save(&self.store, changes);
         self.host.files.save(&self.store, &self.plan);
+    }
+
+    /// Ends the run. A large graph is freed on another thread, so that the report need not wait for it.
+    pub fn close(self: Arc<Self>) {
+        if let Some(Self { graph, journal, .. }) = Arc::into_inner(self) {
+            rayon::spawn(move || drop((graph, journal)));
+        }
     }
 
     /// A node's report before anything is known of it.
