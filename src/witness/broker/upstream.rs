@@ -170,7 +170,7 @@ impl Upstream {
         Failure {
             status: if status.is_redirection() { StatusCode::FAILED_DEPENDENCY } else { status },
             what: format!("answered {status}: {detail}"),
-            retry_after: crate::net::retry_after(&headers),
+            retry_after: crate::net::retry_after(headers),
         }
     }
 
