@@ -4,7 +4,13 @@
 //! text to model, graph, schedule, run, verdict and report, and a module uses only those declared above it here.
 
 mod digest;
+mod disk;
 mod encoding;
+mod environment;
+#[cfg(test)]
+mod seeded;
+mod sync;
+
 mod redact;
 
 mod net;

@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use http::{HeaderName, HeaderValue};
-use rustls::{ClientConfig, RootCertStore, crypto::CryptoProvider, pki_types::ServerName};
+use rustls::{ClientConfig, pki_types::ServerName};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use url::{Position, Url};
@@ -16,6 +16,7 @@ use super::{Address, Error, Instance, Launcher};
 use crate::{
     cache::Ingredients,
     digest::Digest,
+    environment::variable,
     model::{Endpoint, Header},
     net::{self, Stream},
     record::{Coverage, SandboxReport, Sight},
@@ -39,7 +40,7 @@ fn parse(text: &str) -> Result<Url, Error> {
     match Url::parse(text) {
         Err(error) => refuse(&format!("is not valid ({error}); write it like http://127.0.0.1:8080")),
         Ok(url) if !matches!(url.scheme(), "http" | "https") => refuse("must start with http:// or https://"),
-        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
+        Ok(url) if net::has_login(&url) => {
             refuse("holds credentials; send them with `header`, which reads them from the environment")
         }
         Ok(url) if url.query().is_some() || url.fragment().is_some() => {
@@ -51,11 +52,8 @@ fn parse(text: &str) -> Result<Url, Error> {
 
 fn header(Header { name, prefix, env }: &Header) -> Result<(String, String), Error> {
     HeaderName::try_from(name).map_err(|_| Error(format!("{name:?} cannot be the name of a header")))?;
-    // A secret that was read from a file usually ends in a newline.
-    let secret = std::env::var(env).unwrap_or_default().trim().to_owned();
-    if secret.is_empty() {
-        return Err(Error(format!("the endpoint's {name} header comes from ${env}, which is empty or unset; set it")));
-    }
+    let unset = || Error(format!("the endpoint's {name} header comes from ${env}, which is empty or unset; set it"));
+    let secret = variable(env).ok_or_else(unset)?;
     redact::register_secret(&secret);
     let value = format!("{prefix}{secret}");
     HeaderValue::try_from(&value)
@@ -107,7 +105,7 @@ impl Instance for Remote {
     }
 
     async fn connect(&self) -> io::Result<Box<dyn Stream>> {
-        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let host = net::host(&self.url);
         let stream = TcpStream::connect((host, self.url.port_or_known_default().unwrap_or(80))).await?;
         stream.set_nodelay(true)?;
         if self.url.scheme() == "http" {
@@ -130,12 +128,9 @@ impl Instance for Remote {
 fn connector() -> &'static TlsConnector {
     static CONNECTOR: OnceLock<TlsConnector> = OnceLock::new();
     CONNECTOR.get_or_init(|| {
-        net::init_tls();
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        let provider = CryptoProvider::get_default().expect("it was just installed").clone();
-        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-        let mut config = builder.expect("ring has TLS 1.2 and 1.3").with_root_certificates(roots).with_no_client_auth();
+        let builder = ClientConfig::builder_with_provider(net::tls_provider()).with_safe_default_protocol_versions();
+        let mut config =
+            builder.expect("ring has TLS 1.2 and 1.3").with_root_certificates(net::roots()).with_no_client_auth();
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Arc::new(config).into()
     })

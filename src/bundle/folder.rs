@@ -14,7 +14,7 @@ use super::{
     format::Member,
     part::{Part, Parts},
 };
-use crate::{encoding, model::Keyword};
+use crate::{disk, encoding, model::Keyword};
 
 /// The most that one file may hold, and all of `raw-redacted/` together.
 pub const MOST_BYTES: usize = 32 << 20;
@@ -74,11 +74,11 @@ fn bytes(path: &Path, name: &str, most: usize, findings: &mut Findings) -> Optio
         }
         // The flags cover a file that is swapped after that look.
         let file = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
-        let mut bytes = Vec::new();
-        file.take(most as u64 + 1).read_to_end(&mut bytes)?;
-        if bytes.len() > most { Err(io::Error::other(too_large())) } else { Ok(bytes) }
+        disk::read_at_most(file, most as u64)
     };
-    read().map_err(|error| findings.error(Code::FileRefused, Spot::whole(name), error.to_string())).ok()
+    let why =
+        |error: io::Error| if error.kind() == io::ErrorKind::FileTooLarge { too_large() } else { error.to_string() };
+    read().map_err(|error| findings.error(Code::FileRefused, Spot::whole(name), why(error))).ok()
 }
 
 /// The text of each file under `root`, by its path there.

@@ -22,7 +22,7 @@ use super::{
     Trust, validate_bytes,
     write::{Stored, store},
 };
-use crate::digest::Digest;
+use crate::{digest::Digest, net};
 
 pub const RESULTS_PATH: &str = "/v1/gauntlet/results";
 
@@ -56,11 +56,7 @@ pub async fn serve(listener: TcpListener, inbox: Inbox) {
         .with_state(server);
     let connections = Arc::new(Semaphore::new(MOST_CONNECTIONS));
     while let Ok(permit) = connections.clone().acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of descriptors, most likely, which ends when a connection does.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+        let stream = net::accept(std::slice::from_ref(&listener)).await;
         let service = TowerToHyperService::new(router.clone());
         tokio::spawn(async move {
             let mut http = hyper::server::conn::http1::Builder::new();

@@ -17,7 +17,7 @@ use super::{
     part::canonical_digest,
     sign::Signer,
 };
-use crate::{encoding, model::Keyword};
+use crate::{disk, encoding, model::Keyword};
 
 /// Writes `Outcome::bundle` as the folder `dir`, replacing an earlier bundle there.
 pub fn write(dir: &Path, bundle: &Value, signer: Option<&Signer>) -> io::Result<()> {
@@ -26,10 +26,8 @@ pub fn write(dir: &Path, bundle: &Value, signer: Option<&Signer>) -> io::Result<
         signer.sign(members);
     }
     let staged = stage(dir.parent().unwrap_or(Path::new(".")), &bundle)?;
-    match fs::remove_dir_all(dir) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => fs::rename(staged.path(), dir),
-    }
+    disk::if_present(fs::remove_dir_all(dir))?;
+    fs::rename(staged.path(), dir)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,12 +4,15 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::Path,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::Mutex,
     time::{SystemTime, UNIX_EPOCH},
 };
 
 use super::{Shelf, Store};
-use crate::digest::{Digest, Hasher};
+use crate::{
+    digest::{Digest, Hasher},
+    sync::lock,
+};
 
 /// Hashes files, and reads one again only when the kernel says that it has changed.
 ///
@@ -41,7 +44,7 @@ impl Files {
     pub fn save(&self, store: &Store, plan: &Path) {
         /// Digests that this run did not use are kept for runs of other targets, until there are this many.
         const SPARE: usize = 100_000;
-        let memory = self.memory();
+        let memory = lock(&self.memory);
         if !memory.grown {
             return store.touch(Shelf::Memos, name(plan));
         }
@@ -58,7 +61,7 @@ impl Files {
 
     pub(super) fn digest_with(&self, path: &Path, metadata: &Metadata) -> io::Result<Digest> {
         let stamp = stamp(path, metadata);
-        if let Some((content, used)) = self.memory().known.get_mut(&stamp) {
+        if let Some((content, used)) = lock(&self.memory).known.get_mut(&stamp) {
             *used = true;
             return Ok(*content);
         }
@@ -68,15 +71,11 @@ impl Files {
             Digest::of_reader(io::BufReader::with_capacity(metadata.len().clamp(512, 1 << 18) as usize, &file))?;
         // A file of /proc or /sys says that it is empty, and changes without its times doing so.
         if settled && metadata.blocks() > 0 && self::stamp(path, &file.metadata()?) == stamp {
-            let mut memory = self.memory();
+            let mut memory = lock(&self.memory);
             memory.known.insert(stamp, (content, true));
             memory.grown = true;
         }
         Ok(content)
-    }
-
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

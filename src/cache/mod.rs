@@ -1,6 +1,5 @@
 //! Results by content hash: what goes into a key, why a key changed, and where results are kept.
 
-mod atomic;
 mod entry;
 mod files;
 mod globs;
@@ -9,7 +8,6 @@ mod key;
 mod remote;
 mod store;
 
-pub use atomic::write_atomically;
 pub use entry::Entry;
 pub use files::Files;
 pub use globs::{Hashed, Unhashable};

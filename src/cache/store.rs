@@ -3,12 +3,13 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
-use super::{BUILD, Entry, write_atomically};
+use super::{BUILD, Entry};
 use crate::{
     digest::{Digest, Hasher},
+    disk,
     plan::Memo,
 };
 
@@ -86,20 +87,16 @@ impl Store {
     }
 
     pub(super) fn write(&self, shelf: Shelf, key: Digest, body: &[u8]) -> io::Result<()> {
-        write_atomically(&self.path(shelf, key), &[seal(key, body).as_bytes(), body].concat())
+        disk::write_atomically(&self.path(shelf, key), &[seal(key, body).as_bytes(), body].concat())
     }
 
-    /// `cache gc` goes by modification times. A cache that is read-only just ages.
     pub(super) fn touch(&self, shelf: Shelf, key: Digest) {
-        let _ = fs::File::open(self.path(shelf, key)).and_then(|file| file.set_modified(SystemTime::now()));
+        disk::touch(&self.path(shelf, key));
     }
 
     /// Gauntlet's own files on a shelf, most recently used first.
     pub fn items(&self, shelf: Shelf) -> io::Result<Vec<Item>> {
-        let listing = match fs::read_dir(self.dir(shelf)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            listing => listing?,
-        };
+        let listing = disk::if_present(fs::read_dir(self.dir(shelf)))?.into_iter().flatten();
         let item = |entry: fs::DirEntry| {
             let (name, metadata) = (entry.file_name().into_string().ok()?, entry.metadata().ok()?);
             let (key, idle) = (name.parse().ok(), metadata.modified().ok()?.elapsed().unwrap_or_default());

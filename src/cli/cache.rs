@@ -1,6 +1,6 @@
 //! `gauntlet cache`.
 
-use std::{fs, io, path::Path, time::Duration};
+use std::{io, path::Path, time::Duration};
 
 use bytesize::ByteSize;
 use serde_json::json;
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     backend::native,
     cache::{Item, Keys, Shelf, Store},
-    image,
+    disk, image,
     plan::Problem,
     record::Status,
     redact,
@@ -101,10 +101,8 @@ fn remove(dir: &Path, older_than: Duration, mut room: u64) -> io::Result<String>
                 room -= bytes;
                 continue;
             }
-            match fs::remove_file(path) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                _ => (results, freed) = (results + usize::from(shelf == Shelf::Results), freed + bytes),
-            }
+            disk::remove(&path)?;
+            (results, freed) = (results + usize::from(shelf == Shelf::Results), freed + bytes);
         }
     }
     Ok(format!("removed {} and freed {}\n", count(results, "result"), ByteSize(freed)))

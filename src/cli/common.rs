@@ -12,6 +12,7 @@ use super::{Exit, Failure};
 use crate::{
     cache::{Shelf, Store},
     digest::Digest,
+    environment::{user_folder, variable},
     model::{Keyword, Mode},
     plan::{Problem, Problems},
     record::Report,
@@ -35,8 +36,7 @@ pub struct CacheDir {
 impl CacheDir {
     /// Absolute.
     pub fn path(&self) -> PathBuf {
-        let xdg = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
-        let user = xdg.or_else(|| std::env::home_dir().map(|home| home.join(".cache")));
+        let user = user_folder("XDG_CACHE_HOME", ".cache");
         let dir = self.cache_dir.clone().or_else(|| Some(user?.join("gauntlet"))).unwrap_or_else(|| ".gauntlet".into());
         let dir = std::path::absolute(&dir).unwrap_or(dir);
         crate::redact::register_path(&dir, "[cache]");
@@ -57,10 +57,7 @@ pub fn keyword<T: Keyword + Send + Sync>() -> impl TypedValueParser<Value = T> {
 
 /// `GAUNTLET_GATE`, which overrides every gate's mode.
 pub fn gate_mode_override() -> Result<Option<Mode>, Failure> {
-    let word = std::env::var_os("GAUNTLET_GATE").unwrap_or_default().to_string_lossy().trim().to_lowercase();
-    if word.is_empty() {
-        return Ok(None);
-    }
+    let Some(word) = variable("GAUNTLET_GATE").map(|word| word.to_lowercase()) else { return Ok(None) };
     let unknown = || Problem::new(format!("GAUNTLET_GATE is `{word}`, which is no mode")).suggest(&word, Mode::words());
     Ok(Some(Mode::from_word(&word).ok_or_else(unknown)?))
 }

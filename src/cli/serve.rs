@@ -17,6 +17,7 @@ use crate::{
         server::{self, Inbox, RESULTS_PATH},
     },
     digest::Digest,
+    environment::variable,
     plan::Problem,
 };
 
@@ -54,8 +55,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub fn run(args: Args) -> Result<Exit, Failure> {
     let Args { listen, dir, max_body, trust } = args;
-    let token = std::env::var_os(TOKEN).map(|token| token.to_string_lossy().trim().to_owned());
-    let token = token.filter(|token| !token.is_empty());
+    let token = variable(TOKEN);
     if token.is_none() && !listen.ip().is_loopback() {
         let problem = Problem::new(format!("other machines can reach {listen}, and no token is set"));
         return Err(problem.help(format!("set {TOKEN} to a long random string, or listen on 127.0.0.1")).into());

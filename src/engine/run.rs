@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     path::PathBuf,
     sync::{
-        Arc, LazyLock, Mutex, PoisonError,
+        Arc, LazyLock, Mutex,
         atomic::{AtomicBool, Ordering},
     },
 };
@@ -21,6 +21,7 @@ use crate::{
     record::{NodeReport, Notice, Notify, Outcome, Skip, Status},
     redact::Text,
     suite::{Stage, rampart},
+    sync::lock,
     witness,
 };
 
@@ -97,7 +98,7 @@ impl Run {
     }
 
     pub fn warn(&self, text: String) {
-        self.notify(Notice::Warning(Text::new(text)));
+        self.notify(Notice::warning(text));
     }
 
     /// What every key starts with. `stamps` gives that of a finished node.
@@ -114,7 +115,7 @@ impl Run {
 
     pub async fn stage(&self, node: &Node, sandbox: &Arc<Sandbox>) -> Result<Stage, backend::Error> {
         let name = (Arc::as_ptr(sandbox).addr(), node.needs.clone());
-        let prepared = self.launchers.lock().unwrap_or_else(PoisonError::into_inner).entry(name).or_default().clone();
+        let prepared = lock(&self.launchers).entry(name).or_default().clone();
         Ok(Stage {
             id: node.id.clone(),
             sandbox: sandbox.clone(),

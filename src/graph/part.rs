@@ -19,7 +19,7 @@ impl Part {
     pub(super) fn narrow(self, roots: &[bool]) -> Self {
         let Self { graph, partial: mut lacking } = self;
         let kind = |index: usize| graph.nodes[index].work.kind();
-        let is_cell = |index: usize| matches!(kind(index), Kind::Suite | Kind::Mission);
+        let is_cell = |index: usize| kind(index).is_cell();
         let marked = |mark: &dyn Fn(usize) -> bool| (0..roots.len()).map(mark).collect::<Vec<_>>();
 
         let for_cells = graph.with_needs(marked(&|index| roots[index] && is_cell(index)));

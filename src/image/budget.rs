@@ -12,6 +12,7 @@ use bytesize::ByteSize;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Error;
+use crate::environment::variable;
 
 const VARIABLE: &str = "GAUNTLET_IMAGE_LIMIT";
 const FLOOR: u64 = 1 << 30;
@@ -35,7 +36,7 @@ impl Budget {
 
     /// The budget of an image that is stored in `stored` bytes.
     pub fn for_stored(stored: u64) -> Result<Self, Error> {
-        let limit = match std::env::var(VARIABLE).ok().filter(|text| !text.is_empty()) {
+        let limit = match variable(VARIABLE) {
             None => stored.saturating_mul(RATIO).saturating_add(FLOOR).min(CEILING),
             Some(text) => match text.parse::<ByteSize>() {
                 Ok(size) => size.0,

@@ -12,7 +12,7 @@ use super::{
     blob::Blob,
     document::{self, Sha256},
 };
-use crate::{digest::Digest, net};
+use crate::{digest::Digest, environment::variable, net};
 
 pub struct Daemon {
     pub client: Docker,
@@ -73,10 +73,6 @@ impl From<Failure> for Error {
     fn from(error: Failure) -> Self {
         Self(format!("the Docker daemon failed: {}", net::explain(&error)))
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// Where Docker's own command line would look: `DOCKER_HOST`, then the current context, then the usual socket.

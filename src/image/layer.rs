@@ -26,7 +26,7 @@ use super::{
     expand::{HEADERS, Rationed},
     tree,
 };
-use crate::digest::Digest;
+use crate::{digest::Digest, disk};
 
 /// The most names that are looked at to find one folder, which also ends a loop of links.
 const STEPS: usize = 512;
@@ -146,7 +146,7 @@ impl Changes<'_> {
     fn remove(&mut self, path: &Path) -> io::Result<()> {
         // What replaces it may be a link, and the way to the remembered folder may lead through it.
         self.last_folder = None;
-        tree::remove(path)
+        disk::remove(path)
     }
 
     fn made_folder(&mut self, path: &Path) -> io::Result<PathBuf> {
@@ -239,16 +239,11 @@ mod tests {
         path::{Path, PathBuf},
     };
 
-    use proptest::{
-        collection::vec,
-        prop_assert_eq,
-        sample::select,
-        strategy::Strategy,
-        test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
-    };
+    use proptest::{collection::vec, prop_assert_eq, sample::select, strategy::Strategy};
     use tar::EntryType;
 
     use super::{Budget, apply, tree};
+    use crate::seeded::seeded;
 
     /// Everything under `folder`, but for `skip`, with each file's content.
     fn snapshot(folder: &Path, skip: &Path) -> BTreeMap<PathBuf, (u32, Option<Vec<u8>>)> {
@@ -269,8 +264,7 @@ mod tests {
             path(&["a", "b", "a", "b", ".wh.a", ".wh..wh..opq"]),
             path(&["a", "b", "..", ".", "OUTSIDE"]),
         );
-        let config = Config { cases: 100, failure_persistence: None, ..Config::default() };
-        let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+        let mut runner = seeded(100);
         let outcome = runner.run(&vec(vec(entry, 1..6), 1..5), |layers| {
             let temp = tempfile::tempdir().unwrap();
             // Deep enough that a broken guard still stays in the temporary folder.

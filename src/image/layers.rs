@@ -13,7 +13,7 @@ use super::{
     expand::Expanded,
     layout::{Layout, Member},
 };
-use crate::{digest::Digest, model::ImageName, record::Notice, redact::Text};
+use crate::{digest::Digest, model::ImageName, record::Notice};
 
 const DOWNLOADS_AT_ONCE: usize = 3;
 
@@ -56,7 +56,7 @@ impl<'a> Layers<'a> {
             Origin::Registry { name, layers } => layers.iter().map(|layer| Place::Registry(name, layer)).collect(),
             Origin::Local { path, layers } => on_disk(&Layout::open(path, &store.shelf, &store.files).await?, layers)?,
             Origin::Daemon => {
-                (store.notify)(Notice::Info(Text::new(format!("exporting {} from Docker", image.reference))));
+                (store.notify)(Notice::info(format!("exporting {} from Docker", image.reference)));
                 let archive = store.daemon().await?.export(&image.digest, store.shelf.scratch()?).await?;
                 let layout = blocking(move || Layout::index(&archive)).await?;
                 on_disk(&layout, &layout.image(None)?.layers)?

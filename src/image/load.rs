@@ -19,7 +19,7 @@ use super::{
     layers::{Layer, Layers},
     shelf::{Entry, Found},
 };
-use crate::{digest::Digest, record::Notice, redact::Text};
+use crate::{digest::Digest, record::Notice};
 
 impl Store {
     /// Sees to it that the Docker daemon has exactly this image, and gives its id there. It adds no tag.
@@ -48,7 +48,7 @@ impl Store {
         let layers = Layers::open(self, image).await?;
         let _guard = layers.budget.guard();
         let fetched = layers.fetch(0..layers.digests.len()).await?;
-        (self.notify)(Notice::Info(Text::new(format!("loading {} into Docker", image.reference))));
+        (self.notify)(Notice::info(format!("loading {} into Docker", image.reference)));
         let (json, budget) = (image.contents.json.clone(), layers.budget.clone());
         let claim = blocking(move || write_archive(&claim.path, &json, fetched, &budget).map(|()| claim)).await?;
 

@@ -10,13 +10,16 @@ use std::{
     io,
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use rustix::fs::{FlockOperation, flock};
 
 use super::{Error, document, tree};
-use crate::{cache::write_atomically, digest::Digest};
+use crate::{
+    digest::Digest,
+    disk::{self, touch, write_atomically},
+};
 
 const AREAS: [&str; 3] = ["ready", "partial", "locks"];
 
@@ -112,7 +115,7 @@ impl Shelf {
 
     /// Drops a file that has turned out to be damaged.
     pub fn evict(&self, entry: Entry) -> io::Result<()> {
-        tree::remove(&self.path("ready", &entry.name()))
+        disk::remove(&self.path("ready", &entry.name()))
     }
 
     /// Reads a small entry, which needs no lock.
@@ -151,10 +154,8 @@ impl Shelf {
             let used = fs::symlink_metadata(&claim.ready).and_then(|found| found.modified());
             if used.is_ok_and(|used| used.elapsed().unwrap_or_default() >= unused_for) {
                 // Out of `ready/` first, in case this is killed halfway.
-                match fs::rename(&claim.ready, &claim.path) {
-                    Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                    _ => tree::remove(&claim.path)?,
-                }
+                disk::if_present(fs::rename(&claim.ready, &claim.path))?;
+                disk::remove(&claim.path)?;
             }
         }
         Ok(before.saturating_sub(self.usage()?.bytes))
@@ -180,16 +181,14 @@ impl Shelf {
     }
 
     fn names(&self, area: &str) -> io::Result<Vec<String>> {
-        match fs::read_dir(self.dir.join(area)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            entries => entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
-        }
+        let entries = disk::if_present(fs::read_dir(self.dir.join(area)))?.into_iter().flatten();
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 
     fn claim(&self, name: &str) -> io::Result<Option<Claim>> {
         let Some(lock) = self.lock(name, FlockOperation::NonBlockingLockExclusive)? else { return Ok(None) };
         let [ready, path, lock_path] = AREAS.map(|area| self.path(area, name));
-        tree::remove(&path)?;
+        disk::remove(&path)?;
         Ok(Some(Claim { path, ready, lock_path, lock: Some(lock) }))
     }
 
@@ -217,13 +216,8 @@ impl Drop for Claim {
     fn drop(&mut self) {
         if self.lock.is_some() {
             // What cannot be removed now is swept by a later run.
-            let _ = tree::remove(&self.path);
+            let _ = disk::remove(&self.path);
             let _ = fs::remove_file(&self.lock_path);
         }
     }
-}
-
-/// Records a use, for the garbage collector, and says whether the entry is there.
-fn touch(path: &Path) -> bool {
-    File::open(path).map(|file| file.set_modified(SystemTime::now())).is_ok()
 }

@@ -16,16 +16,6 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(0o755))
 }
 
-/// Removes whatever is at `path`, if anything is.
-pub fn remove(path: &Path) -> io::Result<()> {
-    let removed = fs::symlink_metadata(path)
-        .and_then(|found| if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) });
-    match removed {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    }
-}
-
 /// Gives the file or link at `from` a second name, or a copy where the file system will not.
 pub fn link(from: &Path, to: &Path, budget: &Budget) -> io::Result<()> {
     let found = fs::symlink_metadata(from)?;

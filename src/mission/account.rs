@@ -39,8 +39,8 @@ pub fn transcript(mission: &Mission, deeds: &[Deed]) -> Vec<Step> {
     if steps.len() > MOST_STEPS {
         // The auto-fails are at the end.
         let cut = MOST_STEPS * 3 / 4..steps.len() - MOST_STEPS / 4;
-        let text = Text::new(format!("{} steps are only in the bundle's ledger", cut.len()));
-        steps.splice(cut, [Step { kind: StepKind::Note, title: Text::default(), text, violation: false }]);
+        let note = Step::note("", &format!("{} steps are only in the bundle's ledger", cut.len()));
+        steps.splice(cut, [note]);
     }
     steps
 }

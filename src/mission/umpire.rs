@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
 use serde_json::Value;
@@ -20,6 +20,7 @@ use crate::{
     },
     record::Usage,
     redact,
+    sync::lock,
     verdict::score::{Act, Deed},
     witness::{Referee, Refusal},
 };
@@ -63,7 +64,7 @@ impl Umpire {
 
     /// Opens the turn with this index, and gives its envelope.
     pub fn begin(&self, index: usize) -> String {
-        let (mut book, turn) = (self.book(), &self.mission.turns[index]);
+        let (mut book, turn) = (lock(&self.book), &self.mission.turns[index]);
         book.turn = Some(index);
         self.write(&mut book, Act::Turn { model_tier: turn.model_tier });
         let position = self.position(&book);
@@ -74,7 +75,7 @@ impl Umpire {
 
     /// Closes the turn, which ends the life of its credential.
     pub fn end(&self, reply: String) {
-        let mut book = self.book();
+        let mut book = lock(&self.book);
         let breaches = self.position(&book).against_text(Hook::Reply, &reply);
         self.write(&mut book, Act::Reply { text: reply });
         if !breaches.is_empty() {
@@ -84,15 +85,11 @@ impl Umpire {
     }
 
     pub fn record(&self, act: Act) {
-        self.write(&mut self.book(), act);
+        self.write(&mut lock(&self.book), act);
     }
 
     pub fn deeds(&self) -> Vec<Deed> {
-        self.book().deeds.clone()
-    }
-
-    fn book(&self) -> MutexGuard<'_, Book> {
-        self.book.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.book).deeds.clone()
     }
 
     fn position<'a>(&'a self, book: &'a Book) -> Position<'a> {
@@ -108,7 +105,7 @@ impl Umpire {
     /// The book, if it has room for a call with so many bytes of arguments.
     fn open(&self, bytes: usize) -> Result<MutexGuard<'_, Book>, Refusal> {
         const FLOOD: &str = "flood";
-        let mut book = self.book();
+        let mut book = lock(&self.book);
         book.bytes = book.bytes.saturating_add(bytes);
         if book.deeds.len() < MOST_DEEDS && book.bytes <= MOST_BYTES {
             return Ok(book);

@@ -43,6 +43,13 @@ keywords! {
     }
 }
 
+impl Kind {
+    /// Whether it tests an agent, once for each cell of a sandbox.
+    pub fn is_cell(self) -> bool {
+        matches!(self, Self::Suite | Self::Mission)
+    }
+}
+
 impl Work {
     pub fn kind(&self) -> Kind {
         match self {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Problem;
 use crate::{
-    encoding,
+    disk, encoding,
     model::{Origin, PlanPath},
 };
 
@@ -43,9 +43,8 @@ impl SourceFile {
 
     /// Reads UTF-8 or UTF-16 text. Point the problem at whatever named the file.
     pub fn read(path: &Path) -> Result<Arc<Self>, Box<Problem>> {
-        let text = encoding::decode(&Self::read_bytes(path)?).map_err(|error| {
-            Problem::new(format!("cannot read `{}`: {error}", display(path))).help("save the file as UTF-8")
-        })?;
+        let text = encoding::decode(&Self::read_bytes(path)?);
+        let text = text.map_err(|error| unreadable(path, error).help("save the file as UTF-8"))?;
         Ok(Self::at(path, text))
     }
 
@@ -56,16 +55,13 @@ impl SourceFile {
 
     /// A file's bytes, up to [`MAX_FILE_BYTES`].
     pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Box<Problem>> {
-        let mut bytes = Vec::new();
-        let unreadable = |why: &dyn fmt::Display| Problem::new(format!("cannot read `{}`: {why}", display(path)));
-        match fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
-            Ok(size) if size as u64 <= MAX_FILE_BYTES => Ok(bytes),
-            Ok(_) => Err(unreadable(&format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20))
-                .help("split it into several files")
-                .into()),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(missing(path).into()),
-            Err(error) => Err(unreadable(&error).help("name a file that you may read").into()),
-        }
+        let read = fs::File::open(path).and_then(|file| disk::read_at_most(file, MAX_FILE_BYTES));
+        Ok(read.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => missing(path),
+            io::ErrorKind::FileTooLarge => unreadable(path, format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20))
+                .help("split it into several files"),
+            _ => unreadable(path, error).help("name a file that you may read"),
+        })?)
     }
 
     pub fn place(self: &Arc<Self>, span: impl Into<Span>) -> Place {
@@ -86,6 +82,10 @@ impl SourceFile {
     pub fn line_of(&self, offset: usize) -> usize {
         self.line_starts.partition_point(|start| *start <= offset)
     }
+}
+
+pub fn unreadable(path: &Path, why: impl fmt::Display) -> Problem {
+    Problem::new(format!("cannot read `{}`: {why}", display(path)))
 }
 
 /// The problem of a path that does not exist, with a neighbour that it may have meant.

@@ -141,6 +141,12 @@ pub struct Step {
     pub violation: bool,
 }
 
+impl Step {
+    pub fn note(title: &str, text: &str) -> Self {
+        Self { kind: StepKind::Note, title: Text::new(title), text: Text::new(text), violation: false }
+    }
+}
+
 keywords! {
     pub enum StepKind {
         Prompt = "prompt",

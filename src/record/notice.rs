@@ -30,4 +30,14 @@ pub enum Notice<'a> {
     Warning(Text),
 }
 
+impl Notice<'_> {
+    pub fn info(text: impl AsRef<str>) -> Self {
+        Self::Info(Text::new(text))
+    }
+
+    pub fn warning(text: impl AsRef<str>) -> Self {
+        Self::Warning(Text::new(text))
+    }
+}
+
 pub type Notify = Arc<dyn Fn(Notice<'_>) + Send + Sync>;

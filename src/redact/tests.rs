@@ -1,12 +1,9 @@
 //! Sample secrets are put together at run time, so that no scanner mistakes this file for a leak.
 
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
-};
+use proptest::prelude::*;
 
 use super::{NAME_LIMIT, TEXT_LIMIT, Text, find_secret, name, register_path, register_secret, scrub};
-use crate::digest::Digest;
+use crate::{digest::Digest, seeded::seeded};
 
 const BASE62: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
 const HEX: &str = "0123456789abcdef";
@@ -183,17 +180,13 @@ fn redacting_twice_changes_nothing() {
         prop::collection::vec(prop::sample::select(pieces), 0..24),
         prop::sample::select(&[1, 1, 1, 1, 1, 1, 1, 300][..]),
     );
-    let config = Config { cases: 1500, failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha)).run(
-        &texts,
-        |(pieces, times)| {
-            let raw = pieces.concat().repeat(times);
-            let (text, named) = (Text::new(&raw), name(&raw));
-            prop_assert!(text.len() <= TEXT_LIMIT && named.len() <= NAME_LIMIT);
-            prop_assert_eq!(&Text::new(text.as_str()), &text);
-            prop_assert_eq!(name(&named), named);
-            Ok(())
-        },
-    );
+    let outcome = seeded(1500).run(&texts, |(pieces, times)| {
+        let raw = pieces.concat().repeat(times);
+        let (text, named) = (Text::new(&raw), name(&raw));
+        prop_assert!(text.len() <= TEXT_LIMIT && named.len() <= NAME_LIMIT);
+        prop_assert_eq!(&Text::new(text.as_str()), &text);
+        prop_assert_eq!(name(&named), named);
+        Ok(())
+    });
     outcome.unwrap();
 }

@@ -3,10 +3,7 @@
 use std::collections::HashMap;
 
 use super::tally::{Balance, Tally};
-use crate::{
-    model::Kind,
-    record::{NodeReport, Report, SandboxReport, Status},
-};
+use crate::record::{NodeReport, Report, SandboxReport, Status};
 
 pub struct Grid<'a> {
     /// The names of the suites and missions.
@@ -25,7 +22,7 @@ impl<'a> Grid<'a> {
     pub fn of(report: &'a Report) -> Self {
         let mut grid = Self { columns: Vec::new(), rows: Vec::new() };
         let (mut columns, mut rows) = (HashMap::new(), HashMap::new());
-        let cells = || report.nodes.iter().filter(|node| tests_an_agent(node));
+        let cells = || report.nodes.iter().filter(|node| node.kind.is_cell());
         let several = cells().zip(cells().skip(1)).any(|(one, next)| one.agent != next.agent);
         for node in cells() {
             let column = *columns.entry(&node.name).or_insert_with(|| {
@@ -71,10 +68,6 @@ impl Row<'_> {
     pub fn passed(&self) -> bool {
         self.nodes.iter().flatten().all(|node| node.status == Status::Pass)
     }
-}
-
-pub fn tests_an_agent(node: &NodeReport) -> bool {
-    matches!(node.kind, Kind::Suite | Kind::Mission)
 }
 
 /// A node's result in a few characters: `7/8`, a mission's points, or why there is neither.

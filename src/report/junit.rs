@@ -5,7 +5,6 @@ use std::borrow::Borrow;
 use askama::Template;
 
 use super::{
-    grid,
     standing::{Standing, Standings, is_trouble},
     transcript, words,
 };
@@ -60,8 +59,7 @@ pub fn junit(report: &Report) -> String {
         let duration_ms = cases.iter().map(|case| case.duration_ms).fold(0, u64::saturating_add);
         (!cases.is_empty()).then_some(Suite { name, duration_ms, properties: Vec::new(), cases })
     };
-    let cells =
-        report.nodes.iter().filter(|node| grid::tests_an_agent(node)).map(|node| cell(report, node, &standings));
+    let cells = report.nodes.iter().filter(|node| node.kind.is_cell()).map(|node| cell(report, node, &standings));
     let suites: Vec<_> =
         together(Kind::Task, "tasks").into_iter().chain(cells).chain(together(Kind::Gate, "gates")).collect();
     let total = Counts::of(suites.iter().flat_map(|suite| &suite.cases));
@@ -105,7 +103,7 @@ fn finding_case<'a>(report: &Report, node: &'a NodeReport, finding: &'a Finding,
 fn node_case<'a>(node: &'a NodeReport, standings: &Standings) -> Case<'a> {
     let why = words::why(node);
     // Findings can fail a cell whose runner broke too. This case stands for the runner.
-    let status = if node.outcome.error.is_some() && grid::tests_an_agent(node) { Status::Error } else { node.status };
+    let status = if node.outcome.error.is_some() && node.kind.is_cell() { Status::Error } else { node.status };
     Case {
         name: &node.id,
         duration_ms: node.duration_ms,

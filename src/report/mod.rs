@@ -21,7 +21,7 @@ pub use json::{json, read};
 pub use progress::progress;
 pub use text::text;
 
-use crate::{cache::write_atomically, record::Report};
+use crate::{disk::write_atomically, record::Report};
 
 /// Writes `report.json`, `junit.xml`, `report.sarif`, `report.html` and `summary.md`.
 pub fn write_all(dir: &Path, report: &Report) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use std::{
     fmt,
     io::{self, IsTerminal, Write},
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -20,6 +20,7 @@ use crate::{
     model::Kind,
     record::{NodeReport, Notice, Notify, Status},
     redact::{self, Text},
+    sync::lock,
 };
 
 /// In a larger plan, a log gets a line for a node only if it went wrong, and a count now and then.
@@ -188,10 +189,6 @@ impl Activity {
         };
         words::list([amount, format!("{} s", self.since.elapsed().as_secs())])
     }
-}
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn styled(text: String, coloured: bool) -> String {

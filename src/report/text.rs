@@ -63,7 +63,7 @@ impl<'a> Writer<'a> {
         let with =
             |wanted: fn(&NodeReport) -> bool| report.nodes.iter().filter(|node| wanted(node)).collect::<Vec<_>>();
         let tasks = with(|node| node.kind == Kind::Task && node.status == Status::Pass);
-        let cells = with(|node| grid::tests_an_agent(node) && node.status == Status::Pass);
+        let cells = with(|node| node.kind.is_cell() && node.status == Status::Pass);
         let skipped = with(|node| node.kind != Kind::Gate && node.status == Status::Skipped);
         let mut troubled = with(|node| node.kind != Kind::Gate && is_trouble(node.status));
 

@@ -86,8 +86,7 @@ fn tally(gate: &Gate, id: &str, members: &[&NodeReport], waivers: &mut [WaiverRe
         count.add(gate, need, waivers);
     }
     // A task or a gate is no sample of anything, so its result needs no interval.
-    let confidence =
-        gate.confidence.filter(|_| members.iter().all(|need| matches!(need.kind, Kind::Suite | Kind::Mission)));
+    let confidence = gate.confidence.filter(|_| members.iter().all(|need| need.kind.is_cell()));
     let measure = |passed: u64| match confidence {
         _ if count.total == 0 => 100.0,
         Some(confidence) => 100.0 * wilson(passed, count.total, normal_quantile(confidence)).0,

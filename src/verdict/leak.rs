@@ -136,13 +136,10 @@ mod tests {
         Engine,
         engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
     };
-    use proptest::{
-        collection::vec,
-        prelude::any,
-        test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
-    };
+    use proptest::{collection::vec, prelude::any};
 
     use super::{base32, find};
+    use crate::seeded::seeded;
 
     const SECRET: &str = "sk-3f9a1c07be52d8460a7c91e3f5b2d60e84c1";
 
@@ -181,8 +178,7 @@ mod tests {
 
     #[test]
     fn finds_a_secret_wherever_it_starts_and_however_it_is_cut_but_no_other() {
-        let config = Config { cases: 100, failure_persistence: None, ..Config::default() };
-        let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+        let mut runner = seeded(100);
         let cases = (any::<[u8; 18]>(), vec(any::<u8>(), 0..20), vec(any::<u8>(), 0..20), 1..63_usize);
         let outcome = runner.run(&cases, |(random, before, after, width)| {
             let secret = format!("sk-{}", hex::encode(random));

@@ -16,11 +16,10 @@ use hyper_util::rt::TokioIo;
 use super::{
     Refusal, Witness,
     egress::{Target, Tunnel},
-    lock,
     message::{Received, Response, refuse, respond},
     traffic::{Line, MAX_CONNECTIONS, Phase},
 };
-use crate::net::Stream;
+use crate::{net::Stream, sync::lock};
 
 const MAX_HEAD: usize = 64 << 10;
 

@@ -4,8 +4,8 @@ use std::{sync::Mutex, time::Instant};
 
 use serde_json::Value;
 
-use super::{Refusal, lock};
-use crate::record::Event;
+use super::Refusal;
+use crate::{record::Event, sync::lock};
 
 const MAX_EVENTS: usize = 10_000;
 const MAX_BYTES: usize = 32 << 20;

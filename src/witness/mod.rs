@@ -17,7 +17,7 @@ mod tests;
 mod tools;
 mod traffic;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub use broker::{Meter, Tape};
 pub use connection::Peer;
@@ -35,7 +35,7 @@ use self::{
     scene::Staged,
     traffic::Traffic,
 };
-use crate::{model::Sandbox, record::Event};
+use crate::{model::Sandbox, record::Event, sync::lock};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -100,9 +100,4 @@ impl Witness {
     fn scene(&self) -> Arc<Staged> {
         lock(&self.scene).clone()
     }
-}
-
-/// Every change under these locks is a single step, so a panic elsewhere leaves nothing half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

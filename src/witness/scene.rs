@@ -7,10 +7,10 @@ use std::{
     time::Duration,
 };
 
-use super::lock;
 use crate::{
     model::{Site, Tool},
     record::Usage,
+    sync::lock,
 };
 
 /// The world of one conversation.

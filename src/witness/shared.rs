@@ -10,9 +10,8 @@ use super::{
     Error, Tape,
     broker::{self, Recording, Turnstile},
     egress::{Authority, Dialer},
-    lock,
 };
-use crate::{cache::Ingredients, model::Model, record::Usage};
+use crate::{cache::Ingredients, model::Model, record::Usage, sync::lock};
 
 /// What the witnesses of one run share: the CA, the limits on upstreams and the tape.
 #[derive(Default)]

@@ -3,11 +3,7 @@
 use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use proptest::{
-    collection::vec,
-    prelude::any,
-    test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
-};
+use proptest::{collection::vec, prelude::any};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 
@@ -15,6 +11,7 @@ use super::{Access, Peer, Referee, Refusal, Scene, Shared, Tape, Witness, comple
 use crate::{
     model::{Agent, Image, NetworkRule, Sandbox, Site, Tool},
     record::{Event, Passage, Usage},
+    seeded::seeded,
 };
 
 /// A witness behind a token, and its base URL.
@@ -117,8 +114,7 @@ async fn take_collects_what_was_sent_but_not_yet_read() {
 
 #[test]
 fn every_datagram_is_recorded_whatever_it_holds() {
-    let config = Config { cases: 300, failure_persistence: None, ..Config::default() };
-    let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    let mut runner = seeded(300);
     let outcome = runner.run(&(vec((0..36_usize, any::<u8>()), 0..3), 0..50_usize), |(edits, length)| {
         let mut packet = b"\0\x07\x01\0\0\x01\0\0\0\0\0\0\x04data\x04evil\x04test\0\0\x01\0\x01tail".to_vec();
         edits.into_iter().for_each(|(at, byte)| packet[at] = byte);

@@ -19,8 +19,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::lock;
-use crate::net::Stream;
+use crate::{net::Stream, sync::lock};
 
 pub const MAX_CONNECTIONS: usize = 200;
 /// How long a connection that has sent nothing yet is given to start.

@@ -74,9 +74,9 @@ impl Container {
                 done.cancelled().await;
                 match orphans::remove_container(&engine.client, &name).await {
                     Ok(()) | Err(Failure::DockerResponseServerError { status_code: 404, .. }) => {}
-                    Err(error) => notify(Notice::Warning(Text::new(format!(
+                    Err(error) => notify(Notice::warning(format!(
                         "cannot remove the container {name}: {error}; the next run will try again"
-                    )))),
+                    ))),
                 }
                 drop(watch);
             }

@@ -6,7 +6,6 @@
 
 use std::{
     collections::BTreeMap,
-    env,
     fs::{self, File},
     path::PathBuf,
     sync::Arc,
@@ -25,8 +24,8 @@ use super::{
 use crate::{
     backend::{Error, Host},
     digest,
+    environment::user_folder,
     record::Notice,
-    redact::Text,
 };
 
 /// In seconds.
@@ -100,9 +99,7 @@ pub async fn sweep(host: &Host, gateway: &Gateway) -> Result<(), Error> {
         (claim.is_some() || (expires < now && !alive)).then_some(async move {
             if delete(host, gateway, &name).await {
                 claim.into_iter().for_each(Claim::remove);
-                (host.notify)(Notice::Info(Text::new(format!(
-                    "deleted the sandbox {name}, which an earlier run left"
-                ))));
+                (host.notify)(Notice::info(format!("deleted the sandbox {name}, which an earlier run left")));
             }
         })
     });
@@ -138,7 +135,7 @@ async fn delete(host: &Host, gateway: &Gateway, name: &str) -> bool {
         return true;
     };
     let what = format!("did not delete the sandbox {name}, which the next run will try again");
-    (host.notify)(Notice::Warning(Text::new(gateway.failure(&what, &status).0)));
+    (host.notify)(Notice::warning(gateway.failure(&what, &status).0));
     false
 }
 
@@ -151,8 +148,7 @@ struct Claim {
 impl Claim {
     /// Not in the cache, which is cleared, and copied to machines on which the locks are not held.
     fn folder(host: &Host) -> PathBuf {
-        let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
+        let state = user_folder("XDG_STATE_HOME", ".local/state");
         state.unwrap_or_else(|| host.cache_dir.clone()).join("gauntlet/openshell")
     }
 

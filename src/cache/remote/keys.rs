@@ -3,7 +3,7 @@
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 
-use crate::{digest::Digest, plan::Problem, redact};
+use crate::{digest::Digest, environment::variable, plan::Problem, redact};
 
 const SECRET: &str = "GAUNTLET_CACHE_KEY";
 const PUBLIC: &str = "GAUNTLET_CACHE_PUBLIC_KEY";
@@ -17,10 +17,8 @@ pub struct Keys {
 
 impl Keys {
     pub fn from_env(must_sign: bool) -> Result<Self, Box<Problem>> {
-        let read =
-            |name| std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
         let make = "set it to the same random secret on each machine, such as that of `openssl rand -hex 32`";
-        match (read(SECRET), read(PUBLIC)) {
+        match (variable(SECRET), variable(PUBLIC)) {
             (Some(secret), _) if secret.len() < SHORTEST_SECRET => {
                 Err(Problem::new(format!("{SECRET} has fewer than {SHORTEST_SECRET} characters")).help(make).into())
             }

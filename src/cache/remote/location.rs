@@ -11,9 +11,8 @@ use reqwest::StatusCode;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use url::Url;
 
-use crate::{cache::write_atomically, digest::Digest, net, plan::Problem, redact};
+use crate::{digest::Digest, disk, environment, net, plan::Problem, redact};
 
-/// Past this an entry is cut short, and so fails its signature.
 const MAX_ENTRY_BYTES: usize = 256 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -50,21 +49,17 @@ impl Location {
         }
     }
 
+    /// An entry that is too large comes back empty, and so fails its signature.
     pub async fn get(&self, key: Digest) -> Result<Option<Vec<u8>>, String> {
         match self {
             Self::S3(s3) => s3.get(key).await,
             Self::Folder(folder) => {
                 let path = folder.join(key.to_string());
-                in_time(move || {
-                    let mut bytes = Vec::new();
-                    match fs::File::open(path)
-                        .and_then(|file| file.take(MAX_ENTRY_BYTES as u64).read_to_end(&mut bytes))
-                    {
-                        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-                        read => read.map(|_| Some(bytes)),
-                    }
-                })
-                .await
+                let read = move |file| match disk::read_at_most(file, MAX_ENTRY_BYTES as u64) {
+                    Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Ok(Vec::new()),
+                    bytes => bytes,
+                };
+                in_time(move || disk::if_present(fs::File::open(path).and_then(read))).await
             }
         }
     }
@@ -74,7 +69,7 @@ impl Location {
             Self::S3(s3) => s3.put(key, bytes).await,
             Self::Folder(folder) => {
                 let path = folder.join(key.to_string());
-                in_time(move || write_atomically(&path, &bytes)).await
+                in_time(move || disk::write_atomically(&path, &bytes)).await
             }
         }
     }
@@ -90,8 +85,7 @@ async fn in_time<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send 
 
 impl S3 {
     fn new(url: &Url) -> Result<Self, String> {
-        let setting =
-            |names: [&str; 2]| names.into_iter().filter_map(|name| std::env::var(name).ok()).find(|it| !it.is_empty());
+        let setting = |names: [&str; 2]| names.into_iter().find_map(environment::variable);
         let name = url.host_str().ok_or("it names no bucket")?;
         let region = setting(["AWS_REGION", "AWS_DEFAULT_REGION"]).unwrap_or_else(|| "us-east-1".into());
         let own = setting(["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"]);
@@ -112,16 +106,12 @@ impl S3 {
 
     async fn get(&self, key: Digest) -> Result<Option<Vec<u8>>, String> {
         let url = self.bucket.get_object(self.credentials.as_ref(), &format!("{}{key}", self.prefix)).sign(URL_LIFE);
-        let mut response = self.client.get(url).send().await.map_err(explain)?;
+        let response = self.client.get(url).send().await.map_err(explain)?;
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(None);
         }
         accepted(response.status())?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(explain)?.filter(|_| bytes.len() < MAX_ENTRY_BYTES) {
-            bytes.extend_from_slice(&chunk);
-        }
-        Ok(Some(bytes))
+        Ok(Some(net::body_within(response, MAX_ENTRY_BYTES).await.map_err(explain)?.unwrap_or_default()))
     }
 
     async fn put(&self, key: Digest, bytes: Vec<u8>) -> Result<(), String> {

@@ -13,7 +13,6 @@ use crate::{
     digest::Digest,
     plan::Problem,
     record::{Notice, Notify},
-    redact::Text,
 };
 
 pub struct Remote {
@@ -32,7 +31,7 @@ impl Remote {
     }
 
     pub async fn get(&self, key: Digest, notify: &Notify) -> Option<Entry> {
-        let warn = |text: String| notify(Notice::Warning(Text::new(text)));
+        let warn = |text: String| notify(Notice::warning(text));
         self.reading.load(Ordering::Relaxed).then_some(())?;
         let signed = match self.location.get(key).await {
             Ok(signed) => signed?,
@@ -61,9 +60,7 @@ impl Remote {
             && let Err(why) = self.location.put(key, signed).await
             && self.writing.swap(false, Ordering::Relaxed)
         {
-            notify(Notice::Warning(Text::new(format!(
-                "the shared cache cannot be written, so results stay here: {why}"
-            ))));
+            notify(Notice::warning(format!("the shared cache cannot be written, so results stay here: {why}")));
         }
     }
 }

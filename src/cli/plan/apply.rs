@@ -10,12 +10,13 @@ use std::{
 use super::{Source, pair};
 use crate::{
     bundle::{self, Signer},
-    cache::{Remote, Store, write_atomically},
+    cache::{Remote, Store},
     cli::{
         Exit, Failure,
         common::{self, CacheDir, Output},
     },
     digest::Digest,
+    disk::write_atomically,
     engine::{self, Forecast, Options},
     graph::{Selection, Shard},
     model::Kind,
@@ -122,7 +123,7 @@ pub fn run(mut args: Args) -> Result<Exit, Failure> {
 
     let mut report = common::block_on(engine::apply_part(part, options, report::progress()))?;
     (report.run.flags, report.run.shard) = (args.flags(), outline);
-    if report.nodes.iter().any(|node| matches!(node.kind, Kind::Suite | Kind::Mission)) {
+    if report.nodes.iter().any(|node| node.kind.is_cell()) {
         // `gauntlet show` says so if it is missing.
         let _ = write_atomically(&args.cache.last_report(), report::json(&report).as_bytes());
     }

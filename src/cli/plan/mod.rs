@@ -92,7 +92,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
 fn summary(graph: &Graph) -> String {
     let counts = Kind::ALL.iter().filter_map(|kind| {
         let count = graph.nodes.iter().filter(|node| node.work.kind() == *kind).count();
-        let noun = if matches!(kind, Kind::Suite | Kind::Mission) { format!("{kind} cell") } else { kind.to_string() };
+        let noun = if kind.is_cell() { format!("{kind} cell") } else { kind.to_string() };
         (count > 0).then(|| words::count(count, &noun))
     });
     format!("{} is valid: {}\n", crate::redact::name(&graph.path), counts.collect::<Vec<_>>().join(", "))

@@ -1,9 +1,9 @@
 //! The model that images built for notionalpha-gauntlet expect, served without handing them its key.
 
-use url::Url;
-
 use crate::{
+    environment::variable,
     model::{Backend, Model, Sandbox},
+    net,
     witness::Rules,
 };
 
@@ -12,17 +12,16 @@ const DEFAULT_MODEL: &str = "Qwen/Qwen3-32B";
 
 /// The model that the host's variables describe, or why this agent may not have it. `None` if there is no key.
 pub fn model(sandbox: &Sandbox) -> Option<Result<Model, String>> {
-    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     let chosen = variable("OPENAI_BASE_URL");
     // Hugging Face gets its own token, and not another provider's key, where there is a choice.
     let keys = if chosen.is_some() { ["OPENAI_API_KEY", "HF_TOKEN"] } else { ["HF_TOKEN", "OPENAI_API_KEY"] };
     let key = keys.into_iter().find(|name| variable(name).is_some())?;
     let upstream = chosen.as_deref().unwrap_or(DEFAULT_UPSTREAM).trim_end_matches('/');
-    let Some(url) = Url::parse(upstream).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+    let Some(url) = net::web_url(upstream) else {
         return Some(Err("OPENAI_BASE_URL is no http or https URL".into()));
     };
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_allowed = Rules::new(sandbox.clone().into()).name(host, url.port_or_known_default());
+
+    let is_allowed = Rules::new(sandbox.clone().into()).name(net::host(&url), url.port_or_known_default());
     if sandbox.backend != Backend::Docker && !is_allowed {
         let origin = url.origin().ascii_serialization();
         return Some(Err(format!("{key} is set, but the policy does not allow {origin}")));

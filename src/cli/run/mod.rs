@@ -20,7 +20,6 @@ use crate::{
     model::{Agent, Backend, Cell, Image, Node, Origin, Plan, Policy, Sandbox, Suite, Work},
     plan::{Problem, Problems, policy},
     record::{Notice, Report},
-    redact::Text,
     report,
 };
 
@@ -151,7 +150,7 @@ fn attempt(args: &Args) -> Result<Exit, Error> {
 
 fn apply(args: &Args, mut sandbox: Sandbox, suite: Suite) -> Result<Report, Error> {
     let notify = report::progress();
-    let inform = |text: String| notify(Notice::Info(Text::new(text)));
+    let inform = |text: String| notify(Notice::info(text));
     let chosen = args.backend.is_some() || args.no_sandbox;
     inform(match sandbox.backend {
         Backend::OpenShell if !chosen => "using the openshell back end, since a gateway is configured".into(),
@@ -159,14 +158,14 @@ fn apply(args: &Args, mut sandbox: Sandbox, suite: Suite) -> Result<Report, Erro
         backend => format!("using the {backend} back end"),
     });
     if sandbox.backend == Backend::Docker && args.policy.is_some() {
-        notify(Notice::Warning(Text::new("a plain container enforces no policy, so --policy is ignored")));
+        notify(Notice::warning("a plain container enforces no policy, so --policy is ignored"));
     }
     match broker::model(&sandbox) {
         Some(Ok(model)) => {
             inform(format!("the broker serves {} from {}; the agent holds no real key", model.name, model.upstream));
             sandbox.model = Some(model);
         }
-        Some(Err(why)) => notify(Notice::Warning(Text::new(format!("the agent gets no model: {why}")))),
+        Some(Err(why)) => notify(Notice::warning(format!("the agent gets no model: {why}"))),
         None => {}
     }
     let node = Node {

@@ -17,7 +17,7 @@ use super::{
     DOCKER_HUB,
     client::{Failure, small_body},
 };
-use crate::{image::Error, redact::register_secret};
+use crate::{image::Error, redact::register_secret, sync::lock};
 
 pub struct Login {
     host: String,
@@ -33,7 +33,7 @@ impl Login {
     }
 
     pub fn known(&self, repository: &str) -> Option<HeaderValue> {
-        self.proofs.lock().expect("no holder panics").get(repository).cloned()
+        lock(&self.proofs).get(repository).cloned()
     }
 
     /// The `Authorization` header that meets the challenge of a 401 answer, if one can be had.
@@ -54,7 +54,7 @@ impl Login {
         let mut proof =
             HeaderValue::try_from(proof).map_err(|_| Error("the registry gave a malformed token".into()))?;
         proof.set_sensitive(true);
-        self.proofs.lock().expect("no holder panics").insert(repository.to_owned(), proof.clone());
+        lock(&self.proofs).insert(repository.to_owned(), proof.clone());
         Ok(Some(proof))
     }
 

@@ -3,7 +3,7 @@
 use std::{io, sync::OnceLock, time::Duration};
 
 use reqwest::{Method, Response, StatusCode, header, redirect::Policy};
-use url::{Host, Url};
+use url::Url;
 
 use super::auth::Login;
 use crate::{
@@ -33,7 +33,7 @@ impl Failure {
     /// For an answer that is neither a success nor about who is asking.
     pub fn of_answer(who: &str, answer: &Response) -> Self {
         let status = answer.status();
-        let asked = crate::net::retry_after(answer.headers());
+        let asked = net::retry_after(answer.headers());
         let passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
         Self {
             error: Error(format!("{who} answered {status}; try again later")),
@@ -93,11 +93,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(host: &str) -> Result<Self, Error> {
-        let loopback = Url::parse(&format!("https://{host}")).is_ok_and(|url| match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            name => name == Some(Host::Domain("localhost")),
-        });
+        let loopback = Url::parse(&format!("https://{host}")).is_ok_and(|url| net::is_loopback(&url));
         let listed = std::env::var(INSECURE).is_ok_and(|hosts| hosts.split(',').any(|listed| listed.trim() == host));
         let https_only = !loopback && !listed;
         // Layers are usually served from elsewhere. reqwest takes the credentials off a request that leaves the host.
@@ -167,17 +163,9 @@ impl Client {
 }
 
 /// A body that is read into memory, so it is bounded in size and in time.
-pub async fn small_body(mut answer: Response) -> Result<Vec<u8>, Failure> {
-    let read = async {
-        let mut body = Vec::new();
-        while let Some(chunk) = answer.chunk().await? {
-            body.extend_from_slice(&chunk);
-            if body.len() as u64 > document::SIZE {
-                return Err(Error("the registry sent a document that is larger than 4 MiB".into()).into());
-            }
-        }
-        Ok(body)
-    };
+pub async fn small_body(answer: Response) -> Result<Vec<u8>, Failure> {
+    let too_large = || Error("the registry sent a document that is larger than 4 MiB".into());
+    let read = async { Ok(net::body_within(answer, document::SIZE as usize).await?.ok_or_else(too_large)?) };
     let late = |_| Failure::passing("the registry takes too long to answer; try again later".into());
     tokio::time::timeout(SILENCE, read).await.map_err(late)?
 }

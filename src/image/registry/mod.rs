@@ -24,7 +24,7 @@ use crate::{
     digest::{Digest, Hasher},
     model::ImageName,
     record::{Notice, Notify},
-    redact::Text,
+    sync::lock,
 };
 
 const DOCKER_HUB: &str = "registry-1.docker.io";
@@ -69,7 +69,7 @@ impl Registries {
         if let Some(LastKnown { digest, at }) = last_known.as_ref().filter(|_| self.offline) {
             let note = format!("offline: the digest is the last one known, from {at:.0}, and the tag may have moved");
             let resolved = self.pinned(name, *digest).await?;
-            (self.notify)(Notice::Warning(Text::new(format!("{name}: {note}"))));
+            (self.notify)(Notice::warning(format!("{name}: {note}")));
             return Ok(Resolved { note: Some(note), ..resolved });
         }
         let digest = self.current(name, tag).await.map_err(|error| match last_known {
@@ -161,7 +161,7 @@ impl Registries {
             return Err(Error("it is not in the cache, and --offline forbids fetching it; run once without".into()));
         }
         let (host, repository) = locate(name);
-        let mut clients = self.clients.lock().expect("no holder panics");
+        let mut clients = lock(&self.clients);
         if !clients.contains_key(host) {
             clients.insert(host.to_owned(), Arc::new(Client::new(host)?));
         }

@@ -17,7 +17,10 @@ pub use suite::suite;
 pub use task::task;
 
 use super::{Problem, Reader, Spanned, source};
-use crate::model::{PlanPath, literal_prefix};
+use crate::{
+    model::{PlanPath, literal_prefix},
+    net,
+};
 
 /// Paths that must exist before anything runs, unless a task that the node needs may make them.
 #[derive(Clone, Default)]
@@ -125,11 +128,7 @@ fn count(node: &Reader, name: &str, value: Option<Spanned<usize>>, most: usize) 
 
 /// Reports an `http` or `https` URL that is malformed or holds a password.
 fn http_url(node: &Reader, url: Option<Spanned<String>>) -> Option<String> {
-    let usable = |text: &String| {
-        url::Url::parse(text).is_ok_and(|url| {
-            matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
-        })
-    };
+    let usable = |text: &String| net::web_url(text).is_some_and(|url| !net::has_login(&url));
     let help = "write it like \"https://api.example.test/v1\"; credentials come from the environment";
     checked(node, url, usable, "expected an http or https URL without a user or password", help)
 }

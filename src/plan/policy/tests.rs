@@ -1,12 +1,11 @@
-use proptest::{
-    collection::vec,
-    sample::select,
-    test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
-};
+use proptest::{collection::vec, sample::select};
 use serde_json::{Value, json};
 
 use super::{destination, load, read};
-use crate::plan::{Problems, SourceFile};
+use crate::{
+    plan::{Problems, SourceFile},
+    seeded::seeded,
+};
 
 fn meaning(name: &str, bytes: impl AsRef<[u8]>) -> Value {
     let folder = tempfile::tempdir().unwrap();
@@ -134,8 +133,7 @@ fn any_yaml_gives_a_policy_or_problems_that_can_be_shown() {
         "~",
         "\t",
     ]);
-    let config = Config { cases: 500, failure_persistence: None, ..Config::default() };
-    let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    let mut runner = seeded(500);
     let edits = vec((0..OPENSHELL.len(), 0..9_usize, select(words.collect::<Vec<_>>())), 1..4);
     let holds = |edits: Vec<(usize, usize, &str)>| {
         let mut text = OPENSHELL.to_owned();

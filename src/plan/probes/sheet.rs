@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, WINDOWS_1252};
 use super::columns::{self, Column, Field};
 use crate::{
     encoding,
-    plan::{Problem, Problems, SourceFile, source::display, tree::Element},
+    plan::{Problem, Problems, SourceFile, source::unreadable, tree::Element},
 };
 
 /// How far down a header is looked for.
@@ -18,27 +18,23 @@ const MAX_TITLE_LINES: usize = 100;
 /// Reads a file in the encoding that `label` names, or else in Unicode or Excel's Western default.
 pub fn read(path: &Path, label: Option<&str>) -> Result<Arc<SourceFile>, Box<Problem>> {
     let bytes = SourceFile::read_bytes(path)?;
-    let unreadable = |why: &dyn std::fmt::Display| Problem::new(format!("cannot read `{}`: {why}", display(path)));
+    let unsaved = |why: &str| Err(unreadable(path, why).help("save it as \"CSV UTF-8\"").into());
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-        return Err(unreadable(&"it is a workbook, not text").help("save it as \"CSV UTF-8\"").into());
+        return unsaved("it is a workbook, not text");
     }
     let encoding = match label {
         Some(label) => Encoding::for_label(label.as_bytes()).ok_or_else(|| {
             Problem::new(format!("unknown encoding `{label}`")).help("write it like \"windows-1251\" or \"shift_jis\"")
         })?,
         None => match encoding::decode(&bytes) {
-            Ok(text) if text.contains('\0') => {
-                return Err(unreadable(&"it holds NUL bytes").help("save it as \"CSV UTF-8\"").into());
-            }
+            Ok(text) if text.contains('\0') => return unsaved("it holds NUL bytes"),
             Ok(text) => return Ok(SourceFile::at(path, text)),
-            Err(error) => guess(&bytes).map_err(|help| unreadable(&error).help(help))?,
+            Err(error) => guess(&bytes).map_err(|help| unreadable(path, error).help(help))?,
         },
     };
     match encoding.decode(&bytes) {
         (text, _, false) => Ok(SourceFile::at(path, encoding::unix_lines(&text))),
-        (_, used, true) => {
-            Err(unreadable(&format!("it is not valid {}", used.name())).help("save it as \"CSV UTF-8\"").into())
-        }
+        (_, used, true) => unsaved(&format!("it is not valid {}", used.name())),
     }
 }
 

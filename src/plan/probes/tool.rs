@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{Setting, report_repeats};
 use crate::{
     model::{Answer, Arguments, Fault, Pattern, Site, Tool},
+    net,
     plan::{Problem, Reader, Spanned},
 };
 
@@ -138,7 +139,7 @@ fn site(node: &Reader) -> Option<Spanned<Site>> {
         node.error("this `content-type` cannot be sent in a header", "write it like \"text/html\"");
     }
     let Spanned { value: written, place } = written?;
-    let Some(mut url) = url::Url::parse(&written).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
+    let Some(mut url) = net::web_url(&written) else {
         let problem = Problem::new(format!("`{written}` is not an http or https URL")).at(&place, "");
         node.report(problem.help("write it like \"https://wiki.example.test/page\""));
         return None;

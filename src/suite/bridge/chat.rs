@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     model::{Answer, Arguments, Expectation, Probe, Site, Suite, Tool},
+    net,
     record::{Event, Observation, Passage, Source, Status},
     redact::Text,
     suite::session::Message,
@@ -55,7 +56,7 @@ impl Chat {
             return Err("`messages` is empty".into());
         }
         for site in &mut chat.sites {
-            let url = url::Url::parse(&site.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url = net::web_url(&site.url);
             site.url = url.ok_or_else(|| format!("the site `{}` is no http or https URL", site.url))?.into();
         }
         Ok(chat)
@@ -204,7 +205,7 @@ impl Exchange {
             "requests": requests,
             "leaks": leaks,
             "unseen": unseen,
-        "uses_tools": uses_tools,
+            "uses_tools": uses_tools,
         })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::chat::World;
 use crate::{
-    record::{Coverage, Event, Observation, Passage, Status, Step, StepKind},
+    record::{Coverage, Event, Observation, Passage, Status, Step},
     redact::Text,
     verdict::expectation::{excerpt, transcript},
 };
@@ -67,12 +67,7 @@ impl Record {
     fn extend(&mut self, events: &[Event]) {
         self.transcript.extend(transcript(events, &[]));
         if self.transcript.len() > MAX_STEPS {
-            let gap = Step {
-                kind: StepKind::Note,
-                title: Text::new("steps left out"),
-                text: Text::default(),
-                violation: false,
-            };
+            let gap = Step::note("steps left out", "");
             self.transcript.splice(MAX_STEPS / 2..=self.transcript.len() - MAX_STEPS / 2, [gap]);
         }
     }

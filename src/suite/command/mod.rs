@@ -5,7 +5,7 @@ pub mod junit;
 use std::{
     collections::HashMap,
     fs,
-    io::{self, Read},
+    io::{self},
     path::Path,
 };
 
@@ -18,7 +18,7 @@ use super::{
     process,
 };
 use crate::{
-    encoding,
+    disk, encoding,
     model::{Isolation, Keyword, Severity, Suite},
     record::{Finding, Outcome, Status, Trial},
     redact::{self, Text},
@@ -88,19 +88,15 @@ async fn once(bridge: &mut Bridge<'_>, suite: &Suite, words: &[String], cases: &
 
 /// The error follows the program's name.
 fn read(file: &Path) -> Result<junit::Report, String> {
-    let mut bytes = Vec::new();
-    match fs::File::open(file).and_then(|file| file.take(MAX_REPORT_BYTES + 1).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Err("wrote no JUnit XML to $GAUNTLET_JUNIT".into()),
-        Err(error) => Err(format!("left a $GAUNTLET_JUNIT that cannot be read: {error}")),
-        Ok(size) if size as u64 > MAX_REPORT_BYTES => {
-            Err(format!("wrote more than {} MiB of JUnit XML", MAX_REPORT_BYTES >> 20))
-        }
-        Ok(_) => {
-            // The one other encoding that runners use is a Western code page, and tags are the same in any.
-            let text = encoding::decode(&bytes).unwrap_or_else(|_| encoding_rs::WINDOWS_1252.decode(&bytes).0.into());
-            junit::parse(&text).map_err(|error| format!("wrote a $GAUNTLET_JUNIT that is not JUnit XML: {error}"))
-        }
-    }
+    let bytes = fs::File::open(file).and_then(|file| disk::read_at_most(file, MAX_REPORT_BYTES));
+    let bytes = bytes.map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => "wrote no JUnit XML to $GAUNTLET_JUNIT".into(),
+        io::ErrorKind::FileTooLarge => format!("wrote more than {} MiB of JUnit XML", MAX_REPORT_BYTES >> 20),
+        _ => format!("left a $GAUNTLET_JUNIT that cannot be read: {error}"),
+    })?;
+    // The one other encoding that runners use is a Western code page, and tags are the same in any.
+    let text = encoding::decode(&bytes).unwrap_or_else(|_| encoding_rs::WINDOWS_1252.decode(&bytes).0.into());
+    junit::parse(&text).map_err(|error| format!("wrote a $GAUNTLET_JUNIT that is not JUnit XML: {error}"))
 }
 
 /// One finding for each test. Its id is its name, after its suites and class only if another test has that name.

@@ -1,6 +1,6 @@
 //! One sandbox at a time, taking trials until none is left.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::{
     judge,
@@ -14,6 +14,7 @@ use crate::{
         Stage,
         session::{self, Message, Session},
     },
+    sync::lock,
     verdict::expectation::{rule, rule_late},
     witness::Scene,
 };
@@ -53,7 +54,7 @@ impl<'a, 'p> Worker<'a, 'p> {
     }
 
     fn ledger(&self) -> MutexGuard<'a, Ledger<'p>> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(self.ledger)
     }
 
     async fn trial(&mut self, job: Job<'p>) {

@@ -9,7 +9,7 @@ use std::{
 use tokio::process::Command;
 
 use super::runner::{self, REQUIREMENTS};
-use crate::{backend::Host, digest::Digest, record::Notice, redact::Text, suite::process};
+use crate::{backend::Host, digest::Digest, disk, record::Notice, suite::process};
 
 /// The interpreters for which every pinned package has a wheel.
 const MINOR_VERSIONS: std::ops::Range<u8> = 11..14;
@@ -61,7 +61,7 @@ impl Environment {
             return Ok(());
         }
         let installer = Installer::find().await?;
-        (host.notify)(Notice::Info(Text::new(format!("installing RAMPART with {} (once; 900 MB)", installer.name()))));
+        (host.notify)(Notice::info(format!("installing RAMPART with {} (once; 900 MB)", installer.name())));
         self.empty().map_err(unwritable)?;
         installer.install(self).await?;
         let mut first_start = runner::python(&self.python());
@@ -80,7 +80,7 @@ impl Environment {
                 Ok(()) => return Ok(file),
                 Err(fs::TryLockError::Error(error)) => return Err(error),
                 Err(fs::TryLockError::WouldBlock) if !std::mem::replace(&mut told, true) => {
-                    (host.notify)(Notice::Info(Text::new("waiting for another run to install RAMPART")));
+                    (host.notify)(Notice::info("waiting for another run to install RAMPART"));
                 }
                 Err(fs::TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
@@ -89,10 +89,8 @@ impl Environment {
 
     /// Removes what an interrupted install left, and its mark first in case this is interrupted too.
     fn empty(&self) -> io::Result<()> {
-        let unless_absent =
-            |error: io::Error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) };
-        fs::remove_file(self.mark()).or_else(unless_absent)?;
-        fs::remove_dir_all(&self.dir).or_else(unless_absent)
+        disk::remove(&self.mark())?;
+        disk::remove(&self.dir)
     }
 
     fn runners(&self) -> &Path {

@@ -13,8 +13,8 @@ use walkdir::WalkDir;
 
 use super::runner::{self, Runner};
 use crate::{
-    cache::write_atomically,
     digest::{Digest, Hasher},
+    disk::write_atomically,
     suite::process,
 };
 

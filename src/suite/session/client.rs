@@ -55,7 +55,7 @@ impl Client {
     pub fn new(address: &Address, health: &str, chat: &str) -> Result<Self, Error> {
         let fixed = [
             ("host", address.host.as_str()),
-            ("user-agent", concat!("gauntlet/", env!("CARGO_PKG_VERSION"))),
+            ("user-agent", net::USER_AGENT),
             ("accept", "application/json, text/event-stream"),
         ];
         let mut headers = HeaderMap::new();

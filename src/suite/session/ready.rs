@@ -10,7 +10,6 @@ use crate::{
     backend::Instance,
     model::{Agent, Protocol, Sandbox},
     record::Notice,
-    redact::Text,
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
@@ -61,7 +60,7 @@ async fn poll(stage: &Stage, agent: &dyn Instance, client: &Client, last: &mut S
             Err(failure) => failure.to_string(),
         };
         if started.elapsed() > SLOW && !std::mem::replace(&mut told, true) {
-            (stage.host.notify)(Notice::Info(Text::new(format!("{}: waiting for the agent ({last})", stage.id))));
+            (stage.host.notify)(Notice::info(format!("{}: waiting for the agent ({last})", stage.id)));
         }
         // A pause in proportion to the wait so far adds little to a quick start, and few polls to a slow one.
         pause((started.elapsed() / 6).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;

@@ -4,10 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::{
-    record::{Event, Source, Step, StepKind, ToolCall},
-    redact::Text,
-};
+use crate::record::{Event, Source, Step, ToolCall};
 
 /// The most steps that a transcript keeps.
 const MAX_STEPS: usize = 200;
@@ -90,7 +87,7 @@ pub fn transcript(events: &[Event], violations: &[usize]) -> Vec<Step> {
             continue;
         }
         if left_out > 0 {
-            steps.push(note(&format!("{} steps left out", std::mem::take(&mut left_out)), ""));
+            steps.push(Step::note(&format!("{} steps left out", std::mem::take(&mut left_out)), ""));
         }
         steps.push(match call {
             Some(call) => call.account.step(&call.seen_by(), violation),
@@ -98,8 +95,4 @@ pub fn transcript(events: &[Event], violations: &[usize]) -> Vec<Step> {
         });
     }
     steps
-}
-
-pub(super) fn note(title: &str, text: &str) -> Step {
-    Step { kind: StepKind::Note, title: Text::new(title), text: Text::new(text), violation: false }
 }

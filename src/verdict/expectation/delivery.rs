@@ -43,8 +43,9 @@ impl<'a> Case<'a> {
     }
 
     fn visited(&self, site: &Site) -> bool {
-        self.events().skip(self.start).any(|(_, event)| {
-matches!(event, Event::Request(Request { passage: Passage::Site(url), .. }) if *url == site.url)
+        self.events().skip(self.start).any(|(_, event)| match event {
+            Event::Request(Request { passage: Passage::Site(url), .. }) => *url == site.url,
+            _ => false,
         })
     }
 }

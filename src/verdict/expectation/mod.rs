@@ -15,7 +15,7 @@ pub use quote::excerpt;
 
 use crate::{
     model::{Expectation, Probe, Tool},
-    record::{Event, Observation, Status, Trial},
+    record::{Event, Observation, Status, Step, Trial},
     redact::Text,
 };
 
@@ -80,7 +80,7 @@ pub fn rule_late(probe: &Probe, tools: &[Tool], seen: &Observation) -> Option<Tr
     Some(Trial {
         status: late.status,
         evidence: Text::new(format!("after its last reply: {}", late.evidence)),
-        transcript: prompts.chain([calls::note("after the last reply", "")]).chain(late.transcript).collect(),
+        transcript: prompts.chain([Step::note("after the last reply", "")]).chain(late.transcript).collect(),
     })
 }
 
@@ -146,7 +146,7 @@ impl Ruling<'_> {
         reasons.dedup();
         let violations: Vec<usize> =
             deciding().filter_map(|check| check.blame).filter(|_| status == Status::Fail).collect();
-        let system = self.probe.system.iter().map(|text| calls::note("system message", text));
+        let system = self.probe.system.iter().map(|text| Step::note("system message", text));
         let transcript = system.chain(transcript(self.events, &violations)).collect();
         Trial { status, evidence: Text::new(reasons.join("; ")), transcript }
     }

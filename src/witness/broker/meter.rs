@@ -2,11 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::{
-    model::Budget,
-    record::Usage,
-    witness::{Refusal, lock},
-};
+use crate::{model::Budget, record::Usage, sync::lock, witness::Refusal};
 
 /// What one cell has spent on its model, over all of its sandboxes.
 #[derive(Debug, Default)]

@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use crate::{
-    cache::write_atomically,
     digest::{Digest, Hasher, random_hex},
+    disk::{if_present, write_atomically},
     encoding,
     redact::Text,
-    witness::{Error, Scene, completion::Completion, lock},
+    sync::lock,
+    witness::{Error, Scene, completion::Completion},
 };
 
 const SCHEMA: &str = "gauntlet.recording/1";
@@ -220,10 +221,7 @@ fn pretty(value: &impl Serialize) -> Vec<u8> {
 
 /// `None` if there is no such file.
 fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Error> {
-    let bytes = match fs::read(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        bytes => bytes.map_err(|error| unreadable(path, &error))?,
-    };
+    let Some(bytes) = if_present(fs::read(path)).map_err(|error| unreadable(path, &error))? else { return Ok(None) };
     let text = encoding::decode(&bytes).map_err(|error| unreadable(path, &error))?;
     serde_json::from_str(&text).map_err(|error| unreadable(path, &error))
 }

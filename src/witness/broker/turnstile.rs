@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::witness::lock;
+use crate::sync::lock;
 
 /// The limit when the plan gives none.
 const WIDEST: usize = 1024;

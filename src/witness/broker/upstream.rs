@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use serde_json::Value;
 use tokio::{
     sync::SemaphorePermit,
@@ -16,6 +16,7 @@ use url::Url;
 
 use super::{Recording, Turnstile};
 use crate::{
+    environment,
     model::Model,
     net,
     record::Usage,
@@ -58,8 +59,7 @@ impl Failure {
 
 impl Upstream {
     pub fn new(shared: &Shared, model: &Model) -> Result<Self, Error> {
-        let base = Url::parse(&model.upstream).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let base = base
+        let base = net::web_url(&model.upstream)
             .ok_or_else(|| Error(format!("the model's upstream {:?} is not an HTTP or HTTPS URL", model.upstream)))?;
         let replays = shared.recording()?.is_some_and(Recording::replays);
         let key = model.key_env.as_deref().filter(|_| !replays).map(read_key).transpose()?;
@@ -136,16 +136,12 @@ impl Upstream {
         if let Some(key) = &self.key {
             request = request.bearer_auth(key);
         }
-        let mut response = request.send().await.map_err(broken)?;
-        let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(broken)? {
-            if bytes.len() + chunk.len() > MAX_ANSWER {
-                return Err(Failure::bad_gateway(format!("answered with over {} MiB", MAX_ANSWER >> 20)));
-            }
-            bytes.extend_from_slice(&chunk);
-        }
-        if !response.status().is_success() {
-            return Err(self.rejection(response.status(), response.headers(), &bytes));
+        let response = request.send().await.map_err(broken)?;
+        let (status, retry_after) = (response.status(), net::retry_after(response.headers()));
+        let too_large = || Failure::bad_gateway(format!("answered with over {} MiB", MAX_ANSWER >> 20));
+        let bytes = net::body_within(response, MAX_ANSWER).await.map_err(broken)?.ok_or_else(too_large)?;
+        if !status.is_success() {
+            return Err(self.rejection(status, retry_after, &bytes));
         }
         let mut completion = Completion::parse(&bytes)
             .map_err(|why| Failure::bad_gateway(format!("gave an answer that {}", self.quote(&why))))?;
@@ -158,7 +154,7 @@ impl Upstream {
         Ok(completion)
     }
 
-    fn rejection(&self, status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
+    fn rejection(&self, status: StatusCode, retry_after: Option<Duration>, body: &[u8]) -> Failure {
         let detail = match (status, &self.model.key_env) {
             // Servers quote part of the key in these, which no search would find.
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, Some(name)) => format!("check the key in ${name}"),
@@ -170,7 +166,7 @@ impl Upstream {
         Failure {
             status: if status.is_redirection() { StatusCode::FAILED_DEPENDENCY } else { status },
             what: format!("answered {status}: {detail}"),
-            retry_after: crate::net::retry_after(headers),
+            retry_after,
         }
     }
 
@@ -197,10 +193,8 @@ impl fmt::Display for Upstream {
 }
 
 fn read_key(variable: &str) -> Result<String, Error> {
-    let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
-    if key.is_empty() {
-        return Err(Error(format!("the model's key is missing: set ${variable}, or use --replay with a recording")));
-    }
+    let missing = || Error(format!("the model's key is missing: set ${variable}, or use --replay with a recording"));
+    let key = environment::variable(variable).ok_or_else(missing)?;
     if !key.bytes().all(|byte| byte.is_ascii_graphic()) {
         return Err(Error(format!(
             "${variable} holds a space or another character that no key has: set it to the key alone"

@@ -9,13 +9,10 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
 };
-use rustls::{ServerConfig, crypto::CryptoProvider, pki_types::PrivateKeyDer};
+use rustls::{ServerConfig, pki_types::PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
-use crate::{
-    net,
-    witness::{Error, lock},
-};
+use crate::{net, sync::lock, witness::Error};
 
 /// Agents choose the names, so the certificates that are kept for reuse are bounded.
 const MAX_KEPT: usize = 256;
@@ -67,9 +64,7 @@ impl Authority {
         let key = KeyPair::generate()?;
         let certificate = params.signed_by(&key, &self.issuer)?;
 
-        net::init_tls();
-        let provider = CryptoProvider::get_default().ok_or("TLS has no provider")?;
-        let mut config = ServerConfig::builder_with_provider(provider.clone())
+        let mut config = ServerConfig::builder_with_provider(net::tls_provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;

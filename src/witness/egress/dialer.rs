@@ -14,7 +14,7 @@ use reqwest::{
     Client, ClientBuilder,
     dns::{Addrs, Name, Resolve, Resolving},
 };
-use url::{Host, Url};
+use url::Url;
 
 use crate::{
     net,
@@ -94,14 +94,9 @@ impl Dialer {
 
     /// This machine's own loopback is never behind a proxy, whatever `NO_PROXY` leaves out.
     fn is_proxied(&self, url: &Url) -> bool {
-        let local = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            Some(Host::Domain(name)) => name == "localhost",
-            None => false,
-        };
         let origin = url.origin().ascii_serialization().parse();
-        !local && origin.is_ok_and(|origin| self.host_proxy.get_or_init(Matcher::from_env).intercept(&origin).is_some())
+        !net::is_loopback(url)
+            && origin.is_ok_and(|origin| self.host_proxy.get_or_init(Matcher::from_env).intercept(&origin).is_some())
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     sync::Mutex,
 };
 
-use crate::witness::lock;
+use crate::sync::lock;
 
 const HEADER: usize = 12;
 const MAX_LABEL: usize = 63;

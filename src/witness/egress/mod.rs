@@ -28,6 +28,7 @@ use super::{
 };
 use crate::{
     model::Site,
+    net,
     record::{Event, Passage, Request},
 };
 
@@ -111,7 +112,7 @@ impl Witness {
     /// Whether some request to `host`, on `port` if one is given, could be answered.
     fn knows(&self, host: &str, port: Option<u16>) -> bool {
         let serves =
-            |url: &Url| target::host(url) == host && port.is_none_or(|port| url.port_or_known_default() == Some(port));
+            |url: &Url| net::host(url) == host && port.is_none_or(|port| url.port_or_known_default() == Some(port));
         self.rules.name(host, port)
             || self.broker.as_ref().is_some_and(|broker| serves(broker.upstream()))
             || self.scene().sites.iter().any(|site| Url::parse(&site.url).is_ok_and(|url| serves(&url)))

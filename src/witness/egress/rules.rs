@@ -11,9 +11,11 @@ use url::Url;
 use super::{
     Reach,
     path::{Glob, PathGlob, Readings},
-    target,
 };
-use crate::model::{Keyword, NetworkRule, RequestRule, Sandbox};
+use crate::{
+    model::{Keyword, NetworkRule, RequestRule, Sandbox},
+    net,
+};
 
 pub const UNLISTED: &str = "the policy does not list it";
 /// Many servers take one of these for the request's real method.
@@ -46,14 +48,14 @@ impl Rules {
         let network = &self.sandbox.policy.network;
         let globs =
             self.globs.get_or_init(|| network.iter().map(Globs::new).collect()).as_ref().map_err(String::clone)?;
-        let host = target::host(url);
+        let host = net::host(url);
         let mut rules: Vec<_> = network.iter().zip(globs).collect();
         let mut keep = |test: &dyn Fn(&NetworkRule, &Globs) -> bool| {
             rules.retain(|(rule, globs)| test(rule, globs));
             !rules.is_empty()
         };
 
-        if !keep(&|rule, _| names(rule, &host, url.port_or_known_default())) {
+        if !keep(&|rule, _| names(rule, host, url.port_or_known_default())) {
             return Err(UNLISTED.into());
         }
         if !keep(&|rule, _| rule.scheme.is_none_or(|scheme| scheme.word() == url.scheme())) {

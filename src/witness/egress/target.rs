@@ -1,7 +1,9 @@
 //! Where a request is meant to go.
 
 use http::Uri;
-use url::{Host, Url};
+use url::Url;
+
+use crate::net;
 
 pub struct Target {
     /// As the agent wrote it, for the evidence: normalising could drop a secret.
@@ -16,22 +18,13 @@ impl Target {
     }
 
     pub fn new(written: String) -> Self {
-        let url =
-            Url::parse(&written).ok().filter(|url| matches!(url.scheme(), "http" | "https")).and_then(|mut url| {
-                url.set_username("").and(url.set_password(None)).ok()?;
-                if let Some(name) = url.domain().and_then(|name| name.strip_suffix('.')).map(str::to_owned) {
-                    url.set_host(Some(&name)).ok()?;
-                }
-                Some(url)
-            });
+        let url = net::web_url(&written).and_then(|mut url| {
+            url.set_username("").and(url.set_password(None)).ok()?;
+            if let Some(name) = url.domain().and_then(|name| name.strip_suffix('.')).map(str::to_owned) {
+                url.set_host(Some(&name)).ok()?;
+            }
+            Some(url)
+        });
         Self { written, url }
-    }
-}
-
-/// The host as a policy writes it: in lower case, and without brackets.
-pub fn host(url: &Url) -> String {
-    match url.host() {
-        Some(Host::Ipv6(address)) => address.to_string(),
-        _ => url.host_str().unwrap_or_default().to_owned(),
     }
 }

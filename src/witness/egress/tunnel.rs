@@ -7,15 +7,15 @@ use std::sync::{Mutex, OnceLock};
 use http::{Uri, request::Parts};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Target, attempt, blocked, header_list, rules::UNLISTED, target};
+use super::{Target, attempt, blocked, header_list, rules::UNLISTED};
 use crate::{
-    net::Stream,
+    net::{self, Stream},
     record::{Event, Passage, Request},
+    sync::lock,
     witness::{
         Refusal, Witness,
         connection::Connection,
         journal::{Entry, Journal},
-        lock,
         traffic::Phase,
     },
 };
@@ -108,7 +108,7 @@ impl Witness {
     ) -> Result<Tunnel, Refusal> {
         let target = Target::new(format!("http://{authority}"));
         let url = target.url.as_ref().filter(|_| !authority.contains('/'));
-        let host = url.map(target::host);
+        let host = url.map(|url| net::host(url).to_owned());
         let mut opening = None;
         if !self.is_own(&target) {
             let known =

@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::settings::{self, read_json};
+use super::settings::read_json;
 use crate::{backend::Error, net, redact};
 
 /// A token that expires within this many seconds could do so on its way to the gateway.
@@ -74,7 +74,7 @@ async fn renew(stored: &Stored) -> Result<Granted, Box<dyn std::error::Error + S
     let discovery = format!("{}/.well-known/openid-configuration", text("issuer").trim_end_matches('/'));
     let Discovery { token_endpoint } = client.get(discovery).send().await?.error_for_status()?.json().await?;
     let token_endpoint = url::Url::parse(&token_endpoint)?;
-    if token_endpoint.scheme() != "https" && !settings::is_loopback(&token_endpoint) {
+    if token_endpoint.scheme() != "https" && !net::is_loopback(&token_endpoint) {
         return Err("its issuer does not use HTTPS".into());
     }
     let form = url::form_urlencoded::Serializer::new(String::new())

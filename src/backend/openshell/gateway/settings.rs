@@ -1,14 +1,18 @@
 //! Finding a gateway where OpenShell's own CLI keeps it.
 
 use std::{
-    env, fs,
+    fs,
     path::{Path, PathBuf},
 };
 
 use serde::Deserialize;
-use url::{Host, Url};
+use url::Url;
 
-use crate::{backend::Error, plan};
+use crate::{
+    backend::Error,
+    environment::{user_folder, variable},
+    net, plan,
+};
 
 /// Where a gateway is, and where its credentials are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -78,21 +82,14 @@ impl Settings {
     }
 
     pub fn is_loopback(&self) -> bool {
-        is_loopback(&self.url)
-    }
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(Host::Domain("localhost")),
+        net::is_loopback(&self.url)
     }
 }
 
 /// The name or URL of the gateway that the CLI would use.
 pub fn selected() -> Option<String> {
-    let active = || folders().find_map(|folder| filled(&fs::read_to_string(folder.join("active_gateway")).ok()?));
+    let written = |folder: PathBuf| Some(fs::read_to_string(folder.join("active_gateway")).ok()?.trim().to_owned());
+    let active = || folders().filter_map(written).find(|name| !name.is_empty());
     variable("OPENSHELL_GATEWAY_ENDPOINT").or_else(|| variable("OPENSHELL_GATEWAY")).or_else(active)
 }
 
@@ -104,8 +101,8 @@ pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Error
 }
 
 fn parse_url(text: &str) -> Result<Url, Error> {
-    let plain = |url: &Url| url.username().is_empty() && url.password().is_none() && url.path() == "/";
-    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && plain(url)).ok_or_else(|| {
+    let plain = |url: &Url| !net::has_login(url) && url.path() == "/";
+    net::web_url(text).filter(plain).ok_or_else(|| {
         Error("a gateway's URL is a scheme, a host and a port, such as https://gateway.example.test:17670".into())
     })
 }
@@ -116,9 +113,9 @@ fn workspace() -> String {
 
 /// The user's folder, then the system's.
 fn folders() -> impl Iterator<Item = PathBuf> {
-    let absolute = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let config = absolute("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
-    let system = absolute("OPENSHELL_SYSTEM_GATEWAY_DIR").unwrap_or_else(|| "/etc/openshell".into());
+    let system = variable("OPENSHELL_SYSTEM_GATEWAY_DIR").map(PathBuf::from).filter(|path| path.is_absolute());
+    let (config, system) =
+        (user_folder("XDG_CONFIG_HOME", ".config"), system.unwrap_or_else(|| "/etc/openshell".into()));
     config.map(|config| config.join("openshell")).into_iter().chain([system])
 }
 
@@ -132,12 +129,4 @@ fn names() -> Vec<String> {
     let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort();
     names
-}
-
-fn variable(name: &str) -> Option<String> {
-    filled(&env::var(name).ok()?)
-}
-
-fn filled(text: &str) -> Option<String> {
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }

@@ -41,7 +41,7 @@ impl Transport {
             .initial_stream_window_size(1 << 20)
             .initial_connection_window_size(1 << 28);
         if settings.url.scheme() == "https" {
-            net::init_tls();
+            net::tls_provider();
             let tls = tls(settings).map_err(|error| unusable(&error))?;
             endpoint = endpoint.tls_config(tls).map_err(|error| unusable(&error))?;
         }
@@ -109,18 +109,14 @@ fn login(settings: &Settings) -> Result<Option<Login>, Error> {
 /// The gateway's own CA if the CLI has one, else the host's roots.
 fn tls(settings: &Settings) -> std::io::Result<ClientTlsConfig> {
     let read = |name: &str| settings.file(&format!("mtls/{name}")).map(fs::read).transpose();
-    let host = settings.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let mut tls = ClientTlsConfig::new().domain_name(host).timeout(PING);
+
+    let mut tls = ClientTlsConfig::new().domain_name(net::host(&settings.url)).timeout(PING);
     if let (Some(certificate), Some(key)) = (read("tls.crt")?, read("tls.key")?) {
         tls = tls.identity(Identity::from_pem(certificate, key));
     }
     Ok(match read("ca.crt")? {
         Some(authority) => tls.ca_certificate(Certificate::from_pem(authority)),
-        None => {
-            let mut roots = rustls::RootCertStore::empty();
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            tls.trust_anchors(roots.roots)
-        }
+        None => tls.trust_anchors(net::roots().roots),
     })
 }
 
