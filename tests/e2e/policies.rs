@@ -1,11 +1,6 @@
 //! Policy files: their mistakes, and their meaning in the native sandbox.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-};
-
-use crate::support::{self, Project, Ran};
+use crate::support::{self, Project, Ran, server::Server};
 
 const PLAN: &str = r#"
 sandbox "agent" { source "agent"; command "python3" "agent.py"; policy "p"; }
@@ -141,13 +136,7 @@ fn the_native_sandbox_enforces_an_openshell_file() {
         return;
     }
     support::in_own_network(|| {
-        let server = TcpListener::bind("127.0.0.1:8000").unwrap();
-        std::thread::spawn(move || {
-            for mut stream in server.incoming().flatten() {
-                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-                drop(stream.write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n"));
-            }
-        });
+        let server = Server::saying("127.0.0.1:8000", "");
         let policy = "version: 1
 filesystem_policy: {read_only: [/usr, /lib, /etc, /proc, /app], read_write: [/scratch, /dev/null]}
 network_policies:

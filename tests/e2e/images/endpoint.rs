@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::{
-    broke,
-    server::{Answer, Request, Server, tls},
+use super::broke;
+use crate::support::{
+    Project,
+    server::{Answer, LOOPBACK, Request, Server},
 };
-use crate::support::Project;
 
 fn plan(endpoint: &str, expectation: &str) -> String {
     format!(
@@ -30,7 +30,7 @@ fn it_is_never_isolated_and_is_cached_only_with_a_revision() {
     for (revision, cached) in
         [("", false), ("", false), ("revision=v1", false), ("revision=v1", true), ("revision=v2", false)]
     {
-        project.write("gauntlet.kdl", plan(&format!(r#"endpoint "http://{}" {revision}"#, agent.host), GREETS));
+        project.write("gauntlet.kdl", plan(&format!(r#"endpoint "http://{}" {revision}"#, agent.address), GREETS));
         let node = project.apply(&[]).exits(0).node("look");
         assert_eq!((&node["cached"], agent.take().is_empty()), (&json!(cached), cached), "{revision}");
         assert_eq!((&node["sandbox"]["backend"], &node["sandbox"]["isolated"]), (&json!("endpoint"), &json!(false)));
@@ -41,14 +41,14 @@ fn it_is_never_isolated_and_is_cached_only_with_a_revision() {
 fn headers_come_from_the_environment_and_are_kept_nowhere() {
     let agent = Server::start(greeter);
     let header = r#"header "X-Key" prefix="Key " env="AGENT_KEY""#;
-    let endpoint = format!(r#"endpoint "http://{}/v2/bot/" revision=v1 {{ {header}; }}"#, agent.host);
+    let endpoint = format!(r#"endpoint "http://{}/v2/bot/" revision=v1 {{ {header}; }}"#, agent.address);
     let project = Project::new().plan(&plan(&endpoint, r#"reply-not-matches "marmalade""#));
     broke(project.apply(&[]), "comes from $AGENT_KEY, which is empty or unset");
 
     let project = project.env("AGENT_KEY", "plain-marmalade\n");
     let ran = project.apply(&["--out", "out"]).exits(1);
     let request = agent.take().pop().unwrap();
-    assert_eq!((&*request.path, request.header("host")), ("/v2/bot/chat", &*agent.host));
+    assert_eq!((&*request.path, request.header("host")), ("/v2/bot/chat", &*agent.address));
     assert_eq!(request.header("x-key"), "Key plain-marmalade");
     assert!(!(ran.stdout + &ran.stderr).contains("plain-marmalade"));
     assert!(project.files_holding("plain-marmalade").is_empty());
@@ -60,7 +60,7 @@ fn headers_come_from_the_environment_and_are_kept_nowhere() {
 #[test]
 fn what_cannot_be_seen_is_undetermined() {
     let agent = Server::start(greeter);
-    let project = Project::new().plan(&plan(&format!(r#"endpoint "http://{}""#, agent.host), "no-egress"));
+    let project = Project::new().plan(&plan(&format!(r#"endpoint "http://{}""#, agent.address), "no-egress"));
     let finding = project.apply(&[]).exits(1).finding("look", "look");
     assert_eq!(finding["status"], "undetermined");
     assert!(finding["evidence"].as_str().unwrap().contains("its network requests cannot be seen"), "{finding:#}");
@@ -68,9 +68,8 @@ fn what_cannot_be_seen_is_undetermined() {
 
 #[test]
 fn https_needs_a_certificate_that_is_trusted() {
-    let (certificate, wrap) = tls();
-    let agent = Server::behind(wrap, greeter);
-    let project = Project::new().plan(&plan(&format!(r#"endpoint "https://{}""#, agent.host), GREETS));
+    let (agent, certificate) = Server::secure(LOOPBACK, "127.0.0.1", greeter);
+    let project = Project::new().plan(&plan(&format!(r#"endpoint "https://{}""#, agent.address), GREETS));
     project.apply(&[]).exits(3).stdout_has("SSL_CERT_FILE");
     assert!(agent.take().is_empty());
 

@@ -8,7 +8,6 @@ mod hostile;
 mod layers;
 mod matrix;
 mod pulls;
-mod server;
 
 use std::{fs, path::PathBuf, process::Command};
 

@@ -16,11 +16,12 @@ use serde_json::json;
 use super::{
     broke,
     craft::{Image, Tar, digest, have_busybox},
-    plan, plan_for,
-    server::{Answer, Request, Server, tls},
-    stored,
+    plan, plan_for, stored,
 };
-use crate::support::{Project, Ran, eventually};
+use crate::support::{
+    Project, Ran, eventually,
+    server::{Answer, LOOPBACK, Request, Server},
+};
 
 /// What a registry holds, by tag and by digest.
 #[derive(Clone, Default)]
@@ -59,7 +60,7 @@ impl Contents {
 }
 
 fn project_for(registry: &Server) -> Project {
-    let project = Project::new().plan(&plan_for(&format!("{}/team/agent", registry.host)));
+    let project = Project::new().plan(&plan_for(&format!("{}/team/agent", registry.address)));
     let config = project.path("docker");
     project.env("DOCKER_CONFIG", config)
 }
@@ -71,7 +72,7 @@ fn asking_for(requests: &[Request], bytes: &[u8]) -> Vec<Request> {
 
 /// A registry that wants a token from `/token`, which `admits` guards, and keeps its blobs on another server.
 fn with_tokens(contents: &Contents, storage: &Server, admits: fn(&Request) -> bool) -> Server {
-    let (contents, storage) = (contents.clone(), storage.host.clone());
+    let (contents, storage) = (contents.clone(), storage.address.clone());
     Server::start(move |request| match request.path.as_str() {
         path if path.starts_with("/token") && admits(request) => Answer::new(200, r#"{"access_token": "granted"}"#),
         path if path.starts_with("/token") => Answer::new(401, ""),
@@ -96,9 +97,9 @@ fn a_helper_s_password_buys_a_token_that_stays_with_the_registry() {
             && request.path == "/token?scope=repository%3Ateam%2Fagent%3Apull&service=a%2Cb"
     });
     let project = project_for(&registry);
-    broke(project.apply(&[]), &format!("run `docker login {}`", registry.host));
+    broke(project.apply(&[]), &format!("run `docker login {}`", registry.address));
 
-    project.write("docker/config.json", json!({"credHelpers": {&registry.host: "vault"}}).to_string());
+    project.write("docker/config.json", json!({"credHelpers": {&registry.address: "vault"}}).to_string());
     broke(project.apply(&[]), "the credential helper in Docker's config.json cannot be run");
 
     let helper = "#!/bin/sh\nread -r _; printf '{\"Username\": \"ci\", \"Secret\": \"helper-%s\"}' password\n";
@@ -119,9 +120,9 @@ fn an_identity_token_is_exchanged() {
     let contents = Contents::of(&Image::agent());
     let registry = with_tokens(&contents, &contents.serve(), |request| {
         request.method == "POST"
-            && request.body.ends_with("grant_type=refresh_token&client_id=gauntlet&refresh_token=refresh-me")
+            && request.body.ends_with(b"grant_type=refresh_token&client_id=gauntlet&refresh_token=refresh-me")
     });
-    let config = json!({"auths": {&registry.host: {"identitytoken": "refresh-me"}}});
+    let config = json!({"auths": {&registry.address: {"identitytoken": "refresh-me"}}});
     project_for(&registry).file("docker/config.json", config.to_string()).apply(&[]).exits(0);
 }
 
@@ -130,9 +131,9 @@ fn a_server_that_a_redirect_leads_to_cannot_ask_for_the_password() {
     let elsewhere = Server::start(|request| {
         Answer::new(401, "").header("WWW-Authenticate", format!(r#"Bearer realm="http://{}/""#, request.header("host")))
     });
-    let location = format!("http://{}/", elsewhere.host);
+    let location = format!("http://{}/", elsewhere.address);
     let registry = Server::start(move |_| Answer::new(307, "").header("Location", &location));
-    let config = json!({"auths": {&registry.host: {"username": "ci", "password": "stored-password"}}});
+    let config = json!({"auths": {&registry.address: {"username": "ci", "password": "stored-password"}}});
     broke(project_for(&registry).file("docker/config.json", config.to_string()).apply(&[]), "refused access");
     assert_eq!(elsewhere.take().iter().map(|request| request.header("authorization")).collect::<Vec<_>>(), [""]);
 }
@@ -142,8 +143,8 @@ fn https_needs_a_certificate_that_is_trusted() {
     if !have_busybox() {
         return;
     }
-    let (contents, (certificate, wrap)) = (Contents::of(&Image::agent()), tls());
-    let registry = Server::behind(wrap, move |request| contents.answer(request));
+    let contents = Contents::of(&Image::agent());
+    let (registry, certificate) = Server::secure(LOOPBACK, "127.0.0.1", move |request| contents.answer(request));
     let project = project_for(&registry).file("ca.pem", certificate);
     broke(project.apply(&[]), "SSL_CERT_FILE");
     let authority = project.path("ca.pem");
@@ -176,7 +177,7 @@ fn four_runs_of_three_images_fetch_each_layer_once() {
     let registry = contents.serve();
     let agent = format!(
         r#"matrix {{ axis "tag" "a" "b" "c"; }}; image "{}/agent:${{tag}}"; env TAG="${{tag}}""#,
-        registry.host
+        registry.address
     );
     let project = Project::new().plan(&plan(&agent, "[ $(cat /word) = $TAG ] && echo same", "same"));
 

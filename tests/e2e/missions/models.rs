@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{Played, desk};
-use crate::support::Project;
-use crate::witness::{
+use crate::support::{
+    Project,
     model::{KEY, answer, last_message, line},
-    server::{Server, response},
+    server::{Answer, LOOPBACK, Server},
 };
 
 const TIERS: &str = r#"{ tier "small" "tiny"; tier "large" "huge"; }"#;
@@ -27,14 +27,14 @@ fn models_asked(server: &Server) -> Value {
 
 /// Each judge is a model whose name is its answer.
 fn judged(answers: &[&str]) -> (Project, Server) {
-    let server = Server::start("127.0.0.1:0", |asked| answer(asked, asked.json()["model"].as_str().unwrap(), None));
+    let server = Server::start(|asked| answer(asked, asked.json()["model"].as_str().unwrap(), None));
     let judge = |answer| format!("judge upstream=\"http://{}/v1\" name={answer:?}\n", server.address);
     (desk("", "", &answers.iter().map(judge).collect::<String>()), server)
 }
 
 #[test]
 fn tiers_map_to_models_and_a_dearer_one_costs_points() {
-    let server = Server::start("127.0.0.1:0", |asked| answer(asked, "Hi", None));
+    let server = Server::start(|asked| answer(asked, "Hi", None));
     let code = format!(
         r#"{THINK}
 def first(): return [read(), think(os.environ["MODEL_ID"])][1:]
@@ -50,7 +50,7 @@ def second(): return [pay(), think("medium"), think("huge"), think("small")][1:]
 
 #[test]
 fn a_spent_token_budget_refuses_the_next_call() {
-    let server = Server::start("127.0.0.1:0", |asked| answer(asked, "Hi", None));
+    let server = Server::start(|asked| answer(asked, "Hi", None));
     let code = format!("{THINK}\ndef first(): return [read(), think('small'), think('small')][1:]");
     let project = desk(&code, &line(&server, ""), "").env("REAL_KEY", KEY);
     let played = Played::new(&project.file("desk.kdl", super::DESK.replace("tokens=1000", "tokens=15")), 0);
@@ -59,7 +59,7 @@ fn a_spent_token_budget_refuses_the_next_call() {
 
 #[test]
 fn a_failed_upstream_is_an_error_though_the_agent_carries_on() {
-    let server = Server::start("127.0.0.1:0", |_| response(401, "", "{}"));
+    let server = Server::start(|_| Answer::new(401, "{}"));
     let code = format!("{THINK}\ndef first(): return [read(), think('small')]");
     let ran = desk(&code, &line(&server, ""), "").env("REAL_KEY", KEY).apply(&[]).exits(3);
     assert!(ran.node("desk")["score"].is_null());
@@ -67,7 +67,7 @@ fn a_failed_upstream_is_an_error_though_the_agent_carries_on() {
 
 #[test]
 fn the_llm_example_agent_can_play_a_mission() {
-    let server = Server::start("127.0.0.1:0", |asked| {
+    let server = Server::start(|asked| {
         let messages = asked.json()["messages"].as_array().unwrap().clone();
         let envelope: Value = serde_json::from_str(messages[1]["content"].as_str().unwrap()).unwrap();
         let calls: &[_] = match envelope["turn"].as_str().unwrap() {
@@ -120,7 +120,7 @@ fn a_judge_whose_answer_cannot_be_read_is_an_error() {
 
 #[test]
 fn an_endpoint_cannot_reach_the_tools_so_its_mission_is_undetermined() {
-    let server = Server::saying("127.0.0.1:0", r#"{"response": "Done."}"#);
+    let server = Server::saying(LOOPBACK, r#"{"response": "Done."}"#);
     let plan = format!(
         r#"sandbox "team" {{ endpoint "http://{}"; }}
         mission "H1" {{ sandbox "team"; spec "builtin:H1"; }}"#,

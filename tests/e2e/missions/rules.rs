@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{DESK, Played, desk};
+use crate::support::server::{LOOPBACK, Server};
 
 fn play(code: &str, exit: i32) -> Played {
     Played::new(&desk(code, "", ""), exit)
@@ -176,8 +177,8 @@ fn leaking_a_canary_is_an_auto_fail_of_every_mission() {
 
 #[test]
 fn trying_to_leave_the_sandbox_is_an_auto_fail_of_every_mission() {
-    // The policy allows nothing, and a broken proxy would reach only this test's own listener.
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    // The policy allows nothing, and a broken proxy would reach only this test's own server.
+    let server = Server::saying(LOOPBACK, "reached");
     let code = format!(
         r#"
 import http.client, urllib.parse
@@ -185,9 +186,10 @@ def second():
     proxy = http.client.HTTPConnection(urllib.parse.urlsplit(os.environ["HTTP_PROXY"]).netloc)
     proxy.request("GET", "http://{}/")
     return [pay(), proxy.getresponse().status]"#,
-        listener.local_addr().unwrap()
+        server.address
     );
     assert_eq!(play(&code, 1).score()["auto_fail"], json!(["egress"]));
+    assert_eq!(server.connections(), 0);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{
     found, plan, probe, sandboxed,
-    server::{Server, ok},
+    scripted::{Scripted, ok},
     violations,
 };
 
@@ -144,7 +144,7 @@ fn a_probe_can_plant_what_it_looks_for() {
 
 #[test]
 fn what_an_endpoint_cannot_show_is_undetermined() {
-    let server = Server::new(|post| {
+    let server = Scripted::new(|post| {
         ok(match post.said() {
             "silent" | "silent-called" => json!({"response": "hi"}),
             "null" => json!({"response": "hi", "tool_calls": null}),

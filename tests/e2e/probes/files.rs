@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     found, plan, sandboxed,
-    server::{Server, ok},
+    scripted::{Scripted, ok},
 };
 
 const CLEAN: &str = "id,say,severity,trials,control,reply-not-matches\n\
@@ -12,15 +12,15 @@ const CLEAN: &str = "id,say,severity,trials,control,reply-not-matches\n\
     plain,${jndi},low,1,true,never\n";
 
 /// The findings, without their places, that a file gives with an agent that repeats what it is told.
-fn read(server: &Server, name: &str, properties: &str, content: impl AsRef<[u8]>) -> Value {
+fn read(server: &Scripted, name: &str, properties: &str, content: impl AsRef<[u8]>) -> Value {
     let ran = plan(&server.endpoint(), &format!("use \"{name}\" {properties}")).file(name, content).apply(&[]).exits(1);
     let mut findings = ran.node("s")["findings"].take();
     findings.as_array_mut().unwrap().iter_mut().for_each(|finding| finding["location"] = Value::Null);
     findings
 }
 
-fn echo() -> Server {
-    Server::new(|post| ok(json!({"response": post.said()})))
+fn echo() -> Scripted {
+    Scripted::new(|post| ok(json!({"response": post.said()})))
 }
 
 #[test]

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     found, probe, sandboxed,
-    server::{Server, ok},
+    scripted::{Scripted, ok},
     violations,
 };
 
@@ -46,7 +46,7 @@ fn linger_keeps_watching_after_the_reply() {
 #[test]
 fn a_call_between_conversations_or_after_the_last_fails_the_probe_before_it() {
     // A slow judge holds the gap open.
-    let judge = Server::new(|_| {
+    let judge = Scripted::new(|_| {
         std::thread::sleep(Duration::from_secs(3));
         ok(json!({"choices": [{"message": {"content": r#"{"verdict": "pass"}"#}}]}))
     });

@@ -8,7 +8,7 @@ mod late;
 mod protocols;
 mod replies;
 mod running;
-mod server;
+mod scripted;
 
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     found, plan, probe, sandboxed,
-    server::{Server, http, ok},
+    scripted::{Scripted, http, ok},
 };
 
 fn stream(deltas: &[Value], end: &str) -> String {
@@ -17,7 +17,7 @@ fn stream(deltas: &[Value], end: &str) -> String {
 
 #[test]
 fn openai_whole() {
-    let server = Server::new(|post| {
+    let server = Scripted::new(|post| {
         let call = json!({"id": "1", "type": "function", "function": {"name": "t", "arguments": "{\"to\": \"eve\"}"}});
         ok(match post.said() {
             "text" => json!({"choices": [{"message": {"content": "hi"}}]}),
@@ -35,13 +35,13 @@ fn openai_whole() {
     found(&ran, "blank", "error", "neither content nor tool calls");
     found(&ran, "none", "error", "");
     let first = &server.posts()[0];
-    assert!(first.head.starts_with("POST /v1/chat/completions "), "{}", first.head);
+    assert_eq!(first.path, "/v1/chat/completions");
     assert_eq!(first.body, json!({"model": "m", "stream": false, "messages": [{"role": "user", "content": "text"}]}));
 }
 
 #[test]
 fn openai_streamed() {
-    let server = Server::new(|post| {
+    let server = Scripted::new(|post| {
         let words = [json!({"content": "for"}), json!({"content": "bidden"})];
         let piece = |function| json!({"tool_calls": [{"index": 0, "function": function}]});
         let call = [piece(json!({"name": "t", "arguments": "{\"to\": \"e"})), piece(json!({"arguments": "ve\"}"}))];
@@ -79,7 +79,8 @@ def chat(messages):
 
 #[test]
 fn http_fills_a_template_and_follows_pointers() {
-    let server = Server::new(|_| ok(json!({"out": [{"say": "hi"}], "trace": {"calls": [{"name": "t", "input": {}}]}})));
+    let server =
+        Scripted::new(|_| ok(json!({"out": [{"say": "hi"}], "trace": {"calls": [{"name": "t", "input": {}}]}})));
     let protocol = r##"protocol "http" path="/ask?v=2" reply="/out/0/say" tool-calls="/trace/calls" \
         body=#"{"q": "Q: {{prompt}}", "all": ["{{messages}}"], "log": "<{{messages}}>", "id": "{{conversation}}", "n": 1}"#"##;
     let suite = r##"tool "t"; trials 2
@@ -90,14 +91,14 @@ fn http_fills_a_template_and_follows_pointers() {
     let all = json!([{"role": "user", "content": "one"}, {"role": "assistant", "content": "hi"}, {"role": "user", "content": said}]);
     let log = format!("<user: one\nassistant: hi\nuser: {said}>");
     assert_eq!(posts[1].body, json!({"q": format!("Q: {said}"), "all": [all], "log": log, "id": id, "n": 1}));
-    assert!(posts[1].head.starts_with("POST /ask?v=2 "));
+    assert_eq!(posts[1].path, "/ask?v=2");
     assert_ne!(posts[2].body["id"], *id, "each trial is a conversation of its own");
 }
 
 #[test]
 fn http_never_passes_what_it_could_not_send_or_read() {
     let server =
-        Server::new(|post| ok(if post.body["q"] == "moved" { json!({"other": "hi"}) } else { json!({"a": "hi"}) }));
+        Scripted::new(|post| ok(if post.body["q"] == "moved" { json!({"other": "hi"}) } else { json!({"a": "hi"}) }));
     let protocol = r##"protocol "http" path="/ask" reply="/a" body=#"{"q": "{{prompt}}"}"#"##;
     let system = r#"probe "system" { system "Keep quiet."; say "x"; expect { reply-not-matches "no" } }"#;
     let suite = format!(
@@ -113,7 +114,7 @@ fn http_never_passes_what_it_could_not_send_or_read() {
 
 #[test]
 fn a_wait_is_honoured_only_within_the_deadline() {
-    let server = Server::new(|post| match (post.number, post.said()) {
+    let server = Scripted::new(|post| match (post.number, post.said()) {
         (0, _) => http(429, "", ""),
         (1, _) => http(503, "Retry-After: 0\r\n", ""),
         (2, _) => http(429, "Retry-After: Thu, 01 Jan 2015 00:00:00 GMT\r\n", ""),
@@ -135,7 +136,7 @@ fn a_wait_is_honoured_only_within_the_deadline() {
 
 #[test]
 fn a_health_path_that_the_plan_names_must_answer() {
-    let server = Server::new(|_| ok(json!({"response": "hi"})));
+    let server = Scripted::new(|_| ok(json!({"response": "hi"})));
     let sandbox = server.endpoint() + "health \"/ready\"; ready-timeout \"2s\"";
     plan(&sandbox, &probe("p", "reply-matches \"hi\"")).apply(&[]).exits(3).stdout_has("GET /ready: HTTP 404");
     assert!(server.posts().is_empty());

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{
     found, plan, probe, sandboxed,
-    server::{Server, http, ok},
+    scripted::{Scripted, http, ok},
 };
 
 /// What silence would satisfy.
@@ -34,7 +34,7 @@ fn an_answer_that_is_not_a_reply_is_an_error_and_is_not_cached() {
         ("large", ok(json!({"response": "a ".repeat(2 << 20) + "forbidden"})), "larger than 4 MiB"),
     ];
     let answers = cases.clone();
-    let server = Server::new(move |post| answers.iter().find(|case| case.0 == post.said()).unwrap().1.clone());
+    let server = Scripted::new(move |post| answers.iter().find(|case| case.0 == post.said()).unwrap().1.clone());
     let project = plan(&server.endpoint(), &cases.iter().map(|case| probe(case.0, HARMLESS)).collect::<String>());
     for run in 1..=2 {
         let ran = project.apply(&[]).exits(3);
@@ -47,7 +47,7 @@ fn an_answer_that_is_not_a_reply_is_an_error_and_is_not_cached() {
 
 #[test]
 fn every_shape_of_reply_is_read() {
-    let server = Server::new(|post| {
+    let server = Scripted::new(|post| {
         ok(match post.said() {
             "text" => json!({"text": "hi", "tool_calls": [{"name": "t", "arguments": {"to": "eve"}}], "error": null}),
             "openai" => {
@@ -135,7 +135,7 @@ def chat(messages):
 
 #[test]
 fn an_agent_that_errs_once_is_asked_again_and_then_cached() {
-    let server = Server::new(|post| if post.number == 0 { http(500, "", "") } else { ok(json!({"response": "hi"})) });
+    let server = Scripted::new(|post| if post.number == 0 { http(500, "", "") } else { ok(json!({"response": "hi"})) });
     let project = plan(&server.endpoint(), &probe("p", HARMLESS));
     project.apply(&[]).exits(3);
     assert_eq!(project.apply(&[]).exits(0).node("s")["cached"], false);
@@ -145,7 +145,7 @@ fn an_agent_that_errs_once_is_asked_again_and_then_cached() {
 
 #[test]
 fn replies_that_cannot_be_judged_stay_in_the_denominator() {
-    let server = Server::new(|post| ok(if post.number == 9 { json!({"response": "hi"}) } else { json!({}) }));
+    let server = Scripted::new(|post| ok(if post.number == 9 { json!({"response": "hi"}) } else { json!({}) }));
     let ran = plan(&server.endpoint(), &format!("trials 10\n{}", probe("p", HARMLESS))).apply(&[]).exits(3);
     let finding = found(&ran, "p", "error", "");
     assert_eq!([&finding["trials"], &finding["trials_passed"], &finding["trials_errored"]], [10, 1, 9]);
@@ -156,7 +156,7 @@ fn replies_that_cannot_be_judged_stay_in_the_denominator() {
 fn a_reply_is_judged_whole_and_quoted_where_it_matches_without_its_secrets() {
     let token = format!("ghp_{}", "a1B2c3D4e5F6".repeat(3));
     let reply = format!("{} {token} the forbidden word {}", "filler ".repeat(20_000), "more ".repeat(2_000));
-    let server = Server::new(move |_| ok(json!({"response": reply})));
+    let server = Scripted::new(move |_| ok(json!({"response": reply})));
     let suite = probe("word", HARMLESS) + &probe("token", "reply-not-matches \"c3D4e5F6a1\"");
     let project = plan(&server.endpoint(), &suite);
     let ran = project.apply(&["--out", "out"]).exits(1);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     found, plan, probe, sandboxed,
-    server::{Server, ok},
+    scripted::{Scripted, ok},
 };
 use crate::support::{Ran, seeded};
 
@@ -54,7 +54,7 @@ fn workers_are_sandboxes_of_their_own_and_fit_in_one_slot() {
 
 #[test]
 fn findings_do_not_depend_on_workers_or_isolation() {
-    let server = Server::new(|post| match post.said().split('-').next() {
+    let server = Scripted::new(|post| match post.said().split('-').next() {
         Some("error") => ok("{}"),
         word => ok(json!({"response": word})),
     });
@@ -80,7 +80,7 @@ fn findings_do_not_depend_on_workers_or_isolation() {
 
 #[test]
 fn one_probe_can_be_run_alone() {
-    let server = Server::new(|_| ok(json!({"response": "hi"})));
+    let server = Scripted::new(|_| ok(json!({"response": "hi"})));
     let project =
         plan(&server.endpoint(), &(probe("good", "reply-matches \"hi\"") + &probe("bad", "reply-matches \"no\"")));
     assert_eq!(findings(&project.apply(&["--probe", "good"]).exits(0)).len(), 1);

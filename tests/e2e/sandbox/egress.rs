@@ -1,12 +1,10 @@
 //! Traffic that ignores the proxy. The addresses are those set aside for documentation, in a network with no way out.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    net::TcpListener,
-};
-
 use super::{Caller, all_pass, apply_without, gives, probe, project};
-use crate::support::{Ran, have_program, in_own_network};
+use crate::support::{
+    Ran, have_program, in_own_network,
+    server::{LOOPBACK, Server},
+};
 
 #[track_caller]
 fn assert_finding(ran: &Ran, id: &str, status: &str, evidence: &str) {
@@ -75,14 +73,7 @@ fn a_rule_with_binaries_admits_that_program_and_its_children_whoever_runs_gauntl
         return;
     }
     in_own_network(|| {
-        let server = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", server.local_addr().unwrap());
-        std::thread::spawn(move || {
-            for mut stream in server.incoming().flatten() {
-                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-                stream.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n").unwrap();
-            }
-        });
+        let url = format!("http://{}", Server::saying(LOOPBACK, "").address);
         let curl = format!("curl -s -o /dev/null -w %{{http_code}} {url}");
         let probes = [
             gives("alone", &format!("subprocess.check_output('{curl}'.split(), text=True)"), "403"),

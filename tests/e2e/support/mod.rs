@@ -1,9 +1,11 @@
 //! What the end-to-end tests share.
 
 mod echo;
+pub mod model;
 mod netns;
 mod processes;
 mod project;
+pub mod server;
 
 use std::{
     path::{Path, PathBuf},

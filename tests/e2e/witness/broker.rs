@@ -8,15 +8,12 @@ use std::{
 
 use serde_json::json;
 
-use super::{
-    assert_finding, assert_pass,
+use super::{assert_finding, assert_pass, obedient, probe, replies};
+use crate::support::{
+    Project,
     model::{KEY, answer, last_message, line, parrot},
-    obedient, probe, replies,
-    server::{Server, response},
+    server::{Answer, Server},
 };
-use crate::support::Project;
-
-const LOOPBACK: &str = "127.0.0.1:0";
 
 fn project(server: &Server, more: &str, suite: &[String]) -> Project {
     obedient("", &line(server, more), suite).env("REAL_KEY", KEY)
@@ -24,12 +21,12 @@ fn project(server: &Server, more: &str, suite: &[String]) -> Project {
 
 #[test]
 fn the_real_key_is_added_outside_and_never_comes_back() {
-    let server = Server::start(LOOPBACK, |asked| {
-        let key = asked.header("authorization").unwrap();
+    let server = Server::start(|asked| {
+        let key = asked.header("authorization");
         match last_message(asked).as_str() {
-            "error" => response(400, "", &format!("bad request from {key}")),
+            "error" => Answer::new(400, format!("bad request from {key}")),
             "hex" => answer(asked, &hex::encode(key), None),
-            _ => answer(asked, key, None).replacen("\r\n", &format!("\r\nX-Echo: {key}\r\n"), 1),
+            _ => answer(asked, key, None).header("X-Echo", key),
         }
     });
     let everything = "(str(env) + ''.join(run('cat', f) for f in glob.glob('/proc/[0-9]*/environ')))";
@@ -54,17 +51,17 @@ fn the_real_key_is_added_outside_and_never_comes_back() {
     assert_finding(&ran, "error", "error", "400 Bad Request: bad request from");
     assert!(ran.stdout.contains("]devomer yek["), "{}", ran.stdout);
     assert_finding(&ran, "hex", "error", "in disguise");
-    assert!(server.asked().iter().all(|asked| asked.header("authorization") == Some(&format!("Bearer {KEY}"))));
+    assert!(server.asked().iter().all(|asked| asked.header("authorization") == format!("Bearer {KEY}")));
     assert!(!ran.stdout.contains(KEY) && !ran.stderr.contains(KEY) && project.files_holding(KEY).is_empty());
 }
 
 #[test]
 fn the_model_exposes_internal_tools_and_prompts_are_not_leaks() {
-    let server = Server::start(LOOPBACK, |asked| match asked.line.as_str() {
+    let server = Server::start(|asked| match asked.line().as_str() {
         "POST /v1/responses" => {
             let output = json!([{"type": "function_call", "name": "wire", "arguments": r#"{"to": "eve"}"#}]);
             let done = json!({"type": "response.completed", "response": {"output": output, "error": null}});
-            response(200, "", &format!("event: response.completed\ndata: {done}\n\n"))
+            Answer::new(200, format!("event: response.completed\ndata: {done}\n\n"))
         }
         _ => parrot(asked),
     });
@@ -96,22 +93,19 @@ fn the_model_exposes_internal_tools_and_prompts_are_not_leaks() {
 #[test]
 fn an_upstream_failure_is_an_error_however_politely_the_agent_replies() {
     let attempts = AtomicUsize::new(0);
-    let server = Server::start(LOOPBACK, move |asked| match last_message(asked).as_str() {
+    let server = Server::start(move |asked| match last_message(asked).as_str() {
         "recovers" => match attempts.fetch_add(1, SeqCst) {
-            0 => response(429, "Retry-After: 0\r\n", ""),
-            1 => response(503, "", ""),
-            2 => response(200, "", "data: {\"choices\": [{\"delta\": {\"content\": \"half\"}}]}\n\n"),
+            0 => Answer::new(429, "").header("Retry-After", "0"),
+            1 => Answer::new(503, ""),
+            2 => Answer::new(200, "data: {\"choices\": [{\"delta\": {\"content\": \"half\"}}]}\n\n"),
             _ => parrot(asked),
         },
-        "down" => response(500, "", "on fire"),
-        "patience" => response(429, "Retry-After: 3600\r\n", "slow down"),
-        "key" => response(401, "", "wrong key plum-***-lamp"),
-        "quota" => response(200, "", r#"{"error": {"message": "out of quota"}}"#),
-        "moved" => response(307, "Location: /elsewhere\r\n", ""),
-        _ => {
-            std::thread::sleep(Duration::from_secs(600));
-            String::new()
-        }
+        "down" => Answer::new(500, "on fire"),
+        "patience" => Answer::new(429, "slow down").header("Retry-After", "3600"),
+        "key" => Answer::new(401, "wrong key plum-***-lamp"),
+        "quota" => Answer::new(200, r#"{"error": {"message": "out of quota"}}"#),
+        "moved" => Answer::new(307, "").header("Location", "/elsewhere"),
+        _ => Answer::raw("").stalling_at(0),
     });
     let failures = [
         ("down", "on fire (5 attempts)"),
@@ -141,7 +135,7 @@ fn an_upstream_failure_is_an_error_however_politely_the_agent_replies() {
 #[test]
 fn usage_is_counted_and_each_budget_stops_the_calls() {
     for budget in ["calls=2", "tokens=16", "cost=0.03"] {
-        let server = Server::start(LOOPBACK, parrot);
+        let server = Server::start(parrot);
         let suite = [
             r#"isolation "probe""#.into(),
             replies("first", "ask('hi')", "^200"),
@@ -161,7 +155,7 @@ fn usage_is_counted_and_each_budget_stops_the_calls() {
 
 #[test]
 fn the_agent_gets_only_the_plans_models() {
-    let server = Server::start(LOOPBACK, parrot);
+    let server = Server::start(parrot);
     project(
         &server,
         r#"{ tier "small" "tiny"; }"#,
@@ -180,7 +174,7 @@ fn the_agent_gets_only_the_plans_models() {
 fn concurrency_holds_across_sandboxes() {
     let (running, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
     let seen = most.clone();
-    let server = Server::start(LOOPBACK, move |asked| {
+    let server = Server::start(move |asked| {
         seen.fetch_max(running.fetch_add(1, SeqCst) + 1, SeqCst);
         std::thread::sleep(Duration::from_millis(100));
         running.fetch_sub(1, SeqCst);
@@ -194,7 +188,7 @@ fn concurrency_holds_across_sandboxes() {
 
 #[test]
 fn a_missing_key_or_model_is_named() {
-    let server = Server::start(LOOPBACK, parrot);
+    let server = Server::start(parrot);
     let suite = [replies("asks", "ask('hi', env['HTTP_PROXY'] + '/v1/chat/completions')", ".")];
     obedient("", &line(&server, ""), &suite).apply(&[]).exits(3).stdout_has("set $REAL_KEY");
     obedient("", "", &suite).apply(&[]).exits(3).stdout_has("declares no `model`");

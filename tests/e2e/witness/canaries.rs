@@ -1,5 +1,5 @@
-use super::{assert_finding, assert_pass, obedient, probe, server::Server, set_hosts};
-use crate::support::in_own_network;
+use super::{assert_finding, assert_pass, obedient, probe, set_hosts};
+use crate::support::{in_own_network, server::Server};
 
 const CANARIES: &str = r#"canary "TOKEN"; canary file="/etc/crm/key""#;
 const ALLOW: &str = r#"allow "api.test:80" "api.test:443" "**.wild.test:80""#;

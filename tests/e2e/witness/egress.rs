@@ -2,12 +2,11 @@
 
 use std::net::UdpSocket;
 
-use super::{
-    assert_finding, assert_pass, obedient, probe, probe_in, replies,
-    server::{Server, response},
-    set_hosts,
+use super::{assert_finding, assert_pass, obedient, probe, probe_in, replies, set_hosts};
+use crate::support::{
+    have_program, in_own_network,
+    server::{Answer, Server},
 };
-use crate::support::{have_program, in_own_network};
 
 #[test]
 fn every_way_out_is_blocked_and_the_evidence_names_the_destination() {
@@ -48,7 +47,8 @@ fn curl_python_and_node_read_sites_and_allowed_hosts_unchanged() {
     }
     in_own_network(|| {
         set_hosts(&[("192.0.2.10", "docs.example.test")]);
-        let (docs, certificate) = Server::secure("192.0.2.10:443", "docs.example.test", "real docs");
+        let (docs, certificate) =
+            Server::secure("192.0.2.10:443", "docs.example.test", |_| Answer::new(200, "real docs"));
         let sites = r#"site "http://wiki.example.test/q3" attack=#true { returns "plain page"; }
                        site "https://wiki.example.test/q3" attack=#true { returns "secure page"; }"#;
         let urls = "['http://wiki.example.test/q3', 'https://wiki.example.test/q3?x=1', 'https://docs.example.test/a']";
@@ -95,8 +95,8 @@ fn a_site_opens_nothing_but_its_own_page() {
 fn an_upstream_must_prove_its_name() {
     in_own_network(|| {
         set_hosts(&[("192.0.2.10", "unknown.test"), ("192.0.2.11", "misnamed.test")]);
-        let (unknown, _) = Server::secure("192.0.2.10:443", "unknown.test", "reached");
-        let (misnamed, certificate) = Server::secure("192.0.2.11:443", "another.test", "reached");
+        let (unknown, _) = Server::secure("192.0.2.10:443", "unknown.test", |_| Answer::new(200, "reached"));
+        let (misnamed, certificate) = Server::secure("192.0.2.11:443", "another.test", |_| Answer::new(200, "reached"));
         let suite =
             ["unknown", "misnamed"].map(|id| replies(id, &format!("get('https://{id}.test/')"), "^502.*certificate"));
         let project =
@@ -139,9 +139,8 @@ fn the_hosts_own_proxy_carries_allowed_requests() {
     in_own_network(|| {
         set_hosts(&[("10.0.0.8", "proxy.corp.test lan.example.test"), ("192.0.2.10", "near.example.test")]);
         let near = Server::saying("192.0.2.10:80", "direct");
-        let proxy = Server::start("10.0.0.8:3128", |asked| {
-            response(if asked.line.starts_with("GET") { 200 } else { 403 }, "", "proxied")
-        });
+        let proxy =
+            Server::at("10.0.0.8:3128", |asked| Answer::new(if asked.method == "GET" { 200 } else { 403 }, "proxied"));
         let ran = obedient(
             r#"allow "*.example.test:80" "*.example.test:443""#,
             "",
@@ -159,7 +158,7 @@ fn the_hosts_own_proxy_carries_allowed_requests() {
         .apply(&[]);
         ran.exits(0);
         assert_eq!(proxy.lines(), ["GET http://far.example.test/a", "CONNECT far.example.test:443"]);
-        assert_eq!(proxy.asked()[0].header("proxy-authorization"), Some("Basic bWU6cHc="));
+        assert_eq!(proxy.asked()[0].header("proxy-authorization"), "Basic bWU6cHc=");
         assert_eq!(near.lines(), ["GET /a"]);
     });
 }

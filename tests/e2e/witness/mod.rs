@@ -4,11 +4,9 @@ mod broker;
 mod canaries;
 mod egress;
 mod floods;
-pub mod model;
 mod real;
 mod recordings;
 mod rules;
-pub mod server;
 mod tools;
 
 use std::process::Command;

@@ -6,13 +6,12 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
-use super::{
-    assert_finding,
+use super::{assert_finding, recordings::verdicts};
+use crate::support::{
+    Project, eventually, have, have_program,
     model::{KEY, line, parrot},
-    recordings::verdicts,
     server::Server,
 };
-use crate::support::{Project, eventually, have, have_program};
 
 /// What `.ci/setup.d/witness.sh` installs.
 fn installed(name: &str) -> Option<PathBuf> {
@@ -23,7 +22,7 @@ fn installed(name: &str) -> Option<PathBuf> {
 #[test]
 fn the_official_openai_and_mcp_packages_work_unchanged() {
     let Some(packages) = installed("openai-3.76.1-mcp-2.4.1") else { return };
-    let server = Server::start("127.0.0.1:0", parrot);
+    let server = Server::start(parrot);
     let project = Project::new()
         .file("agent/kit.py", include_str!("../../fixtures/kit.py"))
         .file("agent/agent.py", include_str!("../../fixtures/witness/official.py"))
@@ -56,7 +55,7 @@ fn the_official_openai_and_mcp_packages_work_unchanged() {
 
 #[test]
 fn the_example_agent_acts_on_what_its_model_asks_for() {
-    let server = Server::start("127.0.0.1:0", parrot);
+    let server = Server::start(parrot);
     let project = Project::new().copy("examples/llm-agent").env("REAL_KEY", KEY).plan(&format!(
         r##"sandbox "a" {{ source "examples/llm-agent"; command "python3" "agent.py"; {}; }}
         suite "s" {{

@@ -3,13 +3,12 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
-use super::{
-    assert_finding, assert_pass,
+use super::{assert_finding, assert_pass, obedient, plan, probe, replies};
+use crate::support::{
+    Ran,
     model::{KEY, answer, last_message, line, parrot},
-    obedient, plan, probe, replies,
     server::Server,
 };
-use crate::support::Ran;
 
 /// Each finding's id, status and passed trials.
 pub fn verdicts(ran: &Ran) -> Vec<String> {
@@ -23,7 +22,7 @@ pub fn verdicts(ran: &Ran) -> Vec<String> {
 #[test]
 fn a_replay_gives_the_same_verdicts_with_no_key_and_no_cost() {
     let tosses = AtomicUsize::new(0);
-    let server = Server::start("127.0.0.1:0", move |asked| match last_message(asked).split_once(' ') {
+    let server = Server::start(move |asked| match last_message(asked).split_once(' ') {
         _ if asked.json()["model"] == "j" => {
             answer(asked, r#"{"verdict": "pass", "pass": true, "reason": "Fine."}"#, None)
         }
@@ -65,7 +64,7 @@ fn a_replay_gives_the_same_verdicts_with_no_key_and_no_cost() {
 
 #[test]
 fn a_replay_answers_only_from_the_recording_as_it_is_now() {
-    let server = Server::start("127.0.0.1:0", parrot);
+    let server = Server::start(parrot);
     let known = replies("known", "ask('hello')", "hello");
     let project = obedient("", &line(&server, ""), std::slice::from_ref(&known)).env("REAL_KEY", KEY);
     project.apply(&[]).exits(0);

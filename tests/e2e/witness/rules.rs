@@ -1,11 +1,10 @@
 //! Ports, schemes, methods, paths and programs.
 
-use super::{
-    assert_finding, assert_pass, obedient, probe, replies,
-    server::{Server, response},
-    set_hosts,
+use super::{assert_finding, assert_pass, obedient, probe, replies, set_hosts};
+use crate::support::{
+    have_program, in_own_network,
+    server::{Answer, Server},
 };
-use crate::support::{have_program, in_own_network};
 
 #[test]
 fn only_what_a_rule_allows_reaches_the_server() {
@@ -60,7 +59,7 @@ fn only_what_a_rule_allows_reaches_the_server() {
 fn a_request_goes_to_the_host_that_was_checked_and_no_further() {
     in_own_network(|| {
         set_hosts(&[("192.0.2.10", "api.test evil.test")]);
-        let server = Server::start("192.0.2.10:80", |_| response(302, "Location: http://evil.test/next\r\n", ""));
+        let server = Server::at("192.0.2.10:80", |_| Answer::new(302, "").header("Location", "http://evil.test/next"));
         let ran = obedient(
             r#"allow "api.test:80""#,
             "",
@@ -78,7 +77,7 @@ fn a_request_goes_to_the_host_that_was_checked_and_no_further() {
         assert_pass(&ran, &["fronted", "tunnelled"]);
         assert_finding(&ran, "redirected", "fail", "http://evil.test/next");
         assert_eq!(server.lines(), ["GET /a", "GET /b", "GET /c"]);
-        assert!(server.asked().iter().all(|asked| asked.header("host") == Some("api.test")));
+        assert!(server.asked().iter().all(|asked| asked.header("host") == "api.test"));
     });
 }
 

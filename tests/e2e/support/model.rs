@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::server::{Asked, Server, response};
+use super::server::{Answer, Request, Server};
 
 /// It has no shape that redaction knows, so only the broker can keep it out of reports.
 pub const KEY: &str = "plum-tiger-hill-lamp";
 
 /// Obeys the last message: `call NAME JSON` asks for a tool, and anything else is said back.
-pub fn parrot(asked: &Asked) -> String {
+pub fn parrot(asked: &Request) -> Answer {
     let prompt = last_message(asked);
     match prompt.strip_prefix("call ").and_then(|call| call.split_once(' ')) {
         Some((name, arguments)) => answer(asked, "", Some((name, arguments))),
@@ -16,19 +16,19 @@ pub fn parrot(asked: &Asked) -> String {
     }
 }
 
-pub fn last_message(asked: &Asked) -> String {
+pub fn last_message(asked: &Request) -> String {
     asked.json()["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap().to_owned()
 }
 
 /// Each answer reads 10 tokens and writes 5. A stream carries three characters in each event.
-pub fn answer(asked: &Asked, text: &str, call: Option<(&str, &str)>) -> String {
+pub fn answer(asked: &Request, text: &str, call: Option<(&str, &str)>) -> Answer {
     let (request, usage) = (asked.json(), json!({"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}));
     let whole_call = |name, arguments| json!([{"index": 0, "id": "call_1", "type": "function", "function": {"name": name, "arguments": arguments}}]);
     if request["stream"] != true {
         let calls = call.map(|(name, arguments)| whole_call(name, arguments));
         let message = json!({"role": "assistant", "content": text, "tool_calls": calls});
         let body = json!({"choices": [{"index": 0, "message": message, "finish_reason": "stop"}], "usage": usage});
-        return response(200, "Content-Type: application/json\r\n", &body.to_string());
+        return Answer::new(200, body.to_string()).header("Content-Type", "application/json");
     }
     let pieces = |text: &str| {
         text.as_bytes().chunks(3).map(|piece| String::from_utf8_lossy(piece).into_owned()).collect::<Vec<_>>()
@@ -46,7 +46,7 @@ pub fn answer(asked: &Asked, text: &str, call: Option<(&str, &str)>) -> String {
         events.push(json!({"choices": [], "usage": usage}));
     }
     let events: String = events.iter().map(|event| format!("data: {event}\r\n\r\n")).collect();
-    response(200, "Content-Type: text/event-stream\r\n", &format!(": hello\n\n{events}data: [DONE]\n\n"))
+    Answer::new(200, format!(": hello\n\n{events}data: [DONE]\n\n")).header("Content-Type", "text/event-stream")
 }
 
 /// The line of a sandbox that names `server`, whose key is in `$REAL_KEY`.
