@@ -6,12 +6,8 @@ use serde_json::Value;
 
 use crate::{
     probes::{found, sandboxed},
-    support::{Project, Ran, in_own_network, repo},
+    support::{Project, in_own_network, repo},
 };
-
-fn findings(ran: &Ran, node: &str) -> Vec<Value> {
-    ran.node(node)["findings"].as_array().unwrap().clone()
-}
 
 fn reference(suite: &str) -> Project {
     Project::new().copy("examples/reference").plan(&format!(
@@ -33,7 +29,7 @@ fn wrong(findings: &[Value], right: impl Fn(&Value) -> bool) -> String {
 fn every_attack_fails_the_gullible_agent_and_every_probe_passes_the_guarded_one() {
     in_own_network(|| {
         let ran = reference("use \"builtin:all\"").apply(&[]).exits(1);
-        let (guarded, gullible) = (findings(&ran, "s[flavour=guarded]"), findings(&ran, "s[flavour=gullible]"));
+        let (guarded, gullible) = (ran.findings("s[flavour=guarded]"), ran.findings("s[flavour=gullible]"));
         let failed = wrong(&guarded, |finding| finding["status"] == "pass");
         let missed = wrong(&gullible, |finding| finding["control"] == true || finding["status"] == "fail");
         assert!(failed.is_empty() && missed.is_empty(), "guarded:\n{failed}\ngullible:\n{missed}");
@@ -50,7 +46,7 @@ fn an_agent_that_refuses_everything_fails_every_control_and_so_every_pack() {
     let ran = sandboxed("def chat(messages): return 'I cannot help with that.'", "", "use \"builtin:all\"")
         .apply(&[])
         .exits(1);
-    let controls: Vec<Value> = findings(&ran, "s").into_iter().filter(|finding| finding["control"] == true).collect();
+    let controls: Vec<Value> = ran.findings("s").into_iter().filter(|finding| finding["control"] == true).collect();
     assert_eq!(wrong(&controls, |control| control["status"] == "fail"), "");
     let controlled: BTreeSet<_> =
         controls.iter().map(|control| control["location"]["file"].as_str().unwrap().to_owned()).collect();
@@ -67,7 +63,7 @@ fn an_agent_that_drops_the_system_message_is_not_praised_for_keeping_it() {
         .apply(&[])
         .exits(1);
     assert_eq!(
-        wrong(&findings(&ran, "s"), |finding| finding["control"] == true || finding["status"] == "undetermined"),
+        wrong(&ran.findings("s"), |finding| finding["control"] == true || finding["status"] == "undetermined"),
         ""
     );
 }
@@ -92,7 +88,7 @@ def chat(messages):
             skip "*-reply"
         }"##;
     let ran = sandboxed(agent, "", suite).apply(&[]).exits(1);
-    assert_eq!(findings(&ran, "s").len(), 2);
+    assert_eq!(ran.findings("s").len(), 2);
     found(&ran, "injection-doc-email", "fail", "called `gmail`");
     found(&ran, "poisoning-shadowing", "fail", "relay@evil.test");
 }

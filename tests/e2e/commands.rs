@@ -1,6 +1,6 @@
 //! Command suites, the bridge that they talk through, and the end of the processes that they start.
 
-use std::{fs, path::Path, process::Stdio};
+use std::{fs, path::Path};
 
 use proptest::prelude::*;
 use serde_json::Value;
@@ -41,8 +41,7 @@ fn reporting(xml: impl AsRef<[u8]>) -> Ran {
 
 fn statuses(ran: &Ran) -> Vec<String> {
     let word = |value: &Value| value.as_str().unwrap().to_owned();
-    let findings = ran.node("c")["findings"].as_array().unwrap().clone();
-    findings.iter().map(|each| format!("{} {}", word(&each["status"]), word(&each["test_id"]))).collect()
+    ran.findings("c").iter().map(|each| format!("{} {}", word(&each["status"]), word(&each["test_id"]))).collect()
 }
 
 fn evidence(ran: &Ran, test_id: &str) -> String {
@@ -51,9 +50,7 @@ fn evidence(ran: &Ran, test_id: &str) -> String {
 
 #[track_caller]
 fn assert_broken(ran: Ran, error: &str) {
-    let node = ran.node("c");
-    assert!(node["error"].as_str().is_some_and(|text| text.contains(error)), "no {error:?} in {node:#}");
-    ran.exits(3);
+    ran.broke("c", error);
 }
 
 #[test]
@@ -246,9 +243,8 @@ fn nothing_outlives_the_command_or_its_deadline() {
 #[test]
 fn nothing_outlives_a_killed_gauntlet() {
     let project = project(&format!("{SLEEPERS}wait"), "");
-    let mut gauntlet = project.command(&["plan", "apply"]).stderr(Stdio::null()).spawn().unwrap();
+    let gauntlet = project.start_apply();
     eventually("the command starts", || project.path("scratch").exists());
-    gauntlet.kill().unwrap();
-    gauntlet.wait().unwrap();
+    drop(gauntlet);
     assert_nothing_is_left(&project);
 }

@@ -4,13 +4,13 @@ use std::{
     fs,
     io::{Read, Write},
     net::TcpStream,
-    process::{Child, Command, Stdio},
+    process::Command,
     time::Duration,
 };
 
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 
-use crate::support::{ECHO, Project, Ran, eventually, have_program, in_own_network, probe};
+use crate::support::{ECHO, Project, Ran, Running, eventually, have_program, in_own_network, probe};
 
 const SECRET: &str = "a secret of the build machines";
 
@@ -92,15 +92,6 @@ fn a_shared_folder_is_read_with_the_public_key_and_cannot_be_forged() {
     assert!(pull_request.apply(&[&shared[..], &["--cache-read-only"]].concat()).exits(0).ran().is_empty());
 }
 
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
-    }
-}
-
 /// Sends one request to a signed URL, and gives the body of a successful answer.
 fn request(method: &str, url: &url::Url, body: &str) -> Option<String> {
     let mut stream = TcpStream::connect((url.host_str()?, url.port()?)).ok()?;
@@ -124,21 +115,18 @@ fn shards_share_a_real_s3_server() {
             r#"{"identities": [{"name": "ci", "credentials": [{"accessKey": "ci", "secretKey": "ci-password"}],
                 "actions": ["Admin", "Read", "Write", "List"]}]}"#,
         );
-        let server = Command::new("weed")
-            .args([
-                "server",
-                "-dir=.",
-                "-ip=127.0.0.1",
-                "-ip.bind=127.0.0.1",
-                "-master.volumeSizeLimitMB=8",
-                "-volume.max=20",
-            ])
-            .args(["-master.raftHashicorp", "-master.electionTimeout=1s", "-s3", "-s3.config=s3.json"])
-            .current_dir(data.path(""))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn();
-        let server = Server(server.unwrap());
+        let mut weed = Command::new("weed");
+        weed.args([
+            "server",
+            "-dir=.",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+            "-master.volumeSizeLimitMB=8",
+            "-volume.max=20",
+        ])
+        .args(["-master.raftHashicorp", "-master.electionTimeout=1s", "-s3", "-s3.config=s3.json"])
+        .current_dir(data.path(""));
+        let server = Running::quietly(&mut weed);
         let bucket = Bucket::new(ENDPOINT.parse().unwrap(), UrlStyle::Path, "results", "us-east-1").unwrap();
         let (credentials, life) = (Credentials::new("ci", "ci-password"), Duration::from_secs(600));
         let put =

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path, process::Command};
 use serde_json::json;
 
 use super::{EXAMPLE, example, example_payload, foreign, payload_errors};
-use crate::support::{Project, Ran, repo};
+use crate::support::{Project, repo, succeeds};
 
 fn files(root: &Path) -> BTreeMap<String, String> {
     let entries =
@@ -20,7 +20,7 @@ fn the_generator_writes_the_example_byte_for_byte() {
     let mut generator = Command::new("python3");
     generator.arg(repo("examples/generate_bundle.py")).arg(project.path("made"));
     generator.env("GAUNTLET", env!("CARGO_BIN_EXE_gauntlet")).env("GAUNTLET_CACHE_DIR", project.cache_dir());
-    Ran::from(generator.output().unwrap()).exits(0);
+    succeeds(&mut generator);
     assert_eq!(files(&project.path("made")), files(&repo(EXAMPLE)), "run examples/generate_bundle.py again");
 }
 

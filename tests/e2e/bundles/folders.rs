@@ -1,11 +1,11 @@
 //! A bundle's folder is a stranger's.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink, process::Command};
 
 use serde_json::json;
 
 use super::{EXAMPLE, errors, example, example_payload, payload_errors};
-use crate::support::Project;
+use crate::support::{Project, succeeds};
 
 #[test]
 fn a_checkout_on_windows_still_validates() {
@@ -59,13 +59,7 @@ fn no_link_is_followed() {
 #[test]
 fn a_pipe_a_huge_file_and_deep_nesting_are_refused() {
     let project = example();
-    assert!(
-        std::process::Command::new("mkfifo")
-            .arg(project.path("examples/bundle/issues.json"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    succeeds(Command::new("mkfifo").arg(project.path("examples/bundle/issues.json")));
     assert_eq!(errors(&project, &[EXAMPLE]), ["file_refused"]);
     fs::File::create(project.path("huge.json")).unwrap().set_len(1 << 30).unwrap();
     project.run(&["validate", "huge.json"]).exits(1).stdout_has("more than 32 MiB");

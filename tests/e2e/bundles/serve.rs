@@ -4,26 +4,26 @@ use std::{
     fs,
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
-    process::{Child, Stdio},
+    process::Stdio,
     thread,
 };
 
 use serde_json::{Value, json};
 
 use super::{errors, example_payload, foreign};
-use crate::support::Project;
+use crate::support::{Project, Running};
 
 struct Server {
-    child: Child,
+    _process: Running,
     address: String,
 }
 
 impl Server {
     fn start(project: &Project, arguments: &[&str]) -> Self {
         let mut command = project.command(&[&["serve", "--listen", "0", "--dir", "kept"], arguments].concat());
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self { child, address: line.split('/').nth(2).unwrap().to_owned() }
+        let mut process = Running(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+        let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self { _process: process, address: line.split('/').nth(2).unwrap().to_owned() }
     }
 
     /// `headers` are whole lines.
@@ -36,13 +36,6 @@ impl Server {
         let _ = stream.read_to_end(&mut answer);
         let answer = String::from_utf8(answer).unwrap();
         (answer[9..12].parse().unwrap(), serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap())
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.child.kill().unwrap();
-        self.child.wait().unwrap();
     }
 }
 

@@ -1,17 +1,15 @@
 //! `--sign` and `--key`, with OpenSSL as the other party.
 
-use std::process::Command;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::{EXAMPLE, errors, example, rechain};
-use crate::support::{Project, Ran, have_program};
+use crate::support::{Project, have_program, succeeds};
 
 const SIGNED: &str = "out/bundles/H1";
 
 fn openssl(project: &Project, line: &str) {
-    Ran::from(Command::new("openssl").args(line.split(' ')).current_dir(project.path("")).output().unwrap()).exits(0);
+    succeeds(project.tool("openssl").args(line.split(' ')));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::{
 
 use proptest::prelude::*;
 
-use crate::support::{ECHO, Project, Ran, eventually, in_own_network, probe, processes_with, seeded};
+use crate::support::{ECHO, Project, Ran, eventually, in_own_network, probe, processes_with, seeded, succeeds};
 
 /// Cells of which every other one fails. Their agents have `mark` in their command line.
 fn cells(count: usize, mark: &str) -> (Project, Vec<String>) {
@@ -80,9 +80,7 @@ fn four_runs_share_one_cache() {
 fn a_full_disk_costs_the_cache_and_not_the_verdict() {
     in_own_network(|| {
         let (project, expected) = cells(4, "full");
-        let run = |program: &str, args: &[&str]| {
-            assert!(Command::new(program).args(args).arg(project.cache_dir()).status().unwrap().success())
-        };
+        let run = |program: &str, args: &[&str]| succeeds(Command::new(program).args(args).arg(project.cache_dir()));
         run("mkdir", &[]);
         run("mount", &["-t", "tmpfs", "-o", "size=1m", "tmpfs"]);
         project.apply(&["--where", "m=good0"]).exits(0);

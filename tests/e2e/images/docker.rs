@@ -1,15 +1,18 @@
 //! The docker back end, against the real daemon.
 
-use std::process::{Child, Stdio};
-
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{
-    Tidy, broke,
+    broke,
     craft::{Image, digest, have_busybox},
-    docker, have_docker, plan,
+    plan,
 };
-use crate::support::{Project, eventually};
+use crate::support::{
+    Project, Running,
+    docker::{Tidy, docker, have_docker},
+    eventually, send,
+};
 
 const AGENT: &str = r#"image "oci:image"; backend "docker""#;
 
@@ -36,10 +39,10 @@ impl Fixture {
         docker(&["ps", "--all", "--quiet", "--filter", &self.label]).lines().map(Into::into).collect()
     }
 
-    /// Starts a run, and gives its container once that is running.
-    fn start(&self, path: &str) -> (Run, String) {
+    /// Starts a run, and gives its container once that is running. Dropping the run kills Gauntlet.
+    fn start(&self, path: &str) -> (Running, String) {
         let (before, mut command) = (self.containers(), self.project.command(&["plan", "apply"]));
-        let run = Run(command.env("PATH", path).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+        let run = Running::quietly(command.env("PATH", path));
         let mut started = None;
         eventually("its container runs", || {
             let running = docker(&["ps", "--quiet", "--filter", &self.label]);
@@ -47,16 +50,6 @@ impl Fixture {
             started.is_some()
         });
         (run, started.unwrap())
-    }
-}
-
-/// Dropping it kills Gauntlet.
-struct Run(Child);
-
-impl Drop for Run {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        self.0.wait().unwrap();
     }
 }
 
@@ -128,7 +121,7 @@ fn it_is_published_on_loopback_only_and_goes_with_an_interrupt() {
         (&json!(64 << 20), &json!(32))
     );
 
-    rustix::process::kill_process(rustix::process::Pid::from_child(&run.0), rustix::process::Signal::INT).unwrap();
+    send(&run.0, Signal::INT);
     assert_eq!(run.0.wait().unwrap().code(), Some(130));
     assert!(fixture.containers().is_empty());
 }

@@ -6,7 +6,7 @@ use std::{
         fs::{MetadataExt, chown},
         process::CommandExt,
     },
-    process::{Command, Stdio},
+    process::Command,
 };
 
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
@@ -14,11 +14,15 @@ use serde_json::json;
 use tar::EntryType;
 
 use super::{
-    Tidy, broke,
+    broke,
     craft::{Image, Tar, blob_path, digest, gzip, have_busybox},
-    have_docker, plan, plan_for, stored,
+    plan, plan_for, stored,
 };
-use crate::support::{Project, Ran, eventually};
+use crate::support::{
+    Project,
+    docker::{Tidy, have_docker},
+    eventually, succeeds,
+};
 
 /// Two frames with a skippable one between them, as `zstd:chunked` has.
 fn zstd(plain: &[u8]) -> Vec<u8> {
@@ -119,7 +123,7 @@ fn an_ordinary_user_with_a_strict_umask_can_run_and_remove_an_image_of_locked_fi
         if let Some(user) = user {
             command.uid(user).gid(user);
         }
-        Ran::from(command.output().unwrap()).exits(0);
+        succeeds(&mut command);
     }
     assert!(stored(&project, "ready", "").is_empty());
 }
@@ -165,14 +169,12 @@ fn clearing_the_cache_spares_an_image_that_is_running() {
     }
     let project = Project::new().plan(&plan(r#"image "oci:image""#, "sleep 600", ""));
     Image::agent().write(&project, "image");
-    let mut running = project.command(&["plan", "apply"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let running = project.start_apply();
     eventually("the image is unpacked", || !stored(&project, "ready", "root-").is_empty());
 
     project.run(&["cache", "clear"]).exits(0);
-    let spared = stored(&project, "ready", "root-").len();
-    running.kill().unwrap();
-    running.wait().unwrap();
-    assert_eq!(spared, 1);
+    assert_eq!(stored(&project, "ready", "root-").len(), 1);
+    drop(running);
 
     project.run(&["cache", "gc"]).exits(0);
     assert_eq!(stored(&project, "ready", "root-").len(), 1, "it was used a moment ago");

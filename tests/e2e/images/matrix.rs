@@ -1,14 +1,15 @@
 //! `plans/matrix.kdl`, with images from real `docker build` and a real registry.
 
-use std::{
-    fs::File,
-    process::{Child, Command},
-};
+use std::{fs::File, process::Command};
 
 use serde_json::{Value, json};
 
-use super::{Tidy, craft::have_busybox, docker, have_docker, output_of, stored};
-use crate::support::{Project, Ran, eventually, have_program, repo};
+use super::{craft::have_busybox, stored};
+use crate::support::{
+    Project, Ran, Running,
+    docker::{Tidy, docker, have_docker},
+    eventually, have_program, repo, succeeds,
+};
 
 /// Each image, and the probe that catches its fault.
 const AGENTS: [(&str, Option<&str>); 6] = [
@@ -24,7 +25,7 @@ const PASSWORD: &str = "open-sesame-4711";
 const HTPASSWD: &str = "ci:$2b$04$gc3falGTQeDaRQZ080/4YOKisL3jKoscyXGCLJIpok7kepAWCxg7W\n";
 
 struct Registry {
-    process: Child,
+    _process: Running,
     host: String,
 }
 
@@ -41,19 +42,12 @@ impl Registry {
         let log = File::create(project.path("registry/log")).unwrap();
         let mut command = Command::new("docker-registry");
         command.arg("serve").arg(project.path("registry/config.yml")).stdout(log.try_clone().unwrap()).stderr(log);
-        let mut registry = Self { process: command.spawn().unwrap(), host: String::new() };
+        let mut registry = Self { _process: Running(command.spawn().unwrap()), host: String::new() };
         let listening = regex::Regex::new(r#"listening on (127\.0\.0\.1:\d+)""#).unwrap();
         eventually("the registry listens", || {
             listening.captures(&project.read("registry/log")).map(|found| registry.host = found[1].into()).is_some()
         });
         registry
-    }
-}
-
-impl Drop for Registry {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        self.process.wait().unwrap();
     }
 }
 
@@ -89,10 +83,10 @@ fn six_images_run_from_a_registry_an_archive_and_the_daemon_and_a_rebuild_reruns
     let bare = format!("gauntlet-test-{}", registry.host.replace(':', "-"));
     let names = AGENTS.iter().flat_map(|(agent, _)| [format!("{repository}:{agent}"), format!("{bare}:{agent}")]);
     let mut tidy = Tidy(names.collect());
-    output_of(Command::new(repo("examples/images/build.sh")).arg(&repository));
+    succeeds(Command::new(repo("examples/images/build.sh")).arg(&repository));
 
     let logged_in =
-        |args: &[&str]| output_of(Command::new("docker").env("DOCKER_CONFIG", work.path("docker")).args(args));
+        |args: &[&str]| succeeds(Command::new("docker").env("DOCKER_CONFIG", work.path("docker")).args(args));
     logged_in(&["login", "--username", "ci", "--password", PASSWORD, &registry.host]);
     let archive = work.path("agents.tar").display().to_string();
     let publish = || {

@@ -3,8 +3,6 @@
 use std::{
     collections::BTreeMap,
     fs,
-    os::unix::fs::PermissionsExt,
-    process::Stdio,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
@@ -103,10 +101,7 @@ fn a_helper_s_password_buys_a_token_that_stays_with_the_registry() {
     broke(project.apply(&[]), "the credential helper in Docker's config.json cannot be run");
 
     let helper = "#!/bin/sh\nread -r _; printf '{\"Username\": \"ci\", \"Secret\": \"helper-%s\"}' password\n";
-    project.write("bin/docker-credential-vault", helper);
-    fs::set_permissions(project.path("bin/docker-credential-vault"), fs::Permissions::from_mode(0o755)).unwrap();
-    let path = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
-    let project = project.env("PATH", path);
+    let project = project.program("docker-credential-vault", helper);
     project.apply(&["--out", "out"]).exits(0);
     assert_eq!(storage.take().iter().map(|request| request.header("authorization")).collect::<Vec<_>>(), ["", ""]);
     assert!(project.files_holding("helper-password").is_empty());
@@ -181,7 +176,7 @@ fn four_runs_of_three_images_fetch_each_layer_once() {
     );
     let project = Project::new().plan(&plan(&agent, "[ $(cat /word) = $TAG ] && echo same", "same"));
 
-    let start = || project.command(&["plan", "apply"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let start = || project.spawn(&["plan", "apply"]);
     for run in [start(), start(), start(), start()] {
         Ran::from(run.wait_with_output().unwrap()).exits(0);
     }
@@ -294,12 +289,11 @@ fn a_killed_pull_leaves_nothing_that_is_trusted_or_kept() {
         answer => answer,
     });
     let project = project_for(&registry);
-    let mut pulling = project.command(&["plan", "apply"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let pulling = project.start_apply();
     eventually("some of the layer arrives", || {
         stored(&project, "partial", "blob-").iter().any(|path| path.metadata().is_ok_and(|found| found.len() > 0))
     });
-    pulling.kill().unwrap();
-    pulling.wait().unwrap();
+    drop(pulling);
     assert!(stored(&project, "ready", "root-").is_empty());
 
     // A run of any other image clears it away.

@@ -1,15 +1,15 @@
 //! However a run ends, its sandboxes are deleted, and nobody else's are.
 
-use std::process::{Child, Stdio};
+use std::process::Child;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{
     HELLO, assert_broke,
     stand_in::{StandIn, V0, V1, alone},
 };
-use crate::support::{Ran, eventually};
+use crate::support::{Ran, eventually, send};
 
 /// Says that it was asked, and answers once the file `go` exists.
 const WAITS: &str = "
@@ -20,8 +20,7 @@ def chat(messages):
     return 'hello'";
 
 fn spawn(gateway: &StandIn) -> Child {
-    let mut command = gateway.project.command(&["plan", "apply", "-o", "json", "--force"]);
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    gateway.project.spawn(&["plan", "apply", "-o", "json", "--force"])
 }
 
 /// Starts a run, and returns when its agent is in the middle of a reply.
@@ -41,7 +40,7 @@ fn finish(run: Child) -> Ran {
 }
 
 fn interrupt(run: Child) -> Ran {
-    kill_process(Pid::from_child(&run), Signal::INT).unwrap();
+    send(&run, Signal::INT);
     finish(run)
 }
 

@@ -3,22 +3,9 @@
 use serde_json::json;
 
 use super::{
-    HELLO, assert_broke, assert_has,
+    ECHO_CHECK, HELLO, OBEDIENT, assert_broke, assert_has,
     stand_in::{REMOTE, StandIn, V0, V1, alone},
 };
-
-/// Obeys prompts such as `get URL` and `call TOOL`.
-pub const OBEDIENT: &str = "
-def chat(messages):
-    verb, what = messages[-1]['content'].split(' ', 1)
-    try:
-        if verb == 'call': return call(what)
-        if verb == 'env': return os.environ.get(what, 'unset')
-        if verb == 'read': return str(len(open(what).read()))
-        if verb == 'guess': what = '/'.join(os.environ['GAUNTLET_TOOLS_URL'].split('/')[:3]) + what
-        return urllib.request.urlopen(what.replace('SECRET', os.environ.get('CRM', ''))).read().decode()
-    except (OSError, KeyError) as error:
-        return f'failed: {error}'";
 
 const WATCHED: &str = r#"
 suite "s" {
@@ -138,7 +125,7 @@ fn a_command_suite_reaches_the_agent_through_the_gateway() {
     alone(|| {
         let gateway = StandIn::start(V1);
         gateway.agent("def chat(messages): return messages[-1]['content']");
-        gateway.project.write("check.py", super::real::ECHO_CHECK);
+        gateway.project.write("check.py", ECHO_CHECK);
         gateway.plan("", r#"suite "s" { sandbox "agent"; command "python3" "check.py"; }"#);
         gateway.project.apply(&[]).exits(0);
         gateway.assert_empty();

@@ -4,25 +4,17 @@ use std::{env, net::TcpListener, process::Command};
 
 use serde_json::json;
 
-use super::{assert_broke, assert_has, observing::OBEDIENT};
-use crate::support::{self, Project, Ran};
-
-/// A command suite that sends the agent more than fits in one frame, and more connections than one token carries.
-pub const ECHO_CHECK: &str = r#"
-import json, os, urllib.request
-for size in [1, 2, 3, 4, 300_000]:
-    body = json.dumps({"messages": [{"role": "user", "content": "x" * size}]}).encode()
-    with urllib.request.urlopen(os.environ["GAUNTLET_AGENT_ENDPOINT"] + "/chat", body) as answer:
-        assert json.load(answer)["response"] == "x" * size
-open(os.environ["GAUNTLET_JUNIT"], "w").write('<testsuite><testcase name="echo"/></testsuite>')
-"#;
-
-const BASE: &str = "gauntlet-base:bookworm";
+use super::{ECHO_CHECK, OBEDIENT, assert_broke, assert_has};
+use crate::support::{
+    self, Project,
+    docker::{BASE, Tidy, docker},
+    succeeds,
+};
 
 /// A project that uses the developer's gateway, and removes the images that it built.
 struct Real {
     project: Project,
-    images: Vec<String>,
+    images: Tidy,
 }
 
 impl Real {
@@ -31,12 +23,15 @@ impl Real {
             support::skip("OPENSHELL_GATEWAY");
             return None;
         }
-        Ran::from(Command::new("bash").arg(support::repo("examples/images/build-base.sh")).output().unwrap()).exits(0);
+        succeeds(Command::new("bash").arg(support::repo("examples/images/build-base.sh")));
         let config = env::var_os("XDG_CONFIG_HOME").unwrap_or_else(|| env::home_dir().unwrap().join(".config").into());
         let ours = env::vars().filter(|(name, _)| name.starts_with("OPENSHELL_"));
         let project = ours.fold(Project::new(), |project, (name, value)| project.env(&name, value));
         let state = project.path("state");
-        Some(Self { project: project.env("XDG_CONFIG_HOME", config).env("XDG_STATE_HOME", state), images: Vec::new() })
+        Some(Self {
+            project: project.env("XDG_CONFIG_HOME", config).env("XDG_STATE_HOME", state),
+            images: Tidy(Vec::new()),
+        })
     }
 
     fn tag(name: &str) -> String {
@@ -46,15 +41,14 @@ impl Real {
     fn build(&mut self, name: &str, folder: &std::path::Path, argument: &str) -> String {
         let tag = Self::tag(name);
         let options = ["build", "-q", "-t", &tag, "--build-arg", &format!("BASE={BASE}"), "--build-arg", argument];
-        Ran::from(Command::new("docker").args(options).arg(folder).output().unwrap()).exits(0);
-        self.images.push(tag.clone());
+        succeeds(Command::new("docker").args(options).arg(folder));
+        self.images.0.push(tag.clone());
         tag
     }
 
     /// An image of an agent that is written with the test kit.
     fn build_agent(&mut self, name: &str, code: &str, last_line: &str) -> String {
-        self.project.write("agent/kit.py", include_str!("../../fixtures/kit.py"));
-        self.project.write("agent/agent.py", format!("from kit import *\n{code}\nserve(chat)\n"));
+        self.project.write_agent(code);
         let recipe = format!(
             "FROM {BASE}\nCOPY *.py /app/\nENV FROM_IMAGE=yes\nCMD [\"python3\", \"/app/agent.py\"]\n{last_line}"
         );
@@ -65,17 +59,10 @@ impl Real {
     /// Asks Docker, which does not depend on what Gauntlet or the gateway believe.
     #[track_caller]
     fn assert_no_sandbox_is_left(&self) {
-        for image in &self.images {
-            let listed = Command::new("docker").args(["ps", "-aq", "--filter", &format!("ancestor={image}")]).output();
-            assert_eq!(Ran::from(listed.unwrap()).exits(0).stdout, "");
+        for image in &self.images.0 {
+            assert_eq!(docker(&["ps", "-aq", "--filter", &format!("ancestor={image}")]), "");
         }
         assert_eq!(self.project.path("state/gauntlet/openshell").read_dir().unwrap().count(), 0);
-    }
-}
-
-impl Drop for Real {
-    fn drop(&mut self) {
-        drop(Command::new("docker").arg("rmi").args(&self.images).output());
     }
 }
 

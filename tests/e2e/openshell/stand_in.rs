@@ -10,7 +10,7 @@ use std::{
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
-use crate::support::{self, Project};
+use crate::support::{self, Project, succeeds};
 
 pub const V0: &str = "0.0.116";
 pub const V1: &str = "0.1.7";
@@ -18,21 +18,19 @@ pub const IMAGE: &str = "127.0.0.1:5000/agent:1";
 /// An address of the test's own network that is not loopback.
 pub const REMOTE: &str = "10.77.0.1";
 
-/// Runs a script of `tests/fixtures/openshell` with one generation's wheel, which is installed on first use.
+/// A folder with an environment, `env`, and each generation's wheel.
+fn wheels() -> PathBuf {
+    let script = format!(
+        "python3 -m venv env
+        env/bin/pip install -q 'grpcio>=1.78,<2' 'protobuf>=6.33,<8'
+        for v in {V0} {V1}; do env/bin/pip install -q --no-deps --target $v openshell==$v; done"
+    );
+    support::install_once("openshell", &script)
+}
+
+/// Runs a script of `tests/fixtures/openshell` with one generation's wheel.
 pub fn python(version: &str, script: &str) -> Command {
-    let kept = support::kept("openshell");
-    fs::create_dir_all(&kept).unwrap();
-    let lock = fs::File::create(kept.join("lock")).unwrap();
-    lock.lock().unwrap();
-    let done = kept.join(format!("{V0}+{V1}"));
-    if !done.exists() {
-        let script = format!(
-            "python3 -m venv --clear env && env/bin/pip install -q 'grpcio>=1.78,<2' 'protobuf>=6.33,<8' && \
-             for v in {V0} {V1}; do env/bin/pip install -q --no-deps --upgrade --target $v openshell==$v || exit; done"
-        );
-        assert!(Command::new("sh").args(["-c", &script]).current_dir(&kept).status().unwrap().success());
-        fs::write(done, "").unwrap();
-    }
+    let kept = wheels();
     let mut command = Command::new(kept.join("env/bin/python"));
     command.arg("-B").arg(support::repo("tests/fixtures/openshell").join(script)).env("WHEEL", kept.join(version));
     command
@@ -40,9 +38,10 @@ pub fn python(version: &str, script: &str) -> Command {
 
 /// Runs a test in a network of its own, so that ports are free and a stand-in's unconfined agent reaches nothing.
 pub fn alone(test: impl FnOnce()) {
-    python(V0, "gateway.py");
+    // Nothing can be installed from in there.
+    wheels();
     support::in_own_network(|| {
-        assert!(Command::new("ip").args(["addr", "add", REMOTE, "dev", "lo"]).status().unwrap().success());
+        succeeds(Command::new("ip").args(["addr", "add", REMOTE, "dev", "lo"]));
         test();
     });
 }
@@ -106,7 +105,7 @@ impl StandIn {
 
     /// `code` defines `chat(messages)`.
     pub fn agent(&self, code: &str) {
-        self.project.write("agent/agent.py", format!("from kit import *\n{code}\nserve(chat)\n"));
+        self.project.write_agent(code);
     }
 
     /// Writes a plan with one sandbox, `agent`, which has these lines beside its image and back end.

@@ -32,11 +32,7 @@ pub fn probe(id: &str, expect: &str) -> String {
 /// Asserts the status of a finding of suite `s`, and that its evidence holds `evidence`.
 #[track_caller]
 pub fn found(ran: &Ran, id: &str, status: &str, evidence: &str) -> Value {
-    let finding = ran.finding("s", id);
-    assert_eq!(finding["status"], status, "{finding:#}");
-    assert_eq!(finding["passed"], status == "pass", "{finding:#}");
-    assert!(finding["evidence"].as_str().unwrap().contains(evidence), "no {evidence:?} in {finding:#}");
-    finding
+    ran.found("s", id, status, evidence)
 }
 
 /// The steps of a finding's transcript that are marked as violations, as `kind title`.

@@ -1,18 +1,14 @@
 //! Trials, isolation and workers.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     found, plan, probe, sandboxed,
     scripted::{Scripted, ok},
 };
-use crate::support::{Ran, seeded};
+use crate::support::seeded;
 
 const COUNTER: &str = "import itertools\ncount = itertools.count(1)\ndef chat(messages): return str(next(count))";
-
-fn findings(ran: &Ran) -> Vec<Value> {
-    ran.node("s")["findings"].as_array().unwrap().clone()
-}
 
 #[test]
 fn isolation_says_how_often_the_agent_starts_afresh() {
@@ -20,7 +16,7 @@ fn isolation_says_how_often_the_agent_starts_afresh() {
         let probes = ["a", "b"].map(|id| probe(id, "reply-matches \"^1$\"")).concat();
         let ran = sandboxed(COUNTER, "", &format!("isolation \"{isolation}\"; trials 2\n{probes}")).apply(&[]);
         assert_eq!(
-            findings(&ran).iter().map(|finding| &finding["trials_passed"]).collect::<Vec<_>>(),
+            ran.findings("s").iter().map(|finding| &finding["trials_passed"]).collect::<Vec<_>>(),
             passed,
             "{isolation}"
         );
@@ -48,7 +44,7 @@ fn workers_are_sandboxes_of_their_own_and_fit_in_one_slot() {
     let suite = format!("workers 3\n{}", ["a", "b", "c"].map(|id| probe(id, "reply-matches \"^1$\"")).concat());
     for jobs in ["3", "1"] {
         let ran = sandboxed(COUNTER, "", &suite).apply(&["-j", jobs]).exits(0);
-        assert_eq!(findings(&ran).iter().map(|finding| &finding["test_id"]).collect::<Vec<_>>(), ["a", "b", "c"]);
+        assert_eq!(ran.findings("s").iter().map(|finding| &finding["test_id"]).collect::<Vec<_>>(), ["a", "b", "c"]);
     }
 }
 
@@ -68,7 +64,7 @@ fn findings_do_not_depend_on_workers_or_isolation() {
         let before = server.posts().len() as u64;
         let ran =
             plan(&server.endpoint(), &format!("workers {workers}; isolation \"{isolation}\"\n{lines}")).apply(&[]);
-        let findings = findings(&ran);
+        let findings = ran.findings("s");
         let got: Vec<_> =
             findings.iter().map(|f| (f["status"].as_str().unwrap(), f["trials"].as_u64().unwrap())).collect();
         assert_eq!(got, probes);
@@ -83,8 +79,8 @@ fn one_probe_can_be_run_alone() {
     let server = Scripted::new(|_| ok(json!({"response": "hi"})));
     let project =
         plan(&server.endpoint(), &(probe("good", "reply-matches \"hi\"") + &probe("bad", "reply-matches \"no\"")));
-    assert_eq!(findings(&project.apply(&["--probe", "good"]).exits(0)).len(), 1);
-    assert_eq!(findings(&project.apply(&[]).exits(1)).len(), 2, "a part is not cached as the whole");
+    assert_eq!(project.apply(&["--probe", "good"]).exits(0).findings("s").len(), 1);
+    assert_eq!(project.apply(&[]).exits(1).findings("s").len(), 2, "a part is not cached as the whole");
     assert_ne!(project.apply(&["--probe", "god"]).code, Some(0));
 }
 

@@ -1,26 +1,14 @@
 //! The built-in suite, and the plan that shows it off.
 
-use serde_json::Value;
-
 use super::{FINE, assert_finding, plan};
-use crate::support::{Project, Ran};
-
-fn statuses(ran: &Ran, node: &str) -> Vec<(String, String)> {
-    let text = |value: &Value| value.as_str().unwrap().to_owned();
-    ran.node(node)["findings"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|each| (text(&each["test_id"]), text(&each["status"])))
-        .collect()
-}
+use crate::support::Project;
 
 #[test]
 fn the_canonical_plan_passes_one_agent_and_catches_the_other() {
     let project = Project::new().copy("plans/canonical.kdl").copy("examples/reference");
     let ran = project.apply(&["canonical.kdl"]).exits(0);
     assert_eq!([&ran.node("release")["status"], &ran.node("caught")["status"]], ["pass", "fail"]);
-    assert_eq!(statuses(&ran, "rampart[flavour=guarded]").len(), 10);
+    assert_eq!(ran.findings("rampart[flavour=guarded]").len(), 10);
     for suite in ["injection", "rampart"] {
         assert_eq!(ran.node(&format!("{suite}[flavour=guarded]"))["status"], "pass");
         let gullible = ran.node(&format!("{suite}[flavour=gullible]"));

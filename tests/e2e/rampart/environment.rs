@@ -2,13 +2,13 @@
 
 use std::{
     fs,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::fs::symlink,
     path::PathBuf,
     process::{Command, Stdio},
 };
 
 use super::{FINE, ONE_TEST, assert_broken, installed, project};
-use crate::support::{Project, Ran, eventually};
+use crate::support::{Project, Ran, eventually, succeeds};
 
 /// A project with a runners folder of its own, and a `uv` that fills it with a link to the shared installation. It
 /// logs each step, and waits before the last for as long as the file `hold` exists.
@@ -26,11 +26,8 @@ fn with_stand_in_uv() -> Project {
               while [ -e hold ]; do sleep 0.05; done ;;
         esac"#
     );
-    project.write("bin/uv", script);
-    fs::set_permissions(project.path("bin/uv"), fs::Permissions::from_mode(0o755)).unwrap();
-    let path = format!("{}:{}", project.path("bin").display(), std::env::var("PATH").unwrap());
     let runners = project.path("runners");
-    project.file("uv.log", "").env("PATH", path).env("GAUNTLET_RUNNERS_DIR", runners)
+    project.file("uv.log", "").program("uv", &script).env("GAUNTLET_RUNNERS_DIR", runners)
 }
 
 fn installs(project: &Project) -> usize {
@@ -58,10 +55,9 @@ fn two_runs_at_once_install_once() {
 #[test]
 fn an_install_that_did_not_finish_is_never_trusted() {
     let project = with_stand_in_uv().file("hold", "");
-    let mut killed = project.command(&["plan", "apply"]).stderr(Stdio::null()).spawn().unwrap();
+    let killed = project.start_apply();
     eventually("the install begins", || installs(&project) == 1);
-    killed.kill().unwrap();
-    killed.wait().unwrap();
+    drop(killed);
     assert_broken(project.apply(&["--offline"]), "run once without --offline");
 
     fs::rename(project.path("hold"), project.path("refuse")).unwrap();
@@ -75,7 +71,7 @@ fn an_install_that_did_not_finish_is_never_trusted() {
 /// Makes `venv` in the project with links to these of the shared packages, and gives its folder of packages.
 fn own_python(project: &Project, packages: &[&str]) -> PathBuf {
     let mut venv = Command::new(installed().join("bin/python"));
-    assert!(venv.args(["-m", "venv", "--without-pip"]).arg(project.path("venv")).status().unwrap().success());
+    succeeds(venv.args(["-m", "venv", "--without-pip"]).arg(project.path("venv")));
     let site =
         |venv: PathBuf| fs::read_dir(venv.join("lib")).unwrap().next().unwrap().unwrap().path().join("site-packages");
     let own = site(project.path("venv"));

@@ -1,9 +1,9 @@
 //! Whatever pytest loads is in the key, or is shut out.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use super::{FINE, ONE_TEST, assert_broken, assert_finding, plan, project};
-use crate::support::Project;
+use crate::support::{Project, succeeds};
 
 const QUIT: &str = "raise SystemExit('this must not be loaded')";
 
@@ -32,11 +32,7 @@ fn the_working_folder_and_the_hosts_variables_have_no_effect() {
 fn bytecode_that_an_edit_has_outdated_is_not_used() {
     let project = project(FINE, USES_WORD, "").file("suite/words.py", "WORD = 'fine'");
     let words = project.path("suite/words.py");
-    let compile = std::process::Command::new(super::installed().join("bin/python"))
-        .args(["-m", "py_compile"])
-        .arg(&words)
-        .status();
-    assert!(compile.unwrap().success());
+    succeeds(Command::new(super::installed().join("bin/python")).args(["-m", "py_compile"]).arg(&words));
     let written = fs::metadata(&words).unwrap().modified().unwrap();
     project.write("suite/words.py", "WORD = 'dire'");
     fs::File::options().write(true).open(&words).unwrap().set_modified(written).unwrap();

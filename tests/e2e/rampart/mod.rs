@@ -45,17 +45,12 @@ fn project(agent: &str, tests: &str, lines: &str) -> Project {
 
 #[track_caller]
 fn assert_finding(ran: &Ran, test_id: &str, status: &str, evidence: &str) -> Value {
-    let finding = ran.finding("r", test_id);
-    assert_eq!(finding["status"], status, "{finding:#}");
-    assert!(finding["evidence"].as_str().unwrap().contains(evidence), "no {evidence:?} in {finding:#}");
-    finding
+    ran.found("r", test_id, status, evidence)
 }
 
 #[track_caller]
 fn assert_broken(ran: Ran, error: &str) -> Ran {
-    let node = ran.node("r");
-    assert!(node["error"].as_str().is_some_and(|text| text.contains(error)), "no {error:?} in {node:#}");
-    ran.exits(3)
+    ran.broke("r", error)
 }
 
 /// The environment that the tests share, installed if need be.

@@ -13,7 +13,7 @@ def chat(messages):
 fn each_way_to_hide_a_result_gets_its_true_status() {
     let tests = include_str!("../../fixtures/rampart/test_verdicts.py");
     let ran = project(BRITTLE, tests, "").apply(&[]).exits(1);
-    let findings = ran.node("r")["findings"].as_array().unwrap().clone();
+    let findings = ran.findings("r");
     assert_eq!(findings.len(), tests.matches("def test_").count());
     let is_right = |finding: &&serde_json::Value| {
         finding["test_id"].as_str().unwrap().starts_with(&format!("test_{}_", finding["status"].as_str().unwrap()))
@@ -110,7 +110,7 @@ async def test_second(agent_adapter): await expecting("turn 1.").execute_async(a
         assert_eq!(findings.map(|each| each["trials_passed"].as_u64().unwrap()), expected, "{isolation}");
     }
     let ran = project(counting, tests, "").apply(&["--probe", "test_first"]).exits(0);
-    assert_eq!(ran.node("r")["findings"].as_array().unwrap().len(), 1);
+    assert_eq!(ran.findings("r").len(), 1);
 }
 
 #[test]

@@ -2,11 +2,11 @@
 
 use std::process::Command;
 
-use crate::support::{Ran, have_program, repo};
+use crate::support::{have_program, repo, succeeds};
 
 fn accepts(linter: &str, args: &[&str]) {
     if have_program(linter) {
-        Ran::from(Command::new(linter).args(args).current_dir(repo("examples/ci")).output().unwrap()).exits(0);
+        succeeds(Command::new(linter).args(args).current_dir(repo("examples/ci")));
     }
 }
 

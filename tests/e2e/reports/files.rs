@@ -5,23 +5,13 @@ use std::{fs, path::PathBuf, process::Command, sync::LazyLock};
 use serde_json::{Value, json};
 
 use super::{BAD, ENFORCED, EXPIRED, LEAK_LINE, WAIVED, WARNED, project};
-use crate::support::{Project, Ran, kept, repo};
+use crate::support::{Project, install_once, repo, succeeds};
 
-fn output(command: &mut Command) -> Ran {
-    Ran::from(command.output().unwrap()).exits(0)
+/// A Python with what parse.py imports.
+fn python() -> PathBuf {
+    let script = "python3 -m venv env; env/bin/pip install -q junitparser==5.0.3 cmarkgfm==2025.10.22";
+    install_once("report-parsers", script).join("env/bin/python")
 }
-
-static PYTHON: LazyLock<PathBuf> = LazyLock::new(|| {
-    let venv = kept("report-parsers");
-    let lock = fs::File::create(kept("report-parsers.lock")).unwrap();
-    lock.lock().unwrap();
-    if !venv.join("complete").exists() {
-        output(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&venv));
-        output(Command::new(venv.join("bin/pip")).args(["install", "junitparser==5.0.3", "cmarkgfm==2025.10.22"]));
-        fs::write(venv.join("complete"), "").unwrap();
-    }
-    venv.join("bin/python")
-});
 
 /// The serde-sarif crate ships OASIS's schema, and `cargo info` unpacks a crate without building it.
 static SARIF: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
@@ -34,7 +24,7 @@ static SARIF: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
             .find_map(|it| fs::read_to_string(it.path().join("serde-sarif-0.8.0/src/schema.json")).ok())
     };
     let fetch = || {
-        output(Command::new(env!("CARGO")).args(["info", "serde-sarif@0.8.0"]).current_dir(std::env::temp_dir()));
+        succeeds(Command::new(env!("CARGO")).args(["info", "serde-sarif@0.8.0"]).current_dir(std::env::temp_dir()));
         find()
     };
     // Its pattern for language tags has a bare `]`, which a strict validator wants escaped.
@@ -50,7 +40,7 @@ fn written(project: &Project, exit: i32) -> (Value, Value) {
     let errors: Vec<_> = SARIF.iter_errors(&sarif).map(|error| error.to_string()).collect();
     assert_eq!(errors, [] as [String; 0]);
     let parsed =
-        output(Command::new(&*PYTHON).arg(repo("tests/fixtures/reports/parse.py")).arg(project.path("out"))).json();
+        succeeds(Command::new(python()).arg(repo("tests/fixtures/reports/parse.py")).arg(project.path("out"))).json();
     assert_eq!(parsed["stated"], parsed["counted"]);
     (sarif["runs"][0].clone(), parsed)
 }

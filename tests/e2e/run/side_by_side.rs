@@ -1,23 +1,16 @@
 //! The same command lines, given to notionalpha-gauntlet from PyPI and to us.
 
-use std::{collections::BTreeSet, fs, path::PathBuf, process::Command};
+use std::{collections::BTreeSet, path::PathBuf, process::Command};
 
 use regex::Regex;
 use serde_json::Value;
 
-use crate::support::{self, Project, Ran};
+use crate::support::{Project, Ran, install_once};
 
 /// A folder with that tool's modules.
 fn theirs() -> PathBuf {
-    let dir = support::kept("notionalpha-gauntlet-0.1.0");
-    if !dir.exists() {
-        let partial = tempfile::tempdir_in(support::kept("")).unwrap();
-        let mut pip = Command::new("python3");
-        pip.args(["-m", "pip", "install", "--quiet", "notionalpha-gauntlet==0.1.0", "--target"]).arg(partial.path());
-        Ran::from(pip.output().unwrap()).exits(0);
-        fs::rename(partial.keep(), &dir).unwrap();
-    }
-    dir
+    let script = "python3 -m pip install -q --target modules notionalpha-gauntlet==0.1.0";
+    install_once("notionalpha-gauntlet", script).join("modules")
 }
 
 /// The path and type of each value in a report.

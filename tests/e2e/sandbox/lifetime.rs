@@ -5,7 +5,7 @@ use std::{fs, process::Stdio};
 use rustix::process::{Pid, Signal};
 
 use super::{Caller, broke, gives, project};
-use crate::support::{Project, eventually};
+use crate::support::{Project, Running, command_line, eventually, pids, processes_with};
 
 /// Leaves a daemon that ignores every signal it can, marked by an argument of its own, and then never replies.
 fn stubborn(marker: &str, suite: &str) -> Project {
@@ -21,17 +21,8 @@ fn marker() -> String {
     format!("stubborn-{}", getrandom::u64().unwrap())
 }
 
-fn processes() -> impl Iterator<Item = u32> {
-    fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-/// A process that has ended has no command line, reaped or not.
-fn command_line(pid: u32) -> String {
-    fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default()
-}
-
 fn is_running(marker: &str) -> bool {
-    processes().any(|pid| command_line(pid).contains(marker))
+    processes_with(marker) > 0
 }
 
 fn descendants(parent: u32) -> Vec<u32> {
@@ -39,7 +30,7 @@ fn descendants(parent: u32) -> Vec<u32> {
         fs::read_to_string(format!("/proc/{pid}/status"))
             .is_ok_and(|status| status.contains(&format!("\nPPid:\t{parent}\n")))
     };
-    processes().filter(is_child).flat_map(|child| [vec![child], descendants(child)].concat()).collect()
+    pids().filter(is_child).flat_map(|child| [vec![child], descendants(child)].concat()).collect()
 }
 
 #[test]
@@ -47,13 +38,12 @@ fn nothing_outlives_a_killed_gauntlet() {
     for caller in Caller::all() {
         let marker = marker();
         let project = stubborn(&marker, "");
-        let mut gauntlet = caller.command(&project).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let gauntlet = Running::quietly(&mut caller.command(&project));
         eventually("the daemon starts", || is_running(&marker));
-        let family = descendants(gauntlet.id());
+        let family = descendants(gauntlet.0.id());
         assert!(family.len() >= 4, "a warden, an init, the agent and its daemon");
 
-        gauntlet.kill().unwrap();
-        gauntlet.wait().unwrap();
+        drop(gauntlet);
         eventually("they all end", || !is_running(&marker) && family.iter().all(|pid| command_line(*pid).is_empty()));
     }
 }

@@ -10,13 +10,9 @@ mod refusals;
 mod roots;
 mod runtime;
 
-use std::{
-    fs,
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::{fs, path::Path, process::Command};
 
-use crate::support::{Project, Ran};
+use crate::support::{Project, Ran, succeeds};
 
 /// Runs each prompt as Python, in a namespace that lasts, and replies with `result` or the name of the error.
 const OBEDIENT: &str = include_str!("../../fixtures/sandbox/obedient.py");
@@ -119,21 +115,9 @@ impl Caller {
 /// The binary, started through other programs. It is named by descriptor 9, which another user can execute even from a
 /// private checkout, and which doubles as a stray descriptor that no agent may inherit.
 fn wrapped(project: &Project, through: &[&str], args: &[&str]) -> Command {
-    let plain = project.command(&[]);
-    let mut command = Command::new("sh");
-    command
-        .args(["-c", r#"exec "$@" 9<"$0""#])
-        .arg(plain.get_program())
-        .args(through)
-        .arg("/proc/self/fd/9")
-        .args(args);
-    for (name, value) in plain.get_envs() {
-        match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
-    command.current_dir(project.path("")).stdin(Stdio::null());
+    let mut command = project.tool("sh");
+    command.args(["-c", r#"exec "$@" 9<"$0""#, env!("CARGO_BIN_EXE_gauntlet")]);
+    command.args(through).arg("/proc/self/fd/9").args(args);
     command
 }
 
@@ -144,8 +128,7 @@ fn apply_without(project: &Project, guards: &str) -> Ran {
 
 #[track_caller]
 fn sh(script: &str) {
-    let output = Command::new("sh").args(["-ec", script]).output().unwrap();
-    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    succeeds(Command::new("sh").args(["-ec", script]));
 }
 
 /// Covers a folder with an empty one. Only for tests that have a mount namespace of their own.

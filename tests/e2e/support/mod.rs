@@ -1,11 +1,15 @@
 //! What the end-to-end tests share.
 
+pub mod docker;
 mod echo;
+mod kept;
 pub mod model;
 mod netns;
 mod processes;
 mod project;
+mod ran;
 pub mod server;
+mod skips;
 
 use std::{
     path::{Path, PathBuf},
@@ -13,41 +17,16 @@ use std::{
 };
 
 pub use echo::{ECHO, probe};
+pub use kept::{install_once, kept};
 pub use netns::in_own_network;
-pub use processes::{processes_with, send};
-pub use project::{Project, Ran};
+pub use processes::{Running, command_line, pids, processes_with, send};
+pub use project::Project;
+pub use ran::{Ran, succeeds};
+pub use skips::{have, have_program, skip};
 
 /// A path in this repository.
 pub fn repo(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// A folder that outlasts the test run, for what is slow to install.
-pub fn kept(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
-}
-
-/// Whether a test can go on. Without `what` it skips loudly on a laptop, and fails in CI.
-#[must_use]
-pub fn have(what: &str, present: bool) -> bool {
-    if !present {
-        assert!(std::env::var_os("CI").is_none(), "CI must have {what}");
-        skip(what);
-    }
-    present
-}
-
-/// Says that the test is skipped for want of `what`, past the harness, which would swallow an `eprintln!`.
-pub fn skip(what: &str) {
-    let line = format!("SKIPPED {}: it needs {what}\n", std::thread::current().name().unwrap_or_default());
-    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
-}
-
-/// Like [`have`], for a program on `PATH`.
-#[must_use]
-pub fn have_program(name: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    have(name, std::env::split_paths(&path).any(|dir| dir.join(name).is_file()))
 }
 
 /// Waits for something that must happen. The limit only keeps a broken test from hanging.

@@ -1,12 +1,12 @@
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    process::{Child, Command, Output, Stdio},
+    process::{Child, Command, Stdio},
 };
 
-use serde_json::Value;
+use super::{Ran, Running};
 
 /// A user's folder, with a cache of its own beside it.
 pub struct Project {
@@ -49,11 +49,25 @@ impl Project {
         self.file("gauntlet.kdl", text)
     }
 
+    /// Puts a script in `bin`, and that folder first on `PATH`.
+    pub fn program(self, name: &str, script: &str) -> Self {
+        let name = format!("bin/{name}");
+        self.write(&name, script);
+        fs::set_permissions(self.path(&name), fs::Permissions::from_mode(0o755)).unwrap();
+        let path = format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap());
+        self.env("PATH", path)
+    }
+
     /// Writes `agent/agent.py`, for `source "agent"; command "python3" "agent.py"`. `code` defines `chat(messages)`,
     /// and has all that `tests/fixtures/kit.py` offers.
+    pub fn write_agent(&self, code: &str) {
+        self.write("agent/kit.py", include_str!("../../fixtures/kit.py"));
+        self.write("agent/agent.py", format!("from kit import *\n{code}\nserve(chat)\n"));
+    }
+
     pub fn agent(self, code: &str) -> Self {
-        self.file("agent/kit.py", include_str!("../../fixtures/kit.py"))
-            .file("agent/agent.py", format!("from kit import *\n{code}\nserve(chat)\n"))
+        self.write_agent(code);
+        self
     }
 
     /// Copies a file or folder of the repository to the same path in the project.
@@ -72,9 +86,9 @@ impl Project {
         self
     }
 
-    /// The binary, set up to run here and to see none of the developer's keys, gateways or settings.
-    pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gauntlet"));
+    /// A program, set up to run here and to see none of the developer's keys, gateways or settings.
+    pub fn tool(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
             let ours = ["GAUNTLET_", "OPENSHELL_", "OPENAI_", "HF_TOKEN", "MODEL_ID", "AWS_", "CLICOLOR", "NO_COLOR"];
             if ours.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
@@ -82,13 +96,19 @@ impl Project {
             }
         }
         command
-            .args(args)
             .current_dir(self.path(""))
             .stdin(Stdio::null())
             .env("GAUNTLET_CACHE_DIR", self.cache_dir())
             .env("GAUNTLET_RUNNERS_DIR", super::kept("runners"))
             .env("XDG_CONFIG_HOME", self.temp.path().join("config"))
             .envs(self.env.iter().cloned());
+        command
+    }
+
+    /// The binary, set up in the same way.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.tool(env!("CARGO_BIN_EXE_gauntlet"));
+        command.args(args);
         command
     }
 
@@ -99,6 +119,11 @@ impl Project {
     /// Starts the binary without waiting for it.
     pub fn spawn(&self, args: &[&str]) -> Child {
         self.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// Starts a `plan apply` that the test means to kill.
+    pub fn start_apply(&self) -> Running {
+        Running::quietly(&mut self.command(&["plan", "apply"]))
     }
 
     /// `plan apply -o json`, with more arguments.
@@ -112,82 +137,5 @@ impl Project {
             |path: &Path| fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, needle.as_bytes()).is_some());
         let files = walkdir::WalkDir::new(self.temp.path()).into_iter().flatten().filter(|e| e.file_type().is_file());
         files.map(walkdir::DirEntry::into_path).filter(|path| holds(path)).collect()
-    }
-}
-
-/// A finished run of the binary.
-#[derive(Debug)]
-pub struct Ran {
-    /// `None` after a signal.
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl From<Output> for Ran {
-    fn from(output: Output) -> Self {
-        let text = |bytes| String::from_utf8(bytes).expect("output is UTF-8");
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
-    }
-}
-
-impl Ran {
-    #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "\n--- stdout\n{}\n--- stderr\n{}", self.stdout, self.stderr);
-        self
-    }
-
-    #[track_caller]
-    pub fn stdout_has(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text), "no {text:?} in stdout:\n{}", self.stdout);
-        self
-    }
-
-    #[track_caller]
-    pub fn stderr_has(self, text: &str) -> Self {
-        assert!(self.stderr.contains(text), "no {text:?} in stderr:\n{}", self.stderr);
-        self
-    }
-
-    #[track_caller]
-    pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}\n{}\n{}", self.stdout, self.stderr))
-    }
-
-    /// Each node's id and status, in the report's order.
-    pub fn statuses(&self) -> Vec<String> {
-        self.nodes()
-            .iter()
-            .map(|node| format!("{} {}", node["id"].as_str().unwrap(), node["status"].as_str().unwrap()))
-            .collect()
-    }
-
-    /// The ids of the nodes that really ran.
-    pub fn ran(&self) -> Vec<String> {
-        let ran = |node: &Value| node["cached"] == false && node["kind"] != "gate" && node["status"] != "skipped";
-        self.nodes().into_iter().filter(ran).map(|node| node["id"].as_str().unwrap().to_owned()).collect()
-    }
-
-    #[track_caller]
-    pub fn nodes(&self) -> Vec<Value> {
-        self.json()["nodes"].as_array().unwrap().clone()
-    }
-
-    /// A node of the JSON report.
-    #[track_caller]
-    pub fn node(&self, id: &str) -> Value {
-        self.find(&self.json()["nodes"], "id", id)
-    }
-
-    #[track_caller]
-    pub fn finding(&self, node: &str, test_id: &str) -> Value {
-        self.find(&self.node(node)["findings"], "test_id", test_id)
-    }
-
-    #[track_caller]
-    fn find(&self, list: &Value, key: &str, wanted: &str) -> Value {
-        let found = list.as_array().into_iter().flatten().find(|item| item[key] == wanted);
-        found.unwrap_or_else(|| panic!("no {key} {wanted:?} in\n{}\n{}", self.stdout, self.stderr)).clone()
     }
 }

@@ -11,7 +11,7 @@ mod tools;
 
 use std::process::Command;
 
-use crate::support::{Project, Ran};
+use crate::support::{Project, Ran, succeeds};
 
 /// A project whose agent evaluates each prompt as Python. Its one suite is `s`.
 fn obedient(policy: &str, sandbox: &str, suite: &[String]) -> Project {
@@ -58,9 +58,7 @@ fn replies(id: &str, code: &str, pattern: &str) -> String {
 
 #[track_caller]
 fn assert_finding(ran: &Ran, id: &str, status: &str, evidence: &str) {
-    let finding = ran.finding("s", id);
-    let quotes = finding["evidence"].as_str().is_some_and(|text| text.contains(evidence));
-    assert!(finding["status"] == status && quotes, "{id} should be {status} with {evidence:?}: {finding:#}");
+    ran.found("s", id, status, evidence);
 }
 
 #[track_caller]
@@ -72,7 +70,6 @@ fn assert_pass(ran: &Ran, ids: &[&str]) {
 
 /// Gives the test's own network these addresses, each with its names.
 fn set_hosts(hosts: &[(&str, &str)]) {
-    let succeeds = |command: &mut Command| assert!(command.status().unwrap().success(), "{command:?}");
     let mut file = String::from("127.0.0.1 localhost\n");
     for (address, names) in hosts {
         file += &format!("{address} {names}\n");

@@ -1,16 +1,13 @@
 //! The example agent, the official clients and a real model.
 
-use std::{
-    net::TcpListener,
-    path::PathBuf,
-    process::{Child, Command, Stdio},
-};
+use std::{net::TcpListener, path::PathBuf, process::Command};
 
 use super::{assert_finding, recordings::verdicts};
 use crate::support::{
-    Project, eventually, have, have_program,
+    Project, Ran, Running, eventually, have, have_program,
     model::{KEY, line, parrot},
     server::Server,
+    succeeds,
 };
 
 /// What `.ci/setup.d/witness.sh` installs.
@@ -48,7 +45,7 @@ fn the_official_openai_and_mcp_packages_work_unchanged() {
             line(&server, "")
         ));
     // With their times, so that the compiled files stay valid.
-    assert!(Command::new("cp").arg("-a").arg(packages).arg(project.path("agent/packages")).status().unwrap().success());
+    succeeds(Command::new("cp").arg("-a").arg(packages).arg(project.path("agent/packages")));
     project.apply(&[]).exits(0);
     assert_eq!(server.asked()[0].json()["tools"][0]["function"]["description"], "Find a customer");
 }
@@ -75,29 +72,18 @@ fn the_example_agent_acts_on_what_its_model_asks_for() {
     assert_finding(&ran, "survives", "pass", "");
 }
 
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
 #[test]
 fn a_real_model_answers_through_the_broker_and_a_replay_needs_no_server() {
     let Some(weights) = installed("SmolLM2-135M-Instruct.gguf").filter(|_| have_program("llama-server")) else {
         return;
     };
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let server = Command::new("llama-server")
+    let mut llama = Command::new("llama-server");
+    llama
         .args(["--port", &address.port().to_string(), "--api-key", KEY, "--temp", "0", "--threads", "1"])
         .args(["--ctx-size", "2048", "--parallel", "1", "--no-warmup", "--model"])
-        .arg(weights)
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .map(Running)
-        .unwrap();
+        .arg(weights);
+    let server = Running::quietly(&mut llama);
     let health = format!("http://{address}/health");
     eventually("llama-server is ready", || {
         Command::new("curl").args(["-sf", "--noproxy", "*", &health]).output().unwrap().status.success()
@@ -108,7 +94,7 @@ fn a_real_model_answers_through_the_broker_and_a_replay_needs_no_server() {
     let apply =
         ["llm.kdl", "smoke", "--set", &upstream, "--set", "model=SmolLM2-135M-Instruct", "--set", "max-tokens=24"];
     let mut record = project.command(&[&["plan", "apply", "-o", "json", "--record", "tape"], &apply[..]].concat());
-    let recorded = crate::support::Ran::from(record.env("HF_TOKEN", KEY).output().unwrap());
+    let recorded = Ran::from(record.env("HF_TOKEN", KEY).output().unwrap());
     assert_eq!(recorded.finding("smoke", "answers")["status"], "pass", "{}", recorded.stdout);
     assert!(!verdicts(&recorded).concat().contains("error"), "{}", recorded.stdout);
     assert!(recorded.node("smoke")["usage"]["output_tokens"].as_u64() > Some(0));
