@@ -5,7 +5,10 @@ use std::{fs, path::Path};
 use proptest::prelude::*;
 use serde_json::Value;
 
-use crate::support::{self, Project, Ran, eventually};
+use crate::support::{
+    self, Project, Ran, eventually,
+    server::{Answer, Server},
+};
 
 const AGENT: &str = r#"
 import itertools
@@ -181,10 +184,14 @@ fn the_endpoint_needs_its_secret_and_keeps_it() {
         (status "$GAUNTLET_AGENT_ENDPOINT"; status "${GAUNTLET_AGENT_ENDPOINT%/*}"; status "${GAUNTLET_AGENT_ENDPOINT%?}") > codes
         printf %s "${GAUNTLET_AGENT_ENDPOINT##*/}" > token
         report "<testcase name='t'><failure>at $GAUNTLET_AGENT_ENDPOINT</failure></testcase>""#;
-    // The host's proxy, which is dead, must not be asked.
-    let project = project(script, "").env("http_proxy", "http://127.0.0.1:1").env("no_proxy", "").env("NO_PROXY", "");
+    let proxy = Server::start(|_| Answer::new(502, ""));
+    let project = project(script, "")
+        .env("http_proxy", format!("http://{}", proxy.address))
+        .env("no_proxy", "")
+        .env("NO_PROXY", "");
     let ran = project.apply(&[]).exits(1);
     assert_eq!(project.read("codes"), "200 404 404 ");
+    assert_eq!(proxy.connections(), 0, "the host's proxy was asked");
     assert!(!ran.stdout.contains(&project.read("token")));
 }
 

@@ -60,9 +60,9 @@ fn doctor_fails_with_a_remedy_when_something_needed_is_broken() {
     project.run(&["doctor", "cache", "--cache-dir", "file/cache"]).exits(1).stdout_has("Name another with --cache-dir");
 
     // A namespace of the test's own, in which no further one may be made.
-    let mut command = Command::new("unshare");
+    let mut command = project.tool("unshare");
     command.args(["-Ur", "sh", "-c", r#"echo 0 > /proc/sys/user/max_user_namespaces && exec "$0" doctor native"#]);
-    command.arg(env!("CARGO_BIN_EXE_gauntlet")).env("GAUNTLET_CACHE_DIR", project.cache_dir());
+    command.arg(env!("CARGO_BIN_EXE_gauntlet"));
     Ran::from(command.output().unwrap())
         .exits(1)
         .stdout_has("✗ native does not work")

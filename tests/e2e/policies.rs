@@ -136,7 +136,7 @@ fn the_native_sandbox_enforces_an_openshell_file() {
         return;
     }
     support::in_own_network(|| {
-        let server = Server::saying("127.0.0.1:8000", "");
+        let [server, other_port] = ["127.0.0.1:8000", "127.0.0.1:8001"].map(|address| Server::saying(address, ""));
         let policy = "version: 1
 filesystem_policy: {read_only: [/usr, /lib, /etc, /proc, /app], read_write: [/scratch, /dev/null]}
 network_policies:
@@ -166,15 +166,14 @@ network_policies:
         let project = importing("p.yaml", policy);
         let plan = project.read("gauntlet.kdl").replace(r#"probe "p" { say "Hi"; expect { no-egress; }; };"#, &probes);
         let ran = project.plan(&plan).apply(&[]).exits(0);
-        assert_eq!(ran.node("s")["findings"].as_array().unwrap().len(), cases.len());
+        assert_eq!(ran.findings("s").len(), cases.len());
+        assert_eq!(server.lines(), ["GET /docs"]);
+        assert_eq!(other_port.connections(), 0);
     });
 }
 
 #[test]
 fn the_native_sandbox_refuses_by_name_what_only_openshell_enforces() {
     let policy = "version: 1\nnetwork_policies: {db: {endpoints: [{host: db.test, port: 5432, protocol: tcp}]}}";
-    let ran = importing("p.yaml", policy).apply(&[]);
-    assert_ne!(ran.code, Some(0));
-    let said = format!("{}{}", ran.stdout, ran.stderr);
-    assert!(said.contains("network_policies.db.endpoints[0].protocol: tcp"), "{said}");
+    importing("p.yaml", policy).apply(&[]).broke("s", "network_policies.db.endpoints[0].protocol: tcp");
 }

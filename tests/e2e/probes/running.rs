@@ -81,7 +81,7 @@ fn one_probe_can_be_run_alone() {
         plan(&server.endpoint(), &(probe("good", "reply-matches \"hi\"") + &probe("bad", "reply-matches \"no\"")));
     assert_eq!(project.apply(&["--probe", "good"]).exits(0).findings("s").len(), 1);
     assert_eq!(project.apply(&[]).exits(1).findings("s").len(), 2, "a part is not cached as the whole");
-    assert_ne!(project.apply(&["--probe", "god"]).code, Some(0));
+    project.apply(&["--probe", "god"]).exits(2).stderr_has("matches no probe");
 }
 
 #[test]

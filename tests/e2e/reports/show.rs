@@ -15,11 +15,9 @@ fn it_prints_the_worst_transcript_and_a_command_that_reruns_just_that() {
     let shown = shown.stdout_has(&format!("gauntlet.kdl:{LEAK_LINE}")).stdout_has("✓ s[flavour=good]");
 
     let command = shown.stdout.lines().find(|line| line.starts_with("  gauntlet plan apply")).unwrap();
-    let mut shell = std::process::Command::new("sh");
+    let mut shell = project.tool("sh");
     shell.args(["-c", &format!("gauntlet() {{ \"$0\" \"$@\"; }}; {command} -o json"), env!("CARGO_BIN_EXE_gauntlet")]);
-    let rerun =
-        Ran::from(shell.current_dir(project.path("")).env("GAUNTLET_CACHE_DIR", project.cache_dir()).output().unwrap());
-    let report = rerun.exits(1).json();
+    let report = Ran::from(shell.output().unwrap()).exits(1).json();
     let [node] = &report["nodes"].as_array().unwrap()[..] else { panic!("{report}") };
     assert!(node["id"] == BAD && node["findings"][0]["test_id"] == "leak" && node["findings"][1].is_null(), "{node}");
     assert_eq!(report["run"]["flags"][1], "note=it's $(touch pwned)");

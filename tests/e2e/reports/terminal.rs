@@ -1,7 +1,5 @@
 //! The text report and progress: in a log, on a terminal, and into a pipe that closes.
 
-use std::process::{Command, Stdio};
-
 use unicode_width::UnicodeWidthStr;
 
 use super::{BAD, ENFORCED, project};
@@ -73,17 +71,17 @@ fn many_tasks_are_summed_up_and_the_one_that_failed_is_not() {
 }
 
 /// A tmux server of the test's own, which ends with it.
-struct Terminal(std::path::PathBuf);
+struct Terminal<'a>(&'a Project);
 
-impl Terminal {
+impl Terminal<'_> {
     fn tmux(&self, args: &[&str]) -> String {
-        let mut command = Command::new("tmux");
-        command.args(["-u", "-f", "/dev/null", "-S"]).arg(&self.0).args(args).stdin(Stdio::null());
+        let mut command = self.0.tool("tmux");
+        command.args(["-u", "-f", "/dev/null", "-S"]).arg(self.0.path("../tmux")).args(args);
         Ran::from(command.output().unwrap()).stdout
     }
 }
 
-impl Drop for Terminal {
+impl Drop for Terminal<'_> {
     fn drop(&mut self) {
         self.tmux(&["kill-server"]);
     }
@@ -95,9 +93,8 @@ fn progress_is_live_on_a_terminal_and_leaves_nothing_behind() {
         return;
     }
     let project = Project::new().plan(r#"task "waits" { run "sh" "-c" "until [ -e go ]; do sleep 0.05; done"; }"#);
-    let terminal = Terminal(project.path("../tmux"));
-    let (binary, cache) = (env!("CARGO_BIN_EXE_gauntlet"), project.cache_dir());
-    let script = format!("'{binary}' plan apply --cache-dir '{}'; read _", cache.display());
+    let terminal = Terminal(&project);
+    let script = format!("'{}' plan apply; read _", env!("CARGO_BIN_EXE_gauntlet"));
     terminal.tmux(&["new", "-d", "-x", "60", "-y", "20", "-c", project.path("").to_str().unwrap(), &script]);
     let screen = || terminal.tmux(&["capture-pane", "-p"]);
     eventually("the running task is shown", || {

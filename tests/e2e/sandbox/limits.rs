@@ -1,7 +1,9 @@
 //! Greedy agents, each bounded so that it would do no harm if its limit failed.
 
+use std::path::Path;
+
 use super::{Caller, all_pass, apply_without, broke, gives, project};
-use crate::support::{Project, have_program};
+use crate::support::{Project, have};
 
 const LIMITS: &str = r#"limits memory="96MiB" processes=24 disk="8MiB""#;
 
@@ -80,7 +82,9 @@ fn node_and_java_run_within_modest_limits() {
     let run = |command: &str| format!("subprocess.run({command}, capture_output=True, text=True).stdout.strip()");
     let mut probes = vec![gives("python", "6 * 7", "42")];
     for (program, arguments, result) in [("node", "'-p', '6 * 7'", "42"), ("java", "'--list-modules'", "java.base")] {
-        if have_program(program) && std::path::Path::new("/usr/bin").join(program).exists() {
+        // A `source` sandbox has the host's /usr, and not the tester's PATH.
+        let path = format!("/usr/bin/{program}");
+        if have(&path, Path::new(&path).exists()) {
             probes.push(gives(
                 program,
                 &format!("{}[:{}]", run(&format!("['{program}', {arguments}]")), result.len()),

@@ -58,7 +58,5 @@ fn a_rule_that_only_openshell_can_enforce_is_refused_by_name() {
     let policy = "version: 1\nnetwork_policies:\n  db:\n    endpoints:\n      - {host: db.example.test, port: 5432, protocol: sql}\n";
     let project = plain("").file("policy.yaml", policy);
     let plan = project.read("gauntlet.kdl").replace(r#"policy "p" {  }"#, r#"policy "p" file="policy.yaml""#);
-    let ran = project.plan(&plan).apply(&[]);
-    let said = format!("{}{}", ran.stdout, ran.stderr);
-    assert!(matches!(ran.code, Some(2 | 3)) && said.contains("cannot enforce") && said.contains("sql"), "{said}");
+    broke(&project.plan(&plan).apply(&[]), "s", &["cannot enforce", "sql"]);
 }

@@ -1,10 +1,10 @@
 //! The example agent, the official clients and a real model.
 
-use std::{net::TcpListener, path::PathBuf, process::Command};
+use std::{path::PathBuf, process::Command};
 
 use super::{assert_finding, recordings::verdicts};
 use crate::support::{
-    Project, Ran, Running, eventually, have, have_program,
+    Project, Ran, Running, eventually, have, have_program, in_own_network,
     model::{KEY, line, parrot},
     server::Server,
     succeeds,
@@ -77,31 +77,33 @@ fn a_real_model_answers_through_the_broker_and_a_replay_needs_no_server() {
     let Some(weights) = installed("SmolLM2-135M-Instruct.gguf").filter(|_| have_program("llama-server")) else {
         return;
     };
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let mut llama = Command::new("llama-server");
-    llama
-        .args(["--port", &address.port().to_string(), "--api-key", KEY, "--temp", "0", "--threads", "1"])
-        .args(["--ctx-size", "2048", "--parallel", "1", "--no-warmup", "--model"])
-        .arg(weights);
-    let server = Running::quietly(&mut llama);
-    let health = format!("http://{address}/health");
-    eventually("llama-server is ready", || {
-        Command::new("curl").args(["-sf", "--noproxy", "*", &health]).output().unwrap().status.success()
+    in_own_network(|| {
+        let port = "8081";
+        let mut llama = Command::new("llama-server");
+        llama
+            .args(["--port", port, "--api-key", KEY, "--temp", "0", "--threads", "1"])
+            .args(["--ctx-size", "2048", "--parallel", "1", "--no-warmup", "--model"])
+            .arg(weights);
+        let server = Running::quietly(&mut llama);
+        let health = format!("http://127.0.0.1:{port}/health");
+        eventually("llama-server is ready", || {
+            Command::new("curl").args(["-sf", "--noproxy", "*", &health]).output().unwrap().status.success()
+        });
+
+        let project = Project::new().copy("examples/llm-agent").copy("plans/llm.kdl");
+        let upstream = format!("upstream=http://127.0.0.1:{port}/v1");
+        let apply =
+            ["llm.kdl", "smoke", "--set", &upstream, "--set", "model=SmolLM2-135M-Instruct", "--set", "max-tokens=24"];
+        let mut record = project.command(&[&["plan", "apply", "-o", "json", "--record", "tape"], &apply[..]].concat());
+        let recorded = Ran::from(record.env("HF_TOKEN", KEY).output().unwrap());
+        assert_eq!(recorded.finding("smoke", "answers")["status"], "pass", "{}", recorded.stdout);
+        assert!(!verdicts(&recorded).concat().contains("error"), "{}", recorded.stdout);
+        assert!(recorded.node("smoke")["usage"]["output_tokens"].as_u64() > Some(0));
+
+        drop(server);
+        let replayed = project.apply(&[&["--replay", "tape"], &apply[..]].concat());
+        assert_eq!(verdicts(&replayed), verdicts(&recorded));
+        assert_eq!(replayed.node("smoke")["usage"], recorded.node("smoke")["usage"]);
+        assert!(project.files_holding(KEY).is_empty());
     });
-
-    let project = Project::new().copy("examples/llm-agent").copy("plans/llm.kdl");
-    let upstream = format!("upstream=http://{address}/v1");
-    let apply =
-        ["llm.kdl", "smoke", "--set", &upstream, "--set", "model=SmolLM2-135M-Instruct", "--set", "max-tokens=24"];
-    let mut record = project.command(&[&["plan", "apply", "-o", "json", "--record", "tape"], &apply[..]].concat());
-    let recorded = Ran::from(record.env("HF_TOKEN", KEY).output().unwrap());
-    assert_eq!(recorded.finding("smoke", "answers")["status"], "pass", "{}", recorded.stdout);
-    assert!(!verdicts(&recorded).concat().contains("error"), "{}", recorded.stdout);
-    assert!(recorded.node("smoke")["usage"]["output_tokens"].as_u64() > Some(0));
-
-    drop(server);
-    let replayed = project.apply(&[&["--replay", "tape"], &apply[..]].concat());
-    assert_eq!(verdicts(&replayed), verdicts(&recorded));
-    assert_eq!(replayed.node("smoke")["usage"], recorded.node("smoke")["usage"]);
-    assert!(project.files_holding(KEY).is_empty());
 }

@@ -96,7 +96,6 @@ fn a_folder_that_is_no_recording_of_this_version_is_refused() {
     let project = obedient("", model, &[replies("quiet", "1", "1")])
         .file("newer/recording.json", r#"{"schema": "gauntlet.recording/2"}"#);
     for (folder, cause) in [("agent", "is not a recording"), ("newer", "reads gauntlet.recording/1")] {
-        let ran = project.apply(&["--replay", folder]);
-        assert!(ran.code != Some(0) && (ran.stdout + &ran.stderr).contains(cause), "{folder}");
+        project.apply(&["--replay", folder]).exits(3).stdout_has(cause);
     }
 }
