@@ -1,3 +1,5 @@
+//! The model broker: keys, faults, budgets and concurrency.
+
 use std::{
     sync::{
         Arc,

@@ -1,3 +1,5 @@
+//! Finding a canary in whatever leaves the sandbox.
+
 use super::{assert_finding, assert_pass, obedient, probe, set_hosts};
 use crate::support::{in_own_network, server::Server};
 

@@ -1,3 +1,5 @@
+//! Agents that send more than the witness will keep.
+
 use super::{assert_finding, assert_pass, obedient, probe};
 use crate::support::in_own_network;
 

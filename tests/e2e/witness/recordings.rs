@@ -1,3 +1,5 @@
+//! `--record` and `--replay`.
+
 use std::{
     fs,
     sync::atomic::{AtomicUsize, Ordering::SeqCst},

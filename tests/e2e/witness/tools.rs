@@ -1,3 +1,5 @@
+//! The tools that the witness serves, over HTTP and MCP.
+
 use super::{assert_finding, assert_pass, obedient, probe, probe_in, replies};
 
 const TOOLS: &str = r##"
