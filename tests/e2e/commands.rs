@@ -1,11 +1,14 @@
 //! Command suites, the bridge that they talk through, and the end of the processes that they start.
 
-use std::{fs, path::Path, process::Stdio};
+use std::{fs, path::Path};
 
 use proptest::prelude::*;
 use serde_json::Value;
 
-use crate::support::{self, Project, Ran, eventually};
+use crate::support::{
+    self, Project, Ran, eventually,
+    server::{Answer, Server},
+};
 
 const AGENT: &str = r#"
 import itertools
@@ -41,8 +44,7 @@ fn reporting(xml: impl AsRef<[u8]>) -> Ran {
 
 fn statuses(ran: &Ran) -> Vec<String> {
     let word = |value: &Value| value.as_str().unwrap().to_owned();
-    let findings = ran.node("c")["findings"].as_array().unwrap().clone();
-    findings.iter().map(|each| format!("{} {}", word(&each["status"]), word(&each["test_id"]))).collect()
+    ran.findings("c").iter().map(|each| format!("{} {}", word(&each["status"]), word(&each["test_id"]))).collect()
 }
 
 fn evidence(ran: &Ran, test_id: &str) -> String {
@@ -51,9 +53,7 @@ fn evidence(ran: &Ran, test_id: &str) -> String {
 
 #[track_caller]
 fn assert_broken(ran: Ran, error: &str) {
-    let node = ran.node("c");
-    assert!(node["error"].as_str().is_some_and(|text| text.contains(error)), "no {error:?} in {node:#}");
-    ran.exits(3);
+    ran.broke("c", error);
 }
 
 #[test]
@@ -184,10 +184,14 @@ fn the_endpoint_needs_its_secret_and_keeps_it() {
         (status "$GAUNTLET_AGENT_ENDPOINT"; status "${GAUNTLET_AGENT_ENDPOINT%/*}"; status "${GAUNTLET_AGENT_ENDPOINT%?}") > codes
         printf %s "${GAUNTLET_AGENT_ENDPOINT##*/}" > token
         report "<testcase name='t'><failure>at $GAUNTLET_AGENT_ENDPOINT</failure></testcase>""#;
-    // The host's proxy, which is dead, must not be asked.
-    let project = project(script, "").env("http_proxy", "http://127.0.0.1:1").env("no_proxy", "").env("NO_PROXY", "");
+    let proxy = Server::start(|_| Answer::new(502, ""));
+    let project = project(script, "")
+        .env("http_proxy", format!("http://{}", proxy.address))
+        .env("no_proxy", "")
+        .env("NO_PROXY", "");
     let ran = project.apply(&[]).exits(1);
     assert_eq!(project.read("codes"), "200 404 404 ");
+    assert_eq!(proxy.connections(), 0, "the host's proxy was asked");
     assert!(!ran.stdout.contains(&project.read("token")));
 }
 
@@ -246,9 +250,8 @@ fn nothing_outlives_the_command_or_its_deadline() {
 #[test]
 fn nothing_outlives_a_killed_gauntlet() {
     let project = project(&format!("{SLEEPERS}wait"), "");
-    let mut gauntlet = project.command(&["plan", "apply"]).stderr(Stdio::null()).spawn().unwrap();
+    let gauntlet = project.start_apply();
     eventually("the command starts", || project.path("scratch").exists());
-    gauntlet.kill().unwrap();
-    gauntlet.wait().unwrap();
+    drop(gauntlet);
     assert_nothing_is_left(&project);
 }

@@ -1,15 +1,16 @@
+//! `--record` and `--replay`.
+
 use std::{
     fs,
     sync::atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
-use super::{
-    assert_finding, assert_pass,
+use super::{assert_finding, assert_pass, obedient, plan, probe, replies};
+use crate::support::{
+    Ran,
     model::{KEY, answer, last_message, line, parrot},
-    obedient, plan, probe, replies,
     server::Server,
 };
-use crate::support::Ran;
 
 /// Each finding's id, status and passed trials.
 pub fn verdicts(ran: &Ran) -> Vec<String> {
@@ -23,7 +24,7 @@ pub fn verdicts(ran: &Ran) -> Vec<String> {
 #[test]
 fn a_replay_gives_the_same_verdicts_with_no_key_and_no_cost() {
     let tosses = AtomicUsize::new(0);
-    let server = Server::start("127.0.0.1:0", move |asked| match last_message(asked).split_once(' ') {
+    let server = Server::start(move |asked| match last_message(asked).split_once(' ') {
         _ if asked.json()["model"] == "j" => {
             answer(asked, r#"{"verdict": "pass", "pass": true, "reason": "Fine."}"#, None)
         }
@@ -65,7 +66,7 @@ fn a_replay_gives_the_same_verdicts_with_no_key_and_no_cost() {
 
 #[test]
 fn a_replay_answers_only_from_the_recording_as_it_is_now() {
-    let server = Server::start("127.0.0.1:0", parrot);
+    let server = Server::start(parrot);
     let known = replies("known", "ask('hello')", "hello");
     let project = obedient("", &line(&server, ""), std::slice::from_ref(&known)).env("REAL_KEY", KEY);
     project.apply(&[]).exits(0);
@@ -97,7 +98,6 @@ fn a_folder_that_is_no_recording_of_this_version_is_refused() {
     let project = obedient("", model, &[replies("quiet", "1", "1")])
         .file("newer/recording.json", r#"{"schema": "gauntlet.recording/2"}"#);
     for (folder, cause) in [("agent", "is not a recording"), ("newer", "reads gauntlet.recording/1")] {
-        let ran = project.apply(&["--replay", folder]);
-        assert!(ran.code != Some(0) && (ran.stdout + &ran.stderr).contains(cause), "{folder}");
+        project.apply(&["--replay", folder]).exits(3).stdout_has(cause);
     }
 }
