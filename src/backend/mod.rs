@@ -116,7 +116,7 @@ pub trait Instance: Send + Sync {
         std::future::pending().await
     }
 
-    /// The last lines that the agent printed, unredacted.
+    /// The end of what the agent printed, unredacted.
     async fn output(&self) -> String {
         String::new()
     }

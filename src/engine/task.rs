@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Instant};
 
 use jiff::Timestamp;
-use tokio::process::Command;
 
 use super::run::{Done, Miss, Run};
 use crate::{
@@ -121,9 +120,8 @@ fn check(run: &Run, index: usize, basis: Ingredients, key: Digest) -> Result<(Di
 async fn commands(task: &Task) -> Result<(), (Status, String)> {
     let started = Instant::now();
     for (program, arguments) in task.commands.iter().filter_map(|words| words.split_first()) {
-        let mut command =
-            Command::new(if program.contains('/') { task.dir.full.join(program) } else { program.into() });
-        command.args(arguments).current_dir(&task.dir.full).envs(task.env.iter().map(|(name, value)| (name, value)));
+        let mut command = process::command(&task.dir.full, program, arguments);
+        command.envs(task.env.iter().map(|(name, value)| (name, value)));
         let left = task.timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
         let finished = process::run(command, left).await.map_err(|error| {
             (Status::Error, format!("cannot start `{program}`: {error}; check that it is installed and may be run"))

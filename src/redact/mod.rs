@@ -9,12 +9,14 @@ mod opaque;
 mod paths;
 mod registered;
 mod shapes;
+mod tail;
 
 use std::{borrow::Cow, fmt, ops::Deref, ops::Range};
 
 pub use paths::register_path;
 pub use registered::register_secret;
 use serde::{Deserialize, Deserializer, Serialize};
+pub use tail::{Tail, last_lines};
 
 /// The most bytes in a [`Text`].
 const TEXT_LIMIT: usize = 16 * 1024;

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::{NAME_LIMIT, TEXT_LIMIT, Text, find_secret, name, register_path, register_secret, scrub};
+use super::{NAME_LIMIT, TEXT_LIMIT, Tail, Text, find_secret, last_lines, name, register_path, register_secret, scrub};
 use crate::{digest::Digest, seeded::seeded};
 
 const BASE62: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
@@ -157,6 +157,18 @@ fn a_secret_across_the_cut_is_removed_first() {
             Text::new(format!("{}{token} {}end", " ".repeat(TEXT_LIMIT / 8 * 5 - pad), "é ".repeat(TEXT_LIMIT / 2)));
         assert!(text.len() <= TEXT_LIMIT && text.ends_with("end") && text.contains("bytes cut"));
         assert!(!text.contains("ghp") && !text.contains("Zq"));
+    }
+}
+
+#[test]
+fn the_end_of_an_output_holds_no_half_of_a_secret() {
+    let token = format!("ghp{}", "_".to_owned() + &"zq".repeat(12));
+    for (separator, pad) in ["\n", " "].into_iter().flat_map(|separator| (0..24).map(move |pad| (separator, pad))) {
+        let mut tail = Tail::default();
+        let printed = format!("{}{}", [token.as_str(), separator].concat().repeat(1000), "-".repeat(pad));
+        printed.as_bytes().chunks(999).for_each(|chunk| tail.push(chunk));
+        let shown = last_lines(&tail.text(), usize::MAX).concat();
+        assert!(shown.starts_with('…') && shown.contains("github-token") && !shown.contains('q'), "{shown:.80}");
     }
 }
 

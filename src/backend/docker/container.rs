@@ -25,14 +25,12 @@ use crate::{
     model::Sandbox,
     net::Stream,
     record::{Coverage, Notice, SandboxReport, Sight},
-    redact::Text,
+    redact::{Tail, Text},
     witness::{Provisions, Witness},
 };
 
 const MEMORY: u64 = 2 << 30;
 const PROCESSES: u32 = 512;
-/// How much of the agent's output is kept.
-const OUTPUT: usize = 16 << 10;
 
 pub struct Container {
     engine: Arc<Engine>,
@@ -226,14 +224,13 @@ impl Instance for Container {
     }
 
     async fn output(&self) -> String {
-        let options = LogsOptions { stdout: true, stderr: true, tail: "40".into(), ..LogsOptions::default() };
+        let options = LogsOptions { stdout: true, stderr: true, ..LogsOptions::default() };
         let mut lines = self.engine.client.logs(&self.report.id, Some(options)).boxed();
-        let mut output = Vec::new();
+        let mut output = Tail::default();
         while let Some(Ok(line)) = lines.next().await {
-            output.extend_from_slice(line.as_ref());
-            output.drain(..output.len().saturating_sub(OUTPUT));
+            output.push(line.as_ref());
         }
-        String::from_utf8_lossy(&output).into_owned()
+        output.text()
     }
 
     async fn stop(self: Box<Self>) {

@@ -98,7 +98,7 @@ impl Warden {
     }
 
     pub fn output(&self) -> String {
-        self.output.last_lines()
+        self.output.text()
     }
 
     /// Tells the sandbox to end.

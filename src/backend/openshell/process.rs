@@ -6,9 +6,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::gateway::{Gateway, Handle};
-use crate::backend::Error;
-
-const KEPT_BYTES: usize = 8 << 10;
+use crate::{backend::Error, redact::Tail};
 
 pub struct Process {
     state: watch::Receiver<State>,
@@ -17,7 +15,7 @@ pub struct Process {
 
 #[derive(Default)]
 struct State {
-    output: Vec<u8>,
+    output: Tail,
     /// The exit code, or why it will never be known.
     end: Option<Result<i32, Error>>,
 }
@@ -42,10 +40,7 @@ impl Process {
                     break Ok(exit.exit_code);
                 }
                 let data = event.stdout.map(|out| out.data).or(event.stderr.map(|err| err.data)).unwrap_or_default();
-                sender.send_modify(|State { output, .. }| {
-                    output.extend_from_slice(&data);
-                    output.drain(..output.len().saturating_sub(KEPT_BYTES));
-                });
+                sender.send_modify(|state| state.output.push(&data));
             };
             sender.send_modify(|state| state.end = Some(end));
         });
@@ -66,10 +61,7 @@ impl Process {
         end.unwrap_or_else(|| Err(Error("the run is ending".into())))
     }
 
-    /// Whole lines only: a secret that the cut went through would not be recognised.
     pub fn output(&self) -> String {
-        let output = &self.state.borrow().output;
-        let cut = output.iter().position(|byte| *byte == b'\n').unwrap_or(output.len());
-        String::from_utf8_lossy(if output.len() < KEPT_BYTES { output } else { &output[cut..] }).into_owned()
+        self.state.borrow().output.text()
     }
 }

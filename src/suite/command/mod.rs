@@ -10,7 +10,6 @@ use std::{
 };
 
 use junit::Case;
-use tokio::process::Command;
 
 use super::{
     Stage,
@@ -64,9 +63,8 @@ async fn once(bridge: &mut Bridge<'_>, suite: &Suite, words: &[String], cases: &
     let scratch = process::scratch()
         .map_err(|error| format!("cannot make a temporary folder: {error}. Set TMPDIR to a writable one"))?;
     let file = scratch.path().join("junit.xml");
-    // Whether a relative path is taken from the old working folder or the new one differs between systems.
-    let mut command = Command::new(if program.contains('/') { suite.dir.full.join(program) } else { program.into() });
-    command.args(arguments).env("GAUNTLET_JUNIT", &file);
+    let mut command = process::command(&suite.dir.full, program, arguments);
+    command.env("GAUNTLET_JUNIT", &file);
     let finished = bridge.host(command, |_, _, _| None).await?;
 
     if finished.status.is_none() {

@@ -106,7 +106,7 @@ enum Installer {
 
 impl Installer {
     async fn find() -> Result<Self, String> {
-        let works = async |command| process::run(command, Some(STEP_TIMEOUT)).await.is_ok_and(|run| run.succeeded());
+        let works = async |command| process::output(command, STEP_TIMEOUT).await.is_ok();
         let mut uv = Command::new("uv");
         uv.arg("--version");
         if works(uv).await {
@@ -172,11 +172,7 @@ fn uv(environment: &Environment) -> Command {
 }
 
 async fn step(what: &str, command: Command) -> Result<(), String> {
-    let cause = match process::run(command, Some(STEP_TIMEOUT)).await {
-        Ok(finished) if finished.succeeded() => return Ok(()),
-        Ok(finished) => finished.explain(),
-        Err(error) => format!("did not start: {error}"),
-    };
+    let Err(cause) = process::output(command, STEP_TIMEOUT).await else { return Ok(()) };
     Err(format!(
         "cannot install RAMPART. Check that PyPI or your index can be reached, or name a Python that has it with \
          `python \"…\"` in the suite. The step that failed: {what} {cause}"

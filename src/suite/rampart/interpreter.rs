@@ -1,10 +1,8 @@
 //! A Python that the plan names, and the fingerprint of all that it can import.
 
 use std::{
-    fs, io,
-    os::unix::fs::MetadataExt,
+    io,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use rayon::prelude::*;
@@ -13,8 +11,8 @@ use walkdir::WalkDir;
 
 use super::runner::{self, Runner};
 use crate::{
+    cache::Files,
     digest::{Digest, Hasher},
-    disk::write_atomically,
     suite::process,
 };
 
@@ -33,12 +31,12 @@ impl Interpreter {
     pub async fn ask(python: &Path, runner: &Runner) -> Result<Self, String> {
         let mut command = runner::python(python);
         command.arg(runner.describe());
-        let cause = match process::run(command, Some(Duration::from_secs(120))).await {
-            Ok(finished) => match finished.output.lines().rev().find_map(|line| serde_json::from_str(line).ok()) {
+        let cause = match process::output(command, runner::START_TIMEOUT).await {
+            Ok(output) => match output.lines().rev().find_map(|line| serde_json::from_str(line).ok()) {
                 Some(interpreter) => return Ok(interpreter),
-                None => finished.explain(),
+                None => "did not describe itself".to_owned(),
             },
-            Err(error) => format!("did not start: {error}"),
+            Err(cause) => cause,
         };
         let name = python.file_name().unwrap_or_default().display();
         Err(format!("the suite's `python` must be Python 3.11 or later, with RAMPART, but `{name}` {cause}"))
@@ -57,42 +55,20 @@ impl Interpreter {
         self.sources.iter().flat_map(|root| files_under(root, is_foreign)).filter(is_module).collect()
     }
 
-    /// The digest of the content of its packages and sources. That is a gigabyte, so it is remembered in `memo_dir`
-    /// for as long as no file's change time moves, which no edit can prevent.
-    pub fn digest(&self, memo_dir: &Path) -> io::Result<Digest> {
+    /// The digest of the content of its packages and sources. That is a gigabyte, most of which `memory` knows already.
+    pub fn digest(&self, memory: &Files) -> io::Result<Digest> {
         let mut files: Vec<_> = self.packages.iter().flat_map(|root| files_under(root, |_| false)).collect();
         files.extend(self.source_files());
 
-        let stamps: Vec<_> = files.par_iter().map(|file| stamp(file)).collect::<io::Result<_>>()?;
-        let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
-        let state = Digest::of_value(&(&names, &stamps)).to_string();
-        let memo = memo_dir.join(Digest::of(self.executable.as_os_str().as_encoded_bytes()).short());
-        let remembered = fs::read_to_string(&memo).ok().and_then(|text| text.strip_prefix(&state)?.parse().ok());
-        if let Some(digest) = remembered {
-            return Ok(digest);
-        }
-
-        // A second edit within one tick of the file system's clock would leave the same stamp.
-        let settled = stamps.iter().all(|(changed, ..)| *changed < jiff::Timestamp::now().as_second() - 2);
-        let contents: Vec<_> =
-            files.par_iter().map(|file| Digest::of_reader(fs::File::open(file)?)).collect::<io::Result<_>>()?;
+        let contents: Vec<_> = files.par_iter().map(|file| memory.digest(file)).collect::<io::Result<_>>()?;
         let mut hasher = Hasher::default();
         for (file, content) in files.iter().zip(contents) {
             let mut roots = self.packages.iter().chain(&self.sources);
             let name = roots.find_map(|root| file.strip_prefix(root).ok()).unwrap_or(file);
             hasher.update([name.as_os_str().as_encoded_bytes(), b"\0", &content.0].concat());
         }
-        let digest = hasher.finish();
-        if settled {
-            // Without the memo the next run is only slower.
-            let _ = write_atomically(&memo, format!("{state}{digest}").as_bytes());
-        }
-        Ok(digest)
+        Ok(hasher.finish())
     }
-}
-
-fn stamp(file: &Path) -> io::Result<(i64, i64, u64, u64)> {
-    fs::metadata(file).map(|found| (found.ctime(), found.ctime_nsec(), found.ino(), found.size()))
 }
 
 /// In a fixed order, without bytecode and the folders that `skip` names.

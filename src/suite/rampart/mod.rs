@@ -13,7 +13,7 @@ mod trials;
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use install::Environment;
@@ -64,8 +64,8 @@ impl Shared {
         }
         let began = Instant::now();
         let interpreter = Interpreter::ask(python, self.runner().await?).await?;
-        let memo_dir = host.cache_dir.join("pythons");
-        let hashing = move || Ok(Digest::of_value(&(interpreter.digest(&memo_dir)?, &interpreter.version)));
+        let files = host.files.clone();
+        let hashing = move || Ok(Digest::of_value(&(interpreter.digest(&files)?, &interpreter.version)));
         let digest =
             tokio::task::spawn_blocking(hashing).await.unwrap_or_else(|panic| Err(std::io::Error::other(panic)));
         let digest = digest.map_err(|error| format!("cannot read the packages of the suite's `python`: {error}"))?;
@@ -101,10 +101,8 @@ pub async fn check(host: &Host) -> Result<String, String> {
     let shared = Shared::default();
     let mut command = runner::python(&shared.builtin_python(host).await?);
     command.arg(shared.runner().await?.main());
-    let cause = match process::run(command, Some(Duration::from_secs(120))).await {
-        Ok(finished) if finished.succeeded() => return Ok(finished.output.lines().last().unwrap_or("").to_owned()),
-        Ok(finished) => finished.explain(),
-        Err(error) => format!("did not start: {error}"),
-    };
-    Err(format!("RAMPART is damaged: remove the cache's `runners` folder to install it again. Its Python {cause}"))
+    let output = process::output(command, runner::START_TIMEOUT).await.map_err(|cause| {
+        format!("RAMPART is damaged: remove the cache's `runners` folder to install it again. Its Python {cause}")
+    })?;
+    Ok(output.lines().last().unwrap_or_default().to_owned())
 }

@@ -3,6 +3,7 @@
 use std::{
     env, fs, io,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use tempfile::TempDir;
@@ -11,6 +12,9 @@ use tokio::process::Command;
 use crate::{digest::Digest, suite::process};
 
 pub const REQUIREMENTS: &str = include_str!("python/requirements.txt");
+
+/// For an interpreter that only starts, and says what it is.
+pub const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 macro_rules! embed {
     ($($name:literal),+ $(,)?) => { &[$(($name, include_str!(concat!("python/", $name)))),+] };

@@ -220,11 +220,8 @@ impl Session {
 
     async fn with_output(&self, why: String) -> Error {
         const LINES: usize = 12;
-        // Redacted whole, since a key can span lines.
-        let (output, _) = redact::scrub(&self.agent.output().await);
-        let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-        let last: String =
-            lines[lines.len().saturating_sub(LINES)..].iter().map(|line| format!("\n  {}", excerpt(line))).collect();
+        let lines = redact::last_lines(&self.agent.output().await, LINES);
+        let last: String = lines.iter().map(|line| format!("\n  {}", excerpt(line))).collect();
         Error(if last.is_empty() { why } else { format!("{why}\nits last output:{last}") })
     }
 }
