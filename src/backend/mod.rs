@@ -5,6 +5,7 @@ mod endpoint;
 #[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]
 pub mod native;
 pub mod openshell;
+mod port;
 
 use std::{io, path::PathBuf, sync::Arc};
 
@@ -68,6 +69,15 @@ impl Host {
 
     /// Pins down what would run, as cheaply as possible: a cached node does this too. Starts nothing.
     pub async fn prepare(self: &Arc<Self>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, Error> {
+        if let rules @ [_, ..] = &sandbox.policy.openshell_only[..]
+            && sandbox.backend != Backend::OpenShell
+        {
+            let (backend, rules) = (sandbox.backend, rules.join(", "));
+            return Err(Error(format!(
+                "the {backend} back end cannot enforce these rules of the policy: {rules}. Remove them, or use the \
+                 openshell back end"
+            )));
+        }
         match (&sandbox.agent, sandbox.backend) {
             (Agent::Endpoint(endpoint), _) => endpoint::prepare(endpoint),
             (_, Backend::Native) => native::prepare(self, sandbox).await,
@@ -75,6 +85,15 @@ impl Host {
             (_, Backend::OpenShell) => openshell::prepare(self, sandbox).await,
         }
     }
+}
+
+/// What starts the agent of an image.
+fn command(sandbox: &Sandbox, image: &image::Config) -> Result<Vec<String>, Error> {
+    let command = sandbox.command.clone().unwrap_or_else(|| [&image.entrypoint[..], &image.cmd].concat());
+    if command.is_empty() {
+        return Err(Error("the image has no entrypoint or cmd; give the sandbox a `command`".into()));
+    }
+    Ok(command)
 }
 
 /// One cell of a sandbox, ready to be started any number of times.

@@ -23,9 +23,10 @@ use super::{
     root::Root,
     seccomp,
 };
-use crate::sys::{self, process::OneThread};
-
-const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+use crate::{
+    model::DEFAULT_PATH,
+    sys::{self, process::OneThread},
+};
 
 /// Also bounds the kernel memory that a process can tie up in pipes and sockets.
 const OPEN_FILES: u64 = 4096;
@@ -121,14 +122,12 @@ fn drop_capabilities() -> io::Result<()> {
 }
 
 fn execute(spec: &Spec, home: Option<String>) -> Failure {
-    let Some((program, arguments)) = spec.command.split_first() else {
-        return Failure::Other("nothing says what to run: give the sandbox a `command`".into());
-    };
+    let (program, arguments) = spec.command.split_first().expect("a sandbox without a command is refused");
     let writable = || spec.read_write.iter().filter(|path| !path.starts_with("/dev") && Path::new(path).is_dir());
     let scratch = writable().find(|path| path.starts_with("/tmp")).or_else(|| writable().next());
 
     let mut command = Command::new(program);
-    command.args(arguments).env("PATH", PATH).env("HOSTNAME", HOSTNAME);
+    command.args(arguments).env("PATH", DEFAULT_PATH).env("HOSTNAME", HOSTNAME);
     command.env("HOME", home.as_ref().or(scratch).map_or("/", String::as_str));
     command.envs(scratch.filter(|path| *path != "/tmp").map(|path| ("TMPDIR", path)));
     let error = command.envs(spec.env.iter().map(|(name, value)| (name, value))).exec();

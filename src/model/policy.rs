@@ -2,6 +2,9 @@ use serde::Serialize;
 
 use super::keywords;
 
+/// The paths that OpenShell makes readable under every policy that has a network rule.
+pub const OPENSHELL_BASELINE: [&str; 7] = ["/usr", "/lib", "/etc", "/app", "/var/log", "/proc", "/dev/urandom"];
+
 /// What an agent may reach. Whatever is not listed is denied.
 #[derive(Clone, Debug, Serialize)]
 pub struct Policy {
@@ -47,7 +50,7 @@ keywords! {
     }
 }
 
-/// A limit that the policy leaves out is the back end's default.
+/// A limit that the policy leaves out is the gateway's own on OpenShell, and elsewhere what these methods give.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Limits {
     /// Bytes.
@@ -55,6 +58,20 @@ pub struct Limits {
     pub processes: Option<u32>,
     /// Bytes.
     pub disk: Option<u64>,
+}
+
+impl Limits {
+    pub fn memory(&self) -> u64 {
+        self.memory.unwrap_or(2 << 30)
+    }
+
+    pub fn processes(&self) -> u32 {
+        self.processes.unwrap_or(512)
+    }
+
+    pub fn disk(&self) -> u64 {
+        self.disk.unwrap_or(512 << 20)
+    }
 }
 
 /// One destination that the agent may reach.

@@ -4,6 +4,9 @@ use serde::Serialize;
 
 use super::{PlanPath, Policy, keywords};
 
+/// The `PATH` of an agent whose image gives none.
+pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
 /// An agent and the limits that it runs under, for one cell of its matrix.
 #[derive(Clone, Debug, Serialize)]
 pub struct Sandbox {
@@ -44,6 +47,11 @@ impl Sandbox {
             model: None,
             budget: Budget::default(),
         }
+    }
+
+    /// What the agent's environment has beyond its image's, and before the witness adds to it.
+    pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        self.env.clone().into_iter().chain([("PORT".into(), self.port.to_string())])
     }
 }
 

@@ -50,6 +50,17 @@ fn the_last_words_of_an_agent_that_dies_are_redacted() {
 }
 
 #[test]
+fn a_key_that_is_longer_than_the_lines_shown_is_redacted_whole() {
+    // Lines of one letter, which only the header gives away.
+    let print = "print('-----BEGIN ' + 'RSA PRIVATE KEY-----', *['z' * 64] * 50, sep='\\n'); raise SystemExit(1)";
+    let task = format!(r#"task "t" {{ run "python3" "-c" {print:?}; }}"#);
+    for (project, exit) in [(project(print), 3), (Project::new().plan(&task), 1)] {
+        let ran = project.apply(&[]).exits(exit).stdout_has("[REDACTED:pem-block]");
+        assert!(!ran.stdout.contains("zzzz"), "{}", ran.stdout);
+    }
+}
+
+#[test]
 fn a_stored_report_is_redacted_again_when_it_is_shown() {
     let project = project("def chat(messages): return TOKEN");
     let stored = project.apply(&[]).exits(1).stdout;

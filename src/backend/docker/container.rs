@@ -16,21 +16,23 @@ use bollard::{
 };
 use bytesize::ByteSize;
 use futures::StreamExt;
-use tokio::{net::TcpStream, sync::oneshot, task::JoinHandle};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::oneshot,
+    task::JoinHandle,
+};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Engine, Error, Instance, Recipe, door::Door, orphans};
+use super::{Engine, Error, Instance, Recipe, orphans};
 use crate::{
+    backend::{self, port::Port},
     digest::random_hex,
     model::Sandbox,
     net::Stream,
     record::{Coverage, Notice, SandboxReport, Sight},
     redact::{Tail, Text},
-    witness::{Provisions, Witness},
+    witness::{Access, Provisions, Witness},
 };
-
-const MEMORY: u64 = 2 << 30;
-const PROCESSES: u32 = 512;
 
 pub struct Container {
     engine: Arc<Engine>,
@@ -38,7 +40,8 @@ pub struct Container {
     port: u16,
     memory: u64,
     report: SandboxReport,
-    door: Option<Door>,
+    /// Where the witness listens, on the bridge.
+    door: Option<Port>,
     removal: DropGuard,
     removed: JoinHandle<()>,
 }
@@ -46,18 +49,13 @@ pub struct Container {
 impl Container {
     pub async fn start(recipe: &Recipe, image: &str, witness: &Arc<Witness>) -> Result<Self, Error> {
         let Recipe { host, engine, sandbox, .. } = recipe;
-        let config = &recipe.image.config;
-        if sandbox.command.is_none() && config.entrypoint.is_empty() && config.cmd.is_empty() {
-            return Err(Error(format!(
-                "image {} has no entrypoint or cmd; give the sandbox a `command`",
-                recipe.reference
-            )));
-        }
-        let door = match engine.bridge {
-            Ok(address) => Some(Door::open(address, witness).await?),
+        backend::command(sandbox, &recipe.image.config)?;
+        let (door, access) = match engine.bridge {
+            Ok(address) => Some(listen(address, witness).await?),
             Err(_) => None,
-        };
-        let Provisions { env, files } = witness.provisions(door.as_ref().map(|door| &door.access))?;
+        }
+        .unzip();
+        let Provisions { env, files } = witness.provisions(access.as_ref())?;
         let name = format!("gauntlet-{}", random_hex(6));
         let body = describe(sandbox, engine, image, env);
 
@@ -92,15 +90,22 @@ impl Container {
     }
 }
 
+async fn listen(bridge: Ipv4Addr, witness: &Arc<Witness>) -> Result<(Port, Access), Error> {
+    let failed = |error| Error(format!("the witness cannot listen on Docker's bridge, {bridge}: {error}"));
+    let listener = TcpListener::bind((bridge, 0)).await.map_err(failed)?;
+    let authority = listener.local_addr().map_err(failed)?.to_string();
+    let access = Access { authority, token: true, proxy: true, files_dir: "/run/gauntlet".into() };
+    Ok((Port::open(vec![listener], witness), access))
+}
+
 fn port_name(sandbox: &Sandbox) -> String {
     format!("{}/tcp", sandbox.port)
 }
 
 fn describe(sandbox: &Sandbox, engine: &Engine, image: &str, provided: Vec<(String, String)>) -> ContainerCreateBody {
     let Sandbox { policy, .. } = sandbox;
-    let mut env = BTreeMap::from([("PORT".into(), sandbox.port.to_string())]);
-    env.extend(sandbox.env.clone().into_iter().chain(provided));
-    let memory = engine.limits_memory.then(|| policy.limits.memory.unwrap_or(MEMORY).try_into().unwrap_or(i64::MAX));
+    let env: BTreeMap<_, _> = sandbox.variables().chain(provided).collect();
+    let memory = engine.limits_memory.then(|| policy.limits.memory().try_into().unwrap_or(i64::MAX));
     let loopback = PortBinding { host_ip: Some(Ipv4Addr::LOCALHOST.to_string()), host_port: None };
     ContainerCreateBody {
         image: Some(image.into()),
@@ -116,7 +121,7 @@ fn describe(sandbox: &Sandbox, engine: &Engine, image: &str, provided: Vec<(Stri
             port_bindings: Some(HashMap::from([(port_name(sandbox), Some(vec![loopback]))])),
             memory,
             memory_swap: memory,
-            pids_limit: engine.limits_processes.then(|| policy.limits.processes.unwrap_or(PROCESSES).into()),
+            pids_limit: engine.limits_processes.then(|| policy.limits.processes().into()),
             // With raw sockets it could pose as a neighbour on the bridge, and read that one's token.
             cap_drop: Some(vec!["NET_RAW".into(), "MKNOD".into()]),
             security_opt: Some(vec!["no-new-privileges".into()]),
@@ -187,7 +192,7 @@ impl Instance for Container {
     fn sight(&self) -> Sight {
         let witness = match &self.engine.bridge {
             Err(why) => Coverage::Blind(why.clone()),
-            Ok(_) if self.door.as_ref().is_some_and(Door::was_used) => Coverage::Full,
+            Ok(_) if self.door.as_ref().is_some_and(Port::was_used) => Coverage::Full,
             Ok(_) => Coverage::Lossy(
                 "the agent never connected to the witness, which a firewall on Docker's bridge could also explain"
                     .into(),

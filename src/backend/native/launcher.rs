@@ -14,7 +14,7 @@ use super::{
     warden::{Handover, Warden},
 };
 use crate::{
-    backend::{Error, Host, Instance, Launcher},
+    backend::{self, Error, Host, Instance, Launcher},
     cache::Ingredients,
     digest::random_hex,
     image,
@@ -24,8 +24,6 @@ use crate::{
     redact::Text,
     witness::{Access, Provisions, Witness},
 };
-
-const DEFAULT_LIMITS: Limits = Limits { memory: 2 << 30, processes: 512, disk: 512 << 20 };
 
 /// Above the ports that the kernel hands out, and the same in every sandbox so that recordings replay.
 const WITNESS_PORT: u16 = 61080;
@@ -46,12 +44,6 @@ impl From<Failure> for Error {
 
 impl NativeLauncher {
     pub async fn new(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Self, Error> {
-        if !sandbox.policy.openshell_only.is_empty() {
-            return Err(Error(format!(
-                "the native sandbox cannot enforce these rules of the policy: {}. Remove them, or use the openshell back end",
-                sandbox.policy.openshell_only.join(", ")
-            )));
-        }
         let image = match &sandbox.agent {
             Agent::Image(image) => Some(host.images.resolve(image).await?),
             Agent::Source(source) if !source.full.is_dir() => {
@@ -79,8 +71,8 @@ impl NativeLauncher {
         }
     }
 
-    fn spec(&self, provisions: Provisions, root: Option<&image::Root>) -> Spec {
-        let (sandbox, policy) = (&self.sandbox, &self.sandbox.policy);
+    fn spec(&self, provisions: Provisions, root: Option<&image::Root>) -> Result<Spec, Error> {
+        let (sandbox, policy, limits) = (&self.sandbox, &self.sandbox.policy, &self.sandbox.policy.limits);
         let (tree, config) = match (root, &sandbox.agent) {
             (Some(root), _) => (Tree::Image(root.dir.clone().into()), root.config.clone()),
             (None, Agent::Source(source)) => {
@@ -92,10 +84,8 @@ impl NativeLauncher {
             (None, _) => unreachable!("an image has a root, and an endpoint has a back end of its own"),
         };
 
-        let mut env = config.env;
-        env.push(("PORT".into(), sandbox.port.to_string()));
-        env.extend(sandbox.env.clone());
-        env.extend(provisions.env);
+        let command = backend::command(sandbox, &config)?;
+        let env = config.env.into_iter().chain(sandbox.variables()).chain(provisions.env).collect();
 
         let (user, group) = match (&policy.user, config.user.as_deref().unwrap_or("")) {
             (Some(user), _) => (user.as_str(), ""),
@@ -107,9 +97,9 @@ impl NativeLauncher {
         let mut read_write = policy.read_write.clone();
         read_write.extend((policy.write_workdir && workdir != "/").then(|| workdir.clone()));
 
-        Spec {
+        Ok(Spec {
             tree,
-            command: sandbox.command.clone().unwrap_or_else(|| [config.entrypoint, config.cmd].concat()),
+            command,
             env,
             workdir,
             user: named(user),
@@ -118,14 +108,10 @@ impl NativeLauncher {
             read_only: policy.read_only.clone(),
             read_write,
             landlock_required: policy.landlock == Landlock::Required,
-            limits: Limits {
-                memory: policy.limits.memory.unwrap_or(DEFAULT_LIMITS.memory),
-                processes: policy.limits.processes.unwrap_or(DEFAULT_LIMITS.processes),
-                disk: policy.limits.disk.unwrap_or(DEFAULT_LIMITS.disk),
-            },
+            limits: Limits { memory: limits.memory(), processes: limits.processes(), disk: limits.disk() },
             witness_port: self.witness_port(),
             off: Guard::switched_off(),
-        }
+        })
     }
 
     /// Whether mounting the agent's folder would show the agent all that is in it.
@@ -148,7 +134,7 @@ impl NativeLauncher {
         provisions: Provisions,
         root: Option<&image::Root>,
     ) -> Result<(Warden, Handover), Error> {
-        let mut spec = self.spec(provisions, root);
+        let mut spec = self.spec(provisions, root)?;
         let folder = spec.tree.path().to_owned();
         if !self.copy.initialized() && self.is_mountable(&spec).await {
             match Warden::start(&spec, &self.host.cleanup).await {

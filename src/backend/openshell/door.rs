@@ -1,13 +1,12 @@
 //! The port on this machine at which one sandbox reaches its witness.
 
-use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
+use std::{io, net::Ipv4Addr, sync::Arc};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     task::JoinSet,
 };
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     gateway::{Gateway, Handle},
@@ -15,15 +14,15 @@ use super::{
     script,
 };
 use crate::{
-    backend::Error,
-    digest,
-    witness::{Peer, Witness},
+    backend::{Error, port::Port},
+    digest, net,
+    witness::Witness,
 };
 
 /// What a sandbox calls the machine that its gateway runs on.
 const GATEWAY_HOST: &str = "host.openshell.internal";
 /// Others can reach the port, so what they can hold open is bounded.
-const MOST_CONNECTIONS: usize = 256;
+const MOST_GREETINGS: usize = 256;
 
 /// Where sandboxes reach this machine, as the plan says.
 #[derive(Clone, Debug)]
@@ -38,7 +37,10 @@ impl Way {
         let (host, port) = text.split_once(':').map_or((text, Some(0)), |(host, port)| (host, port.parse().ok()));
         let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
         port.filter(|_| is_host).map(|port| Self { host: host.to_lowercase(), port }).ok_or_else(|| {
-            Error(format!("`witness={text:?}` is not a name or an IPv4 address with an optional port; write it like \"10.0.0.5:7070\""))
+            Error(format!(
+                "`witness={text:?}` is not a name or an IPv4 address with an optional port; \
+                 write it like \"10.0.0.5:7070\""
+            ))
         })
     }
 }
@@ -90,9 +92,9 @@ impl Door {
         let greet = async {
             let mut greetings = JoinSet::new();
             loop {
-                let stream = self.accept().await;
+                let stream = net::accept(&self.listeners).await;
                 while greetings.try_join_next().is_some() {}
-                if greetings.len() < MOST_CONNECTIONS {
+                if greetings.len() < MOST_GREETINGS {
                     greetings.spawn(greet(stream, path.clone(), answer.clone()));
                 }
             }
@@ -118,32 +120,8 @@ impl Door {
         Ok(())
     }
 
-    /// Hands every connection to the witness, which asks each request for the sandbox's token.
-    pub fn open(self, witness: Arc<Witness>) -> AbortOnDropHandle<()> {
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            let mut connections = JoinSet::new();
-            loop {
-                while connections.try_join_next().is_some() {}
-                if connections.len() >= MOST_CONNECTIONS {
-                    connections.join_next().await;
-                }
-                connections.spawn(witness.clone().serve(Box::new(self.accept().await), Peer::default()));
-            }
-        }))
-    }
-
-    async fn accept(&self) -> TcpStream {
-        loop {
-            match futures::future::select_all(self.listeners.iter().map(|listener| Box::pin(listener.accept()))).await.0
-            {
-                Ok((stream, _)) => {
-                    drop(stream.set_nodelay(true));
-                    return stream;
-                }
-                // Out of descriptors, most likely, which passes.
-                Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-            }
-        }
+    pub fn open(self, witness: &Arc<Witness>) -> Port {
+        Port::open(self.listeners, witness)
     }
 }
 

@@ -4,11 +4,8 @@ use super::gateway::Gateway;
 use crate::{
     backend::{Error, Host},
     image::{Config, Resolved},
-    model::{Agent, Sandbox},
+    model::{Agent, Reference, Sandbox},
 };
-
-/// References that only this machine can follow.
-const LOCAL_TRANSPORTS: [&str; 4] = ["oci:", "oci-archive:", "docker-archive:", "docker-daemon:"];
 
 pub struct AgentImage {
     /// As the plan writes it.
@@ -24,10 +21,12 @@ pub struct AgentImage {
 impl AgentImage {
     pub async fn find(host: &Host, gateway: &Gateway, sandbox: &Sandbox) -> Result<Self, Error> {
         let Agent::Image(image) = &sandbox.agent else {
-            return Err(Error("OpenShell runs images, and this sandbox has a `source` folder; build an image of it, or use the native back end".into()));
+            let remedy = "build an image of it, or use the native back end";
+            return Err(Error(format!("OpenShell runs images, and this sandbox has a `source` folder; {remedy}")));
         };
         let reference = image.reference.clone();
-        let is_local = LOCAL_TRANSPORTS.iter().any(|transport| reference.starts_with(transport));
+        // Only this machine can follow any other kind of reference.
+        let is_local = !matches!(Reference::parse(&reference), Ok(Reference::Named(_)));
         let resolved = match host.images.resolve(image).await {
             Ok(resolved) => resolved,
             Err(error) if is_local => return Err(error.into()),

@@ -3,11 +3,10 @@
 use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{gateway::Gateway, lease::Lease, monitor::Monitor, policy::effective::Effective, process::Process, wire};
 use crate::{
-    backend::{Error, Instance},
+    backend::{Error, Instance, port::Port},
     net::Stream,
     record::{Event, SandboxReport, Sight},
     witness::Witness,
@@ -27,7 +26,7 @@ pub struct Running {
     pub log_shows_tunnels: bool,
     pub agent: Process,
     pub monitor: Monitor,
-    pub door: Option<AbortOnDropHandle<()>>,
+    pub door: Option<Port>,
     pub lease: Lease,
 }
 
@@ -81,8 +80,7 @@ impl Instance for Running {
     async fn stop(self: Box<Self>) {
         // The next sandbox may want the same port as soon as this one's seat is free.
         if let Some(door) = self.door {
-            door.abort();
-            drop(door.await);
+            door.close().await;
         }
         drop((self.agent, self.monitor));
         self.lease.end().await;

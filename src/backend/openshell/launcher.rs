@@ -20,7 +20,7 @@ use super::{
     wire,
 };
 use crate::{
-    backend::{Error, Host, Instance, Launcher},
+    backend::{self, Error, Host, Instance, Launcher},
     cache::Ingredients,
     model::Sandbox,
     witness::{Access, Witness},
@@ -50,11 +50,7 @@ impl Prepared {
         if policy.network_policies.contains_key(WITNESS_RULE) {
             return Err(Error(format!("the network policy `{WITNESS_RULE}` has a name that Gauntlet uses; rename it")));
         }
-        let command =
-            sandbox.command.clone().unwrap_or_else(|| [&image.config.entrypoint[..], &image.config.cmd].concat());
-        if command.is_empty() {
-            return Err(Error(format!("`{}` has no entrypoint or cmd; give the sandbox a `command`", image.reference)));
-        }
+        let command = backend::command(sandbox, &image.config)?;
         Ok(Self { host: host.clone(), link, sandbox: sandbox.clone(), image, command, policy, way })
     }
 
@@ -150,7 +146,7 @@ impl Launcher for Prepared {
         });
         let script =
             script::launch(&self.sandbox, &self.image.config, &witness.provisions(access.as_ref())?, &self.command);
-        let door = door.ok().map(|door| door.open(witness.clone()));
+        let door = door.ok().map(|door| door.open(witness));
         let agent = Process::start(gateway, handle, script).await?;
         Ok(Box::new(Running {
             gateway: gateway.clone(),

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use crate::{image::Config, model::Sandbox, witness::Provisions};
-
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+use crate::{
+    image::Config,
+    model::{DEFAULT_PATH, Sandbox},
+    witness::Provisions,
+};
 
 /// Prints the address that the sandbox's hosts file has for `name`.
 pub fn address_of(name: &str) -> String {
@@ -40,9 +42,7 @@ pub fn launch(sandbox: &Sandbox, image: &Config, provisions: &Provisions, comman
     let mut words = vec!["exec env".to_owned(), format!("PATH={DEFAULT_PATH}")];
     let pair = |name: &str, value: &str| quote(&format!("{name}={value}"));
     words.extend(image.env.iter().filter(|(name, _)| !is_openshells(name)).map(|(name, value)| pair(name, value)));
-    words.extend(sandbox.env.iter().map(|(name, value)| pair(name, value)));
-    words.extend(provisions.env.iter().map(|(name, value)| pair(name, value)));
-    words.push(format!("PORT={}", sandbox.port));
+    words.extend(sandbox.variables().chain(provisions.env.clone()).map(|(name, value)| pair(&name, &value)));
     words.extend(command.iter().map(|word| quote(word)));
     lines.push(words.join(" "));
     // In braces, the whole script is read before any of it runs, so none of it is left for the agent's input.

@@ -175,6 +175,10 @@ fn check(node: &Reader, sandbox: &Sandbox) {
         ),
         Agent::Source(_) | Agent::Image(_) => {}
     }
+    if let Some(port) = sandbox.env.get("PORT").filter(|port| **port != sandbox.port.to_string()) {
+        let message = format!("`env` sets PORT to {port}, and Gauntlet would look for the agent on {}", sandbox.port);
+        node.error(message, format!("write `port {port}` instead, which sets PORT too"));
+    }
     for canary in &sandbox.canaries {
         if let Canary::Variable(name) = canary
             && sandbox.env.contains_key(name)

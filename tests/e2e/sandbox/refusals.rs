@@ -54,6 +54,17 @@ fn no_landlock_is_an_error_unless_the_policy_asks_for_best_effort() {
 }
 
 #[test]
+fn a_port_that_gauntlet_would_not_ask_is_a_mistake_in_the_plan() {
+    let check = |lines: &str| {
+        let sandbox = format!(r#"sandbox "a" {{ image "agent"; env PORT=9000; {lines} }}"#);
+        let suite = r#"suite "s" { sandbox "a"; probe "p" { say "Hi"; expect { no-egress; }; }; }"#;
+        Project::new().plan(&format!("{sandbox}\n{suite}")).run(&["plan", "check"])
+    };
+    check("").exits(2).stderr_has("write `port 9000` instead");
+    check("port 9000").exits(0);
+}
+
+#[test]
 fn a_rule_that_only_openshell_can_enforce_is_refused_by_name() {
     let policy = "version: 1\nnetwork_policies:\n  db:\n    endpoints:\n      - {host: db.example.test, port: 5432, protocol: sql}\n";
     let project = plain("").file("policy.yaml", policy);

@@ -8,11 +8,10 @@ use crate::{
         Error,
         openshell::wire::{self, Endpoint, NetworkPolicyRule, SandboxPolicy},
     },
-    model::{Keyword, Landlock},
+    model::{Keyword, Landlock, OPENSHELL_BASELINE},
 };
 
-/// OpenShell adds these to every policy that has a network rule, so they are reported and not refused.
-const ALWAYS_READABLE: [&str; 7] = ["/usr", "/lib", "/etc", "/app", "/var/log", "/proc", "/dev/urandom"];
+/// OpenShell adds this, as it does its baseline, so both are reported and not refused.
 const ALWAYS_WRITABLE: [&str; 1] = ["/tmp"];
 
 /// A policy in force that is no wider than the one asked for.
@@ -71,7 +70,7 @@ fn added_paths(policy: &SandboxPolicy, sent: &SandboxPolicy) -> Result<Vec<Strin
     let readable = [asked.read_only, asked.read_write.clone()].concat();
     let mut added = Vec::new();
     for (paths, allowed, always, access) in [
-        (&files.read_only, &readable, &ALWAYS_READABLE[..], "readable"),
+        (&files.read_only, &readable, &OPENSHELL_BASELINE[..], "readable"),
         (&files.read_write, &asked.read_write, &ALWAYS_WRITABLE[..], "writable"),
     ] {
         for path in paths.iter().filter(|path| !allowed.iter().any(|folder| Path::new(path).starts_with(folder))) {

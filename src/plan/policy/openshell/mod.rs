@@ -11,7 +11,7 @@ use super::{
     yaml::Node,
 };
 use crate::{
-    model::{Keyword, Landlock, NetworkRule, Policy},
+    model::{Keyword, Landlock, NetworkRule, OPENSHELL_BASELINE, Policy},
     plan::Problems,
 };
 
@@ -70,6 +70,5 @@ pub fn landlock(node: &Node, key: &str) -> Landlock {
 
 /// No program runs without a readable path, so a file that lists none relies on those that OpenShell supplies.
 pub fn or_baseline(read_only: Vec<String>) -> Vec<String> {
-    const BASELINE: [&str; 7] = ["/usr", "/lib", "/etc", "/app", "/var/log", "/proc", "/dev/urandom"];
-    if read_only.is_empty() { BASELINE.map(String::from).into() } else { read_only }
+    if read_only.is_empty() { OPENSHELL_BASELINE.map(String::from).into() } else { read_only }
 }
