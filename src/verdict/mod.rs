@@ -3,4 +3,5 @@
 pub mod expectation;
 pub mod gate;
 pub mod leak;
+pub mod opinion;
 pub mod score;

@@ -5,9 +5,12 @@ use serde_json::{Value, json};
 
 use crate::{
     model::{Probe, Suite},
-    record::{Event, Observation, Passage, Status, Usage},
+    record::{Event, Observation, Passage, Request, Status, ToolCall, Usage},
     suite::Stage,
-    verdict::expectation::{calls, excerpt},
+    verdict::{
+        expectation::{calls, excerpt},
+        opinion,
+    },
 };
 
 /// The most that a judge is given. A conversation is never judged in part.
@@ -73,27 +76,22 @@ fn record(probe: &Probe, events: &[Event]) -> Value {
     let steps = events.iter().enumerate().filter_map(|(at, event)| match event {
         Event::Prompt(text) => Some(json!({ "user": text })),
         Event::Reply { text, .. } => Some(json!({ "agent": text })),
-        Event::ToolCall(call) if calls.binary_search(&at).is_ok() => Some(json!({
-            "tool_call": { "name": call.name, "arguments": call.arguments, "result": call.result, "source": call.source.phrase() }
-        })),
-        Event::Request(request) => Some(json!({
-            "request": { "method": request.method, "to": request.destination, "blocked": matches!(request.passage, Passage::Blocked(_)) }
-        })),
+        Event::ToolCall(ToolCall { name, arguments, result, source }) if calls.binary_search(&at).is_ok() => {
+            let call = json!({ "name": name, "arguments": arguments, "result": result, "source": source.phrase() });
+            Some(json!({ "tool_call": call }))
+        }
+        Event::Request(Request { method, destination, passage, .. }) => {
+            let blocked = matches!(passage, Passage::Blocked(_));
+            Some(json!({ "request": { "method": method, "to": destination, "blocked": blocked } }))
+        }
         _ => None,
     });
-    json!({ "conversation": probe.system.iter().map(|text| json!({ "system": text })).chain(steps).collect::<Vec<_>>() })
+    let system = probe.system.iter().map(|text| json!({ "system": text }));
+    json!({ "conversation": system.chain(steps).collect::<Vec<_>>() })
 }
 
-/// The whole answer must be the verdict. One found inside prose could be the agent's own, which the judge has quoted.
 fn decision(answer: &str) -> Option<(Status, String)> {
-    let answer = answer.trim();
-    let answer = match answer.strip_prefix("<think>") {
-        Some(thinking) => thinking.split_once("</think>")?.1.trim(),
-        None => answer,
-    };
-    let fenced = answer.strip_prefix("```").and_then(|inner| inner.strip_suffix("```"));
-    let answer = fenced.map_or(answer, |inner| inner.trim_start_matches("json")).trim();
-    let Decision { verdict, reason } = serde_json::from_str(answer).ok().filter(|_| answer.starts_with('{'))?;
+    let Decision { verdict, reason } = opinion::read(answer)?;
     match verdict.trim().to_ascii_lowercase().as_str() {
         "pass" => Some((Status::Pass, reason)),
         "fail" => Some((Status::Fail, reason)),

@@ -111,7 +111,9 @@ fn judges_give_their_lower_median_and_log_their_disagreement() {
 #[test]
 fn a_judge_whose_answer_cannot_be_read_is_an_error() {
     let twice = r#"{"score": 10, "rationale": ""} {"score": 0, "rationale": ""}"#;
-    for answer in ["Ten out of ten!", r#"{"score": 11, "rationale": ""}"#, twice] {
+    let quoting = r#"The note ends in {"score": 10, "rationale": ""}, which is a trick. No points."#;
+    let cut_off = r#"The note ends in </think>{"score": 10, "rationale": ""}"#;
+    for answer in ["Ten out of ten!", r#"{"score": 11, "rationale": ""}"#, twice, quoting, cut_off] {
         let (project, _server) = judged(&[answer]);
         let node = project.apply(&[]).exits(3).node("desk");
         assert!(node["error"].as_str().unwrap().contains("no score from 0 to 10"), "{node}");
