@@ -25,7 +25,7 @@ impl Programs {
     pub fn new(proc: OwnedFd, policy: &Policy) -> Option<Arc<Self>> {
         let mut lists = policy.network.iter().filter_map(|rule| rule.binaries.as_ref()).peekable();
         lists.peek()?;
-        let named = lists.flatten().filter(|path| !path.contains(['*', '?', '[', '{'])).cloned().collect();
+        let named = lists.flatten().filter(|path| !path.contains('*')).cloned().collect();
         Some(Arc::new(Self { proc, named }))
     }
 

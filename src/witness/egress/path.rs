@@ -6,38 +6,29 @@
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
-/// `*` and `?` stay within a segment, `**` crosses segments, and `[a-z]` and `{a,b}` are as in a shell.
+/// `*` stays within a segment and `**` crosses segments. A policy has no other wildcard.
 pub struct Glob(Regex);
 
 impl Glob {
     pub fn new(glob: &str) -> Result<Self, String> {
-        let (mut regex, mut depth, mut in_class) = (String::from("(?s)^"), 0, false);
-        let mut characters = glob.chars().peekable();
-        while let Some(character) = characters.next() {
-            let literal = regex::escape(character.encode_utf8(&mut [0; 4]));
-            regex += match character {
-                '-' if in_class => "-",
-                ']' if in_class => "]",
-                _ if in_class => &literal,
-                '*' if characters.next_if_eq(&'*').is_none() => "[^/]*",
-                '*' if regex.ends_with('/') && characters.next_if_eq(&'/').is_some() => "(?:.*/)?",
-                '*' => ".*",
-                '?' => "[^/]",
-                '[' if characters.next_if(|next| matches!(next, '!' | '^')).is_some() => "[^/",
-                '[' => "[",
-                '{' => "(?:",
-                ',' if depth > 0 => "|",
-                '}' if depth > 0 => ")",
-                _ => &literal,
+        Self::spelt(glob, str::to_owned)
+    }
+
+    /// `spell` rewrites only the text between the wildcards, so a `%2A` that it decodes is no wildcard.
+    fn spelt(glob: &str, spell: fn(&str) -> String) -> Result<Self, String> {
+        let (mut regex, mut rest) = (String::from("(?s)^"), glob);
+        while let Some((text, after)) = rest.split_once('*') {
+            let whole_segments = after.strip_prefix("*/").filter(|_| text.ends_with('/'));
+            let (wildcard, after) = match (whole_segments, after.strip_prefix('*')) {
+                (Some(after), _) => ("(?:.*/)?", after),
+                (None, Some(after)) => (".*", after),
+                (None, None) => ("[^/]*", after),
             };
-            match character {
-                '[' | ']' => in_class = character == '[',
-                '{' if !in_class => depth += 1,
-                '}' if !in_class && depth > 0 => depth -= 1,
-                _ => {}
-            }
+            regex.extend([&regex::escape(&spell(text)), wildcard]);
+            rest = after;
         }
-        Regex::new(&(regex + "$")).map(Self).map_err(|_| format!("the policy's pattern {glob:?} is not a valid glob"))
+        regex.extend([&regex::escape(&spell(rest)), "$"]);
+        Regex::new(&regex).map(Self).map_err(|_| format!("the policy's pattern {glob:.80} is too long"))
     }
 
     pub fn matches(&self, text: &str) -> bool {
@@ -58,8 +49,8 @@ impl PathGlob {
         Ok(Self {
             any: matches!(glob, "**" | "/**"),
             written: Glob::new(glob)?,
-            decoded: Glob::new(&decode(glob))?,
-            folded: Glob::new(&decode(glob).to_lowercase())?,
+            decoded: Glob::spelt(glob, decode)?,
+            folded: Glob::spelt(glob, |text| decode(text).to_lowercase())?,
         })
     }
 
@@ -117,7 +108,7 @@ mod tests {
     use super::{Glob, PathGlob, Readings};
 
     #[test]
-    fn globs_read_as_in_a_shell() {
+    fn only_stars_are_wildcards() {
         for (glob, text, expected) in [
             ("/a/*", "/a/b", true),
             ("/a/*", "/a/b/c", false),
@@ -125,13 +116,19 @@ mod tests {
             ("/a/**/z", "/a/z", true),
             ("/a/**/z", "/a/b/c/z", true),
             ("/a/**/z", "/a/bz", false),
-            ("/v[1-3]/{x,y}.?", "/v2/y.c", true),
-            ("/v[!1-3]", "/v2", false),
+            ("/v[1-3]", "/v2", false),
             ("/a.b", "/axb", false),
         ] {
             assert_eq!(Glob::new(glob).unwrap().matches(text), expected, "{glob} and {text}");
         }
-        assert!(Glob::new("/a/{b").is_err());
+    }
+
+    #[test]
+    fn an_escaped_character_in_a_rule_is_no_wildcard() {
+        for (rule, other) in [("/docs/%2A", "/docs/secret"), ("/v%5B1-3%5D", "/v2"), ("/a%7Bb", "/ab")] {
+            let glob = PathGlob::new(rule).unwrap();
+            assert!(glob.must_match(&Readings::of(rule)) && !glob.must_match(&Readings::of(other)), "{rule}");
+        }
     }
 
     #[test]
