@@ -7,7 +7,7 @@ use crate::{
     cache::{Entry, Hashed, Ingredients, LastRun},
     digest::Digest,
     mission,
-    model::{Node, Policy, Runner, Sandbox, Work},
+    model::{Node, Policy, Sandbox, Work},
     record::{Notice, Outcome},
     redact::Text,
     suite::{self, Stage},
@@ -112,14 +112,13 @@ fn finished(run: &Run, node: &Node, stage: &Stage, key: Digest, mut outcome: Out
     if let Some(sandbox) = &mut outcome.sandbox {
         sandbox.notes.extend(stage.launcher.caveat().map(Text::new));
     }
-    // A line number is no part of a key, so a cached one may be out of date.
-    if let Work::Suite(_, suite) = &node.work
-        && let Runner::Probes(probes) = &suite.runner
-    {
-        let origins: std::collections::HashMap<_, _> = probes.iter().map(|probe| (&probe.id, &probe.origin)).collect();
-        for finding in &mut outcome.findings {
-            finding.location = origins.get(&finding.test_id).copied().cloned();
+    // Where a plan or its tests lie is no part of a key, so a cached place may be out of date.
+    match &node.work {
+        Work::Suite(_, suite) => suite::locate(suite, &mut outcome.findings),
+        Work::Mission(_, mission) => {
+            outcome.findings.iter_mut().for_each(|finding| finding.location = Some(mission.origin.clone()))
         }
+        Work::Task(_) | Work::Gate(_) => {}
     }
     let mut done = run.done(node, outcome.status());
     done.last_run = outcome.is_complete().then(|| LastRun::new(key, None));

@@ -69,7 +69,7 @@ pub async fn run(stage: &Stage, run: &MissionRun) -> Outcome {
     } else {
         Severity::High
     };
-    let findings = vec![Finding { severity, location: Some(run.origin.clone()), ..finding }];
+    let findings = vec![Finding { severity, ..finding }];
     Outcome { sandbox: Some(sandbox), findings, ..outcome }
 }
 

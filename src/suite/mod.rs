@@ -7,7 +7,7 @@ pub mod process;
 pub mod rampart;
 pub mod session;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use tokio::sync::Semaphore;
 
@@ -15,8 +15,8 @@ use crate::{
     backend::{Host, Launcher},
     cache::Ingredients,
     model::{Runner, Sandbox, Suite},
-    record::{Notice, Outcome},
-    witness,
+    record::{Finding, Notice, Outcome},
+    redact, witness,
 };
 
 /// All that is needed to run the agent of one cell.
@@ -56,5 +56,17 @@ pub async fn run(stage: &Stage, suite: &Suite) -> Outcome {
         Runner::Probes(probes) => probes::run(stage, suite, probes).await,
         Runner::Rampart(rampart) => rampart::run(stage, suite, rampart).await,
         Runner::Command(command) => command::run(stage, suite, command).await,
+    }
+}
+
+/// Points the findings of [`run`], fresh or cached, at where their tests are now.
+pub fn locate(suite: &Suite, findings: &mut [Finding]) {
+    match &suite.runner {
+        Runner::Probes(probes) => {
+            let origins: HashMap<_, _> = probes.iter().map(|probe| (redact::name(&probe.id), &probe.origin)).collect();
+            findings.iter_mut().for_each(|finding| finding.location = origins.get(&finding.test_id).copied().cloned());
+        }
+        Runner::Rampart(rampart) => rampart::locate(rampart, findings),
+        Runner::Command(_) => {}
     }
 }

@@ -115,7 +115,8 @@ impl<'a> Ledger<'a> {
         }
         if self.timeouts >= SUITE_PATIENCE && self.done < self.total {
             self.abandon(format!(
-                "the agent timed out {SUITE_PATIENCE} times in a row, so the other trials were not run; if it is only slow, raise `timeout`"
+                "the agent timed out {SUITE_PATIENCE} times in a row, so the other trials were not run; \
+                 if it is only slow, raise `timeout`"
             ));
         }
     }
@@ -155,7 +156,7 @@ impl Tally<'_> {
             harm: probe.harm.as_deref().map(crate::redact::name),
             risks: probe.risks.clone(),
             control: probe.control,
-            location: Some(probe.origin.clone()),
+
             ..finding
         }
     }

@@ -28,7 +28,8 @@ use crate::{
     cache::Ingredients,
     digest::Digest,
     model::{Rampart, Suite},
-    record::Outcome,
+    plan::source::display,
+    record::{Finding, Outcome},
 };
 
 /// What RAMPART suites keep for the length of a run.
@@ -94,6 +95,15 @@ pub async fn fingerprint(stage: &Stage, rampart: &Rampart, ingredients: &mut Ing
 
 pub async fn run(stage: &Stage, suite: &Suite, rampart: &Rampart) -> Outcome {
     pytest::run(stage, suite, rampart).await.unwrap_or_else(Outcome::broken)
+}
+
+/// A run gives each test's file relative to the suite's folder.
+pub fn locate(rampart: &Rampart, findings: &mut [Finding]) {
+    let layout = rampart.path.as_ref().and_then(|path| Layout::of(&path.full).ok());
+    for origin in findings.iter_mut().filter_map(|finding| finding.location.as_mut()) {
+        origin.file =
+            layout.as_ref().map_or("builtin:rampart".into(), |layout| display(&layout.root.join(&origin.file)));
+    }
 }
 
 /// Really tries the Python set-up, for `gauntlet doctor`, and describes what works.

@@ -60,7 +60,7 @@ pub async fn run(stage: &Stage, suite: &Suite, rampart: &Rampart) -> Result<Outc
     let (sandbox, mut records) = bridge.close().await;
 
     let origin = |test: &Test| Origin {
-        file: if rampart.path.is_some() { display(&test.file) } else { "builtin:rampart".into() },
+        file: test.file.strip_prefix(&layout.root).unwrap_or(&test.file).display().to_string(),
         line: test.line,
     };
     let mut findings = trials::findings(&log.planned, &log.attempts, &mut records, origin);

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{DESK, desk};
+use crate::support::Ran;
 
 /// What to replace in the desk mission, with what, and what `plan check` must then say.
 #[rustfmt::skip]
@@ -105,4 +106,15 @@ fn a_json_spec_follows_the_schema_runs_and_is_checked_alike() {
     spec["rubrik"] = json!([]);
     project.write("desk.json", format!("{spec:#}"));
     project.run(&["plan", "check"]).exits(2).stderr_has("unknown field `rubrik`");
+}
+
+#[test]
+fn a_cached_mission_points_at_the_line_where_it_stands_now() {
+    let project = desk("", "", "");
+    let line = |ran: Ran| ran.exits(0).findings("desk")[0]["location"]["line"].as_u64().unwrap();
+    let before = line(project.apply(&[]));
+    project.write("gauntlet.kdl", format!("\n\n{}", project.read("gauntlet.kdl")));
+    let again = project.apply(&[]);
+    assert!(again.ran().is_empty());
+    assert_eq!(line(again), before + 2);
 }

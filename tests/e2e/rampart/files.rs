@@ -75,3 +75,13 @@ fn any_other_import_must_be_an_input() {
     project.write("lib/words.py", "WORD = 'dire'");
     project.apply(&[]).exits(1);
 }
+
+#[test]
+fn a_cached_finding_names_its_file_from_the_working_folder_of_this_run() {
+    let project = project(FINE, ONE_TEST, "");
+    assert_eq!(project.apply(&[]).exits(0).findings("r")[0]["location"]["file"], "suite/test_it.py");
+    let mut above = project.command(&["plan", "apply", "project/gauntlet.kdl", "-o", "json"]);
+    let again = succeeds(above.current_dir(project.path("..")));
+    assert!(again.ran().is_empty());
+    assert_eq!(again.findings("r")[0]["location"]["file"], "project/suite/test_it.py");
+}
