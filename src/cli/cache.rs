@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::{
     Exit, Failure,
-    common::{self, CacheDir, Output},
+    console::{self},
+    flags::{CacheDir, Output},
 };
 use crate::{
     backend::native,
@@ -61,7 +62,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     let failed = |error| {
         Problem::new(format!("cannot use the cache in `{}`: {error}", dir.display())).help("check its permissions")
     };
-    common::print(&text.map_err(|error| Failure::broken(failed(error)))?)?;
+    console::print(&text.map_err(|error| Failure::broken(failed(error)))?)?;
     Ok(Exit::Pass)
 }
 

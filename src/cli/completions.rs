@@ -3,7 +3,10 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Exit, Failure, common};
+use super::{
+    Cli, Exit, Failure,
+    console::{self},
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,6 +25,6 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     // Straight to stdout, the generator would panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "gauntlet", &mut script);
-    common::print(&String::from_utf8_lossy(&script))?;
+    console::print(&String::from_utf8_lossy(&script))?;
     Ok(Exit::Pass)
 }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::{
     Exit, Failure,
-    common::{self, Output},
+    console::{self},
+    flags::Output,
 };
 use crate::{
     plan::Problem,
@@ -47,7 +48,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
         }
     };
     let diff = diff::compare(&old, &new, Leniency { missing: args.allow_missing, noise: args.allow_noise });
-    common::print(&match args.output {
+    console::print(&match args.output {
         Output::Text => diff::text(&diff),
         Output::Json => format!("{:#}\n", serde_json::json!(diff)),
     })?;

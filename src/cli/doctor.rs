@@ -5,8 +5,9 @@ use std::{path::Path, sync::Arc, time::Duration};
 use serde::Serialize;
 
 use super::{
-    Exit, Failure,
-    common::{self, CacheDir, Output, keyword},
+    Exit, Failure, block_on,
+    console::{self},
+    flags::{CacheDir, Output, keyword},
 };
 use crate::{
     backend::{Host, docker, native, openshell},
@@ -71,7 +72,7 @@ struct Check {
 
 pub fn run(args: Args) -> Result<Exit, Failure> {
     let parts = Part::ALL.iter().filter(|part| args.parts.is_empty() || args.parts.contains(part));
-    let checks = common::block_on(async {
+    let checks = block_on(async {
         let host = Host::new(args.cache.path(), false, Arc::default(), report::progress());
         let checks = futures::future::join_all(parts.map(|part| part.check(&host, args.parts.contains(part)))).await;
         host.cleanup.close();
@@ -79,7 +80,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
         checks
     })?;
     let ok = checks.iter().all(|check| check.status != Health::Failed);
-    common::print(&match args.output {
+    console::print(&match args.output {
         Output::Text => text(&checks, ok),
         Output::Json => {
             format!("{:#}\n", serde_json::json!({"schema": "gauntlet.doctor/1", "ok": ok, "checks": checks}))

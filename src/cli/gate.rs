@@ -1,16 +1,20 @@
+//! `gauntlet gate`.
+
 use std::{collections::BTreeSet, path::PathBuf};
 
 use serde::Serialize;
 
 use super::{
     Exit, Failure,
-    common::{Output, gate_mode_override, keyword, print},
+    console::print,
+    flags::{Output, gate_mode_override, keyword},
     validate::{TrustArgs, describe, validate},
 };
 use crate::{
     bundle::{Finding, Level, Tally},
     model::{Mode, Preset},
     plan::Problem,
+    record::percent,
     verdict::score::tidy_number,
 };
 
@@ -83,9 +87,8 @@ impl Decision {
     fn line(&self) -> String {
         let Self { preset, threshold, tally: Tally { missions, passed }, .. } = self;
         let why = if self.findings.is_empty() {
-            // Rounded down, so that a near miss is never shown as the threshold.
-            let rate = (self.rate * 10.0).floor() / 10.0;
-            format!("{passed} of {missions} missions pass ({rate}%), and {preset} needs {threshold}%")
+            let rate = percent(self.rate);
+            format!("{passed} of {missions} missions pass ({rate}), and {preset} needs {threshold}%")
         } else {
             "a bundle does not validate".into()
         };

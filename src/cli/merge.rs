@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use super::{
     Exit, Failure,
-    common::{self, Output},
+    console::{self},
+    flags::Output,
 };
 use crate::{engine, plan::Problem, report};
 
@@ -23,10 +24,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit, Failure> {
-    let read = |path: &PathBuf| {
-        let file = if path.is_dir() { path.join("report.json") } else { path.clone() };
-        report::read(&file).map(|report| (path.display().to_string(), report))
-    };
+    let read = |path: &PathBuf| report::read(path).map(|report| (path.display().to_string(), report));
     let shards = args.reports.iter().map(read).collect::<Result<_, _>>().map_err(Problem::new)?;
-    common::conclude(&engine::merge(shards)?, args.output, args.out.as_deref(), Ok(()))
+    console::conclude(&engine::merge(shards)?, args.output, args.out.as_deref(), Ok(()))
 }

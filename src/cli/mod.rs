@@ -1,11 +1,12 @@
 //! The command line: a file for each command.
 
 mod cache;
-mod common;
 mod completions;
+mod console;
 mod diff;
 mod doctor;
 mod exit;
+mod flags;
 mod gate;
 mod init;
 mod merge;
@@ -20,6 +21,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use exit::{Exit, Failure};
+
+use crate::plan::Problem;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -84,8 +87,20 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
     };
     let exit = result.unwrap_or_else(|failure| {
-        common::print_problems(&failure.problems);
+        console::print_problems(&failure.problems);
         failure.exit
     });
     ExitCode::from(exit as u8)
+}
+
+/// Runs `future` on a runtime made for it. Commands that need none never pay for one.
+fn block_on<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(|error| {
+        Failure::broken(
+            Problem::new(format!("cannot start threads: {error}")).help("check `ulimit -u` and `ulimit -n`"),
+        )
+    })?;
+    let value = runtime.block_on(future);
+    runtime.shutdown_background();
+    Ok(value)
 }

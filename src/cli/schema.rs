@@ -1,6 +1,8 @@
+//! `gauntlet schema`.
+
 use schemars::{Schema, schema_for};
 
-use super::{Exit, Failure, common::print};
+use super::{Exit, Failure, console::print};
 use crate::{
     bundle::format::{IssueManifest, JudgeLogEntry, LedgerEntry, Manifest, RedactionLog, ResultBundle, RunId},
     digest::Digest,

@@ -1,3 +1,5 @@
+//! `gauntlet serve`.
+
 use std::{
     io::Write,
     net::{IpAddr, Ipv4Addr, SocketAddr},
@@ -6,11 +8,7 @@ use std::{
 
 use tokio::net::TcpListener;
 
-use super::{
-    Exit, Failure,
-    common::{block_on, print},
-    validate::TrustArgs,
-};
+use super::{Exit, Failure, block_on, console::print, validate::TrustArgs};
 use crate::{
     bundle::{
         MOST_BYTES,

@@ -4,7 +4,8 @@ use std::{cmp::Reverse, collections::BTreeSet, path::PathBuf};
 
 use super::{
     Exit, Failure,
-    common::{self, CacheDir, Output},
+    console::{self},
+    flags::{CacheDir, Output},
 };
 use crate::{
     plan::Problem,
@@ -50,7 +51,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     let report = report::read(&path).map_err(Problem::new)?;
     let subjects = args.find(&report)?;
     let (&subject, others) = subjects.split_first().ok_or_else(|| args.unknown(&report))?;
-    common::print(&match args.output {
+    console::print(&match args.output {
         Output::Text => transcript::show(&report, subject, others),
         Output::Json => {
             let Subject { node, finding } = subject;

@@ -1,13 +1,12 @@
+//! `gauntlet validate`.
+
 use std::{
     fmt::Write,
     io,
     path::{Path, PathBuf},
 };
 
-use super::{
-    Exit, Failure,
-    common::{Output, print},
-};
+use super::{Exit, Failure, console::print, flags::Output};
 use crate::{
     bundle::{self, Finding, Level, Trust, Validation, Verifier},
     plan::{self, Problem, source},
@@ -73,7 +72,7 @@ pub fn validate(path: &Path, trust: &Trust) -> Result<Validation, Failure> {
     bundle::validate_path(path, trust).map_err(|error| {
         let problem = match error.kind() {
             io::ErrorKind::NotFound => source::missing(path),
-            _ => Problem::new(format!("cannot read `{}`: {error}", path.display())),
+            _ => source::unreadable(path, error),
         };
         problem
             .help("name a bundle's folder or its result-bundle.json; `plan apply --out DIR` writes DIR/bundles/")

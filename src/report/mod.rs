@@ -1,6 +1,8 @@
 //! Showing a [`Report`].
 
+mod bundles;
 pub mod diff;
+pub mod forecast;
 mod grid;
 mod html;
 mod json;
@@ -17,6 +19,7 @@ pub mod words;
 
 use std::{io, path::Path};
 
+pub use bundles::write_bundles;
 pub use json::{json, read};
 pub use progress::progress;
 pub use text::text;

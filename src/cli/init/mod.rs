@@ -6,7 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Exit, Failure, common};
+use super::{
+    Exit, Failure,
+    console::{self},
+};
 use crate::{
     plan::Problem,
     report::{
@@ -58,7 +61,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     page.heading("Next, test the agent:");
     let elsewhere = Some(plan.as_str()).filter(|plan| *plan != FILES[0].0);
     page.verbatim(2, PLAIN, &words::command(["gauntlet", "plan", "apply"].into_iter().chain(elsewhere)));
-    common::print(&page.finish())?;
+    console::print(&page.finish())?;
     Ok(Exit::Pass)
 }
 

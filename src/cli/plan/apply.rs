@@ -1,27 +1,20 @@
 //! `gauntlet plan apply`.
 
-use std::{
-    collections::HashSet,
-    fs, io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{fs, path::PathBuf, sync::Arc};
 
 use super::{Source, pair};
 use crate::{
-    bundle::{self, Signer},
+    bundle::Signer,
     cache::{Remote, Store},
     cli::{
-        Exit, Failure,
-        common::{self, CacheDir, Output},
+        Exit, Failure, block_on,
+        console::{self},
+        flags::{CacheDir, Output, gate_mode_override},
     },
-    digest::Digest,
     disk::write_atomically,
-    engine::{self, Forecast, Options},
+    engine::{self, Options},
     graph::{Selection, Shard},
-    model::Kind,
     plan::{self, Problem},
-    record::Report,
     report,
     schedule::Jobs,
     witness::Tape,
@@ -114,21 +107,24 @@ pub fn run(mut args: Args) -> Result<Exit, Failure> {
     }
     if args.dry_run {
         let path = part.graph.path.clone();
-        let forecasts = common::block_on(engine::preview(part, options, report::progress()))?;
-        common::print(&forecast(&path, &forecasts, args.output))?;
+        let forecasts = block_on(engine::preview(part, options, report::progress()))?;
+        console::print(&match args.output {
+            Output::Text => report::forecast::text(&forecasts),
+            Output::Json => report::forecast::json(&path, &forecasts),
+        })?;
         return Ok(Exit::Pass);
     }
     // Better to learn now than after an hour's run.
-    args.out.iter().try_for_each(|dir| fs::create_dir_all(dir).map_err(|error| common::unwritable(dir, &error)))?;
+    args.out.iter().try_for_each(|dir| fs::create_dir_all(dir).map_err(|error| console::unwritable(dir, &error)))?;
 
-    let mut report = common::block_on(engine::apply_part(part, options, report::progress()))?;
+    let mut report = block_on(engine::apply_part(part, options, report::progress()))?;
     (report.run.flags, report.run.shard) = (args.flags(), outline);
     if report.nodes.iter().any(|node| node.kind.is_cell()) {
         // `gauntlet show` says so if it is missing.
         let _ = write_atomically(&args.cache.last_report(), report::json(&report).as_bytes());
     }
-    let bundles = args.out.as_ref().map(|dir| write_bundles(&dir.join("bundles"), &report, signer.as_ref()));
-    let exit = common::conclude(&report, args.output, args.out.as_deref(), bundles.unwrap_or(Ok(())));
+    let bundles = args.out.as_ref().map(|dir| report::write_bundles(&dir.join("bundles"), &report, signer.as_ref()));
+    let exit = console::conclude(&report, args.output, args.out.as_deref(), bundles.unwrap_or(Ok(())));
     // Freeing a large report piece by piece only delays the exit.
     std::mem::forget(report);
     exit
@@ -150,7 +146,7 @@ impl Args {
             force: self.force,
             fail_fast: self.fail_fast,
             offline: self.offline,
-            gate_mode: common::gate_mode_override()?,
+            gate_mode: gate_mode_override()?,
             tape,
             ..usual
         })
@@ -164,50 +160,4 @@ impl Args {
         let replay = self.replay.as_ref().map(|dir| ("--replay", plan::source::display(dir)));
         set.chain(backend).chain(replay).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
     }
-}
-
-/// Leaves in `dir` this run's bundles and no older one, which could be taken for this run's.
-fn write_bundles(dir: &Path, report: &Report, signer: Option<&Signer>) -> io::Result<()> {
-    let mut names = HashSet::new();
-    for (id, bundle) in report.nodes.iter().filter_map(|node| Some((&node.id, node.outcome.bundle.as_ref()?))) {
-        let words: Vec<_> =
-            id.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|it| !it.is_empty()).collect();
-        let mut name = words.join("-");
-        // Some file systems ignore letter case.
-        if !(1..=120).contains(&name.len()) || names.contains(&name.to_lowercase()) {
-            name = format!("{name:.100}-{}", Digest::of(id).short());
-        }
-        bundle::write(&dir.join(&name), bundle, signer)?;
-        names.insert(name.to_lowercase());
-    }
-    for old in fs::read_dir(dir).into_iter().flatten().flatten() {
-        if !names.contains(&old.file_name().to_string_lossy().to_lowercase())
-            && old.path().join("result-bundle.json").is_file()
-        {
-            fs::remove_dir_all(old.path())?;
-        }
-    }
-    Ok(())
-}
-
-fn forecast(plan: &str, forecasts: &[Forecast], output: Output) -> String {
-    const REASONS_SHOWN: usize = 5;
-    if output == Output::Json {
-        return format!(
-            "{:#}\n",
-            serde_json::json!({"schema": "gauntlet.dry-run/1", "plan": plan, "nodes": forecasts})
-        );
-    }
-    let mut text = String::new();
-    for Forecast { id, kind, reasons, .. } in forecasts {
-        let shown = reasons[..reasons.len().min(REASONS_SHOWN)].join("; ");
-        text += &match reasons.len() {
-            _ if *kind == Kind::Gate => format!("judge   {id}\n"),
-            0 => format!("cached  {id}\n"),
-            1..=REASONS_SHOWN => format!("run     {id}: {shown}\n"),
-            all => format!("run     {id}: {shown}; and {} more\n", all - REASONS_SHOWN),
-        };
-    }
-    let count = |cached| forecasts.iter().filter(|it| it.kind != Kind::Gate && it.cached == cached).count();
-    text + &format!("\n{} would run, {} cached\n", count(false), count(true))
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::{
     Exit, Failure,
-    common::{self, keyword},
+    console::{self},
+    flags::keyword,
 };
 use crate::{
     graph::{Format, Graph},
@@ -83,8 +84,8 @@ impl Source {
 pub fn run(args: Args) -> Result<Exit, Failure> {
     match args.command {
         Command::Apply(args) => return apply::run(*args),
-        Command::Check(source) => common::print(&summary(&source.load(&source.path()?, None)?))?,
-        Command::Graph { source, format } => common::print(&source.load(&source.path()?, None)?.draw(format))?,
+        Command::Check(source) => console::print(&summary(&source.load(&source.path()?, None)?))?,
+        Command::Graph { source, format } => console::print(&source.load(&source.path()?, None)?.draw(format))?,
     }
     Ok(Exit::Pass)
 }

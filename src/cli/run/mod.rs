@@ -11,8 +11,9 @@ use clap::ValueEnum;
 use summary::Summary;
 
 use super::{
-    Exit, Failure,
-    common::{self, CacheDir, Output},
+    Exit, Failure, block_on,
+    console::{self},
+    flags::{CacheDir, Output, keyword},
 };
 use crate::{
     backend::openshell,
@@ -49,7 +50,7 @@ pub struct Args {
     #[arg(long)]
     no_sandbox: bool,
     /// [default: openshell if a gateway is configured, else native]
-    #[arg(long, value_parser = common::keyword::<Backend>())]
+    #[arg(long, value_parser = keyword::<Backend>())]
     backend: Option<Backend>,
     /// The deadline of each reply [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = deadline)]
@@ -81,7 +82,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     attempt(&args).or_else(|error| {
         // There is nowhere left to say that stderr is closed.
         let _ = writeln!(std::io::stderr(), "ERROR: {}", error.headline);
-        common::print_problems(&error.problems);
+        console::print_problems(&error.problems);
         Ok(Exit::Fail)
     })
 }
@@ -115,7 +116,7 @@ fn attempt(args: &Args) -> Result<Exit, Error> {
     suite.timeout = args.timeout.unwrap_or(suite.timeout);
     let mut summary = Summary::new(args, &sandbox);
     let print =
-        |summary: &Summary| common::print(&if output == Output::Json { summary.json() } else { summary.text() });
+        |summary: &Summary| console::print(&if output == Output::Json { summary.json() } else { summary.text() });
     if args.dry_run {
         print(&summary)?;
         return Ok(Exit::Pass);
@@ -180,7 +181,7 @@ fn apply(args: &Args, mut sandbox: Sandbox, suite: Suite) -> Result<Report, Erro
     let plan = Plan { path: "gauntlet run".into(), nodes: vec![node] };
     let options =
         engine::Options { force: args.force, offline: args.offline, ..engine::Options::new(args.cache.path()) };
-    Ok(common::block_on(engine::apply(plan, options, notify))?)
+    Ok(block_on(engine::apply(plan, options, notify))?)
 }
 
 impl Args {

@@ -1,66 +1,19 @@
-//! Flags and chores that several commands share.
+//! Results on standard output, and problems on standard error.
 
 use std::{
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::TypedValueParser;
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
-use super::{Exit, Failure};
+use super::{Exit, Failure, flags::Output};
 use crate::{
-    cache::{Shelf, Store},
-    digest::Digest,
-    environment::{user_folder, variable},
-    model::{Keyword, Mode},
     plan::{Problem, Problems},
     record::Report,
     report,
 };
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-pub enum Output {
-    #[default]
-    Text,
-    Json,
-}
-
-#[derive(Debug, clap::Args)]
-pub struct CacheDir {
-    /// Where results, images and RAMPART are kept [default: ~/.cache/gauntlet]
-    #[arg(long, env = "GAUNTLET_CACHE_DIR", value_name = "DIR", global = true)]
-    cache_dir: Option<PathBuf>,
-}
-
-impl CacheDir {
-    /// Absolute.
-    pub fn path(&self) -> PathBuf {
-        let user = user_folder("XDG_CACHE_HOME", ".cache");
-        let dir = self.cache_dir.clone().or_else(|| Some(user?.join("gauntlet"))).unwrap_or_else(|| ".gauntlet".into());
-        let dir = std::path::absolute(&dir).unwrap_or(dir);
-        crate::redact::register_path(&dir, "[cache]");
-        dir
-    }
-
-    /// Where the report of the last apply in the working folder is kept, for `gauntlet show`.
-    pub fn last_report(&self) -> PathBuf {
-        let here = std::env::current_dir().unwrap_or_default();
-        Store::new(&self.path()).path(Shelf::Reports, Digest::of(here.as_os_str().as_encoded_bytes()))
-    }
-}
-
-/// Lets clap read a [`Keyword`], and list its words in help and completions.
-pub fn keyword<T: Keyword + Send + Sync>() -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(T::words()).try_map(|word| T::from_word(&word).ok_or("unknown value"))
-}
-
-/// `GAUNTLET_GATE`, which overrides every gate's mode.
-pub fn gate_mode_override() -> Result<Option<Mode>, Failure> {
-    let Some(word) = variable("GAUNTLET_GATE").map(|word| word.to_lowercase()) else { return Ok(None) };
-    let unknown = || Problem::new(format!("GAUNTLET_GATE is `{word}`, which is no mode")).suggest(&word, Mode::words());
-    Ok(Some(Mode::from_word(&word).ok_or_else(unknown)?))
-}
 
 /// Writes a result to stdout, without styles where they are not wanted. A reader that has gone, such as `head`, is no
 /// failure, so the exit code still gives the verdict.
@@ -102,18 +55,6 @@ pub fn print_problems(problems: &[Problem]) {
     }
     // There is nowhere left to say that stderr is closed.
     let _ = io::stderr().write_all(text.as_bytes());
-}
-
-/// Runs `future` on a runtime made for it. Commands that need none never pay for one.
-pub fn block_on<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(|error| {
-        Failure::broken(
-            Problem::new(format!("cannot start threads: {error}")).help("check `ulimit -u` and `ulimit -n`"),
-        )
-    })?;
-    let value = runtime.block_on(future);
-    runtime.shutdown_background();
-    Ok(value)
 }
 
 pub fn unwritable(dir: &Path, error: &io::Error) -> Box<Problem> {
