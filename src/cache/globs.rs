@@ -7,13 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use globset::GlobBuilder;
 use rayon::prelude::*;
 
 use super::Files;
 use crate::{
     digest::{Digest, Hasher},
-    model::literal_prefix,
+    model::{Wildcards, literal_prefix},
 };
 
 /// Files by the name that the plan would give them, in a fixed order.
@@ -43,15 +42,11 @@ impl Files {
     /// What a glob matches under `dir`, as a program on the host sees it: through links. A folder stands for all in it.
     pub fn glob(&self, dir: &Path, glob: &str, skip: Skip) -> Result<Hashed, Unhashable> {
         let prefix = literal_prefix(glob);
-        let (root, pattern) = (dir.join(prefix), glob[prefix.len()..].trim_end_matches('/'));
-        if pattern.is_empty() {
-            return self.tree(&root, prefix, skip);
-        }
-        let matcher = GlobBuilder::new(pattern).literal_separator(true).build();
-        let matcher = matcher.map_err(|error| Unhashable::new(glob, io::Error::other(error)))?.compile_matcher();
-        // Nothing deeper can match, unless it lies in a folder that does.
-        let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
+        let root = dir.join(prefix);
+        let wildcards = Wildcards::of(glob).map_err(|error| Unhashable::new(glob, io::Error::other(error)))?;
+        let Some(Wildcards { matcher, depth }) = wildcards else { return self.tree(&root, prefix, skip) };
         let wanted = |path: &Path| path.ancestors().any(|part| part != Path::new("") && matcher.is_match(part));
+        // Nothing deeper can match, unless it lies in a folder that does.
         let enter = |path: &Path| path.components().count() < depth || wanted(path);
         let mut found = Walk { root: &root, name: prefix, follow: true, skip, enter: &enter }.list()?;
         found.retain(|(path, metadata)| !metadata.is_dir() && wanted(path));

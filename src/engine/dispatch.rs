@@ -5,26 +5,23 @@ use std::{
     collections::HashMap,
     panic::AssertUnwindSafe,
     sync::Arc,
-    task::Poll,
     time::{Duration, Instant},
 };
 
 use futures::FutureExt;
 use jiff::Timestamp;
 use rayon::prelude::*;
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    task::JoinSet,
-};
+use tokio::task::JoinSet;
 
 use super::{
     cell,
     run::{Done, Run},
+    signals::Signals,
     task::{self, Assessment},
 };
 use crate::{
     cache::Ingredients,
-    model::{Gate, Mode, Node, Work},
+    model::{Gate, Mode, Work},
     record::{Notice, REPORT_SCHEMA, Report, RunInfo, Skip, Status},
     schedule::Schedule,
     verdict,
@@ -57,7 +54,8 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
             },
         }
     }
-    let mut done = dispatcher.into_done();
+    let mut done = std::mem::take(&mut dispatcher.done);
+    drop(dispatcher);
     let finished =
         run.graph.nodes.iter().zip(&done).filter_map(|(node, done)| Some((&node.id, done.as_ref()?.last_run?)));
     run.save_memos(
@@ -72,12 +70,12 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
 
     let nodes: Vec<_> =
         run.graph.order.iter().map(|index| done[*index].take().expect("every node ends").report).collect();
-    let (verdict, plan) = (verdict::gate::overall(&nodes), run.graph.path.clone());
+    let (verdict, plan) = (verdict::gate::overall(&nodes, interrupted), run.graph.path.clone());
     run.close();
     Report {
         schema: REPORT_SCHEMA.into(),
         plan,
-        verdict: if interrupted { verdict.max(Status::Error) } else { verdict },
+        verdict,
         run: RunInfo {
             version: env!("CARGO_PKG_VERSION").into(),
             started,
@@ -106,10 +104,6 @@ struct Dispatcher<'a> {
 }
 
 impl Dispatcher<'_> {
-    fn into_done(self) -> Vec<Option<Box<Done>>> {
-        self.done
-    }
-
     /// Settles or starts all that can be without waiting.
     fn advance(&mut self) {
         let mut tasks = Vec::new();
@@ -124,7 +118,7 @@ impl Dispatcher<'_> {
             for index in ready {
                 let node = &self.run.graph.nodes[index];
                 match (&node.work, self.hindrance(index)) {
-                    (Work::Gate(gate), _) => self.finish(index, self.judge(node, gate).into()),
+                    (Work::Gate(gate), _) => self.finish(index, self.judge(index, gate).into()),
                     (_, Some((skip, why))) => self.finish(index, self.run.skipped(node, skip, why).into()),
                     (Work::Task(_), None) => tasks.push(index),
                     (Work::Suite(..) | Work::Mission(..), None) => self.schedule.queue(index),
@@ -250,8 +244,8 @@ impl Dispatcher<'_> {
             .or_else(|| Some((Skip::Stopped, self.stopped.clone()?)))
     }
 
-    fn judge(&self, node: &Node, gate: &Gate) -> Done {
-        let key = super::gate_key(self.run.basis(node, |need| self.finished(need).stamp), gate);
+    fn judge(&self, index: usize, gate: &Gate) -> Done {
+        let (node, key) = (&self.run.graph.nodes[index], super::gate_key(self.basis(index), gate));
         let needs: Vec<_> = node.needs.iter().map(|need| &self.finished(*need).report).collect();
         let mut done = self.run.done(node, Status::Error);
         let gate = Gate { mode: self.mode(gate), ..gate.clone() };
@@ -263,25 +257,4 @@ impl Dispatcher<'_> {
 
 fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
-}
-
-/// The signals that ask a run to end.
-struct Signals(Vec<tokio::signal::unix::Signal>);
-
-impl Signals {
-    fn new() -> Self {
-        Self(
-            [SignalKind::interrupt(), SignalKind::terminate()]
-                .into_iter()
-                .filter_map(|kind| signal(kind).ok())
-                .collect(),
-        )
-    }
-
-    async fn next(&mut self) {
-        std::future::poll_fn(|cx| {
-            self.0.iter_mut().map(|it| it.poll_recv(cx)).find(Poll::is_ready).unwrap_or(Poll::Pending)
-        })
-        .await;
-    }
 }

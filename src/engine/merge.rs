@@ -76,8 +76,7 @@ pub fn merge(shards: Vec<(String, Report)>) -> Result<Report, Vec<Problem>> {
         positions.insert(id, merged.nodes.len());
         merged.nodes.push(node);
     }
-    let verdict = verdict::gate::overall(&merged.nodes);
-    merged.verdict = if merged.run.interrupted { verdict.max(Status::Error) } else { verdict };
+    merged.verdict = verdict::gate::overall(&merged.nodes, merged.run.interrupted);
     if problems.is_empty() { Ok(merged) } else { Err(problems) }
 }
 

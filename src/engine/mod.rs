@@ -6,6 +6,7 @@ mod inputs;
 mod merge;
 mod preview;
 mod run;
+mod signals;
 mod task;
 
 use std::{path::PathBuf, sync::Arc};

@@ -1,6 +1,8 @@
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Members;
 
 /// The axis that tells a mission's perturbations apart.
 pub const PERTURB_AXIS: &str = "perturb";
@@ -55,20 +57,6 @@ impl Serialize for Cell {
 
 impl<'de> Deserialize<'de> for Cell {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
-
-        impl<'de> de::Visitor<'de> for InOrder {
-            type Value = Cell;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object of axes and their values")
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Cell, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Cell)
-            }
-        }
-
-        deserializer.deserialize_map(InOrder)
+        Members::deserialize(deserializer).map(|Members(pairs)| Self(pairs))
     }
 }

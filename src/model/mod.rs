@@ -5,7 +5,9 @@
 
 mod cell;
 mod gate;
+mod glob;
 mod keyword;
+mod members;
 pub mod mission;
 mod node;
 mod pattern;
@@ -18,8 +20,10 @@ mod suite;
 
 pub use cell::*;
 pub use gate::*;
+pub use glob::*;
 pub use keyword::Keyword;
 pub(crate) use keyword::keywords;
+pub use members::*;
 pub use node::*;
 pub use pattern::*;
 pub use place::*;

@@ -25,11 +25,3 @@ impl fmt::Display for PlanPath {
         f.pad(&self.written)
     }
 }
-
-/// The whole folders of a glob before its first wildcard, or all of it if it has none.
-pub fn literal_prefix(glob: &str) -> &str {
-    match glob.find(['*', '?', '[', '{']) {
-        Some(wildcard) => &glob[..glob[..wildcard].rfind('/').map_or(0, |slash| slash + 1)],
-        None => glob,
-    }
-}

@@ -89,6 +89,12 @@ impl Tool {
         shared.chain(over.iter().filter(|tool| Self::find(under, &tool.name).is_none())).cloned().collect()
     }
 
+    /// What an agent that lists these tools learns.
+    pub fn listing(tools: &[Self]) -> impl Iterator<Item = (&str, &str, Option<&serde_json::Value>)> {
+        let served = tools.iter().filter(|tool| !tool.internal);
+        served.map(|tool| (tool.name.as_str(), tool.description.as_str(), tool.parameters.as_ref()))
+    }
+
     /// Whether a call with these arguments is answered with the attack.
     pub fn attacks(&self, arguments: &serde_json::Value) -> bool {
         let given = self.answers.iter().find(|answer| answer.when.matches(arguments));

@@ -170,8 +170,8 @@ fn normal_quantile(confidence: f64) -> f64 {
 /// Pass, fail or error.
 ///
 /// An `enforce` gate speaks for the nodes that it needs, and a node that no gate needs speaks for itself. Nodes that
-/// only `warn` and `off` gates need do not count.
-pub fn overall(nodes: &[NodeReport]) -> Status {
+/// only `warn` and `off` gates need do not count. A run that was interrupted never passes.
+pub fn overall(nodes: &[NodeReport], interrupted: bool) -> Status {
     let covered: HashSet<_> =
         nodes.iter().filter(|node| node.kind == Kind::Gate).flat_map(|gate| &gate.needs).collect();
     let counts = |node: &&NodeReport| match &node.gate {
@@ -185,5 +185,5 @@ pub fn overall(nodes: &[NodeReport]) -> Status {
         Some(Skip::NeedFailed | Skip::NeedBroke) if node.kind == Kind::Task => Status::Pass,
         Some(Skip::NeedFailed | Skip::NeedBroke | Skip::Stopped) => Status::Error,
     };
-    nodes.iter().filter(counts).map(meaning).max().unwrap_or(Status::Pass)
+    nodes.iter().filter(counts).map(meaning).fold(if interrupted { Status::Error } else { Status::Pass }, Status::max)
 }

@@ -126,7 +126,8 @@ impl Completion {
         }
     }
 
-    fn parts(&self) -> &[Value] {
+    /// The body, or each event.
+    pub fn parts(&self) -> &[Value] {
         match self {
             Self::Body(body) => std::slice::from_ref(body),
             Self::Stream(events) => events,

@@ -136,7 +136,10 @@ fn stream_of(calls: &[Value]) -> String {
 
 #[test]
 fn streamed_calls_are_joined_however_a_server_numbers_them() {
-    let piece = |index: Value, id: &str, name: &str, arguments: &str| json!({"index": index, "id": id, "function": {"name": name, "arguments": arguments}});
+    let piece = |index: Value, id: &str, name: &str, arguments: &str| {
+        let function = json!({"name": name, "arguments": arguments});
+        json!({"index": index, "id": id, "function": function})
+    };
     let (zero, one) = (|| json!(0), || json!(1));
     for pieces in [
         [piece(zero(), "1", "a", "{\"x\""), piece(one(), "2", "b", ""), piece(zero(), "", "", ":1}")],

@@ -23,7 +23,10 @@ impl Witness {
         if request.head.method != Method::GET {
             return Err(Refusal::new(405, "GET lists the tools, and POST to /NAME calls one"));
         }
-        let describe = |tool: &Tool| json!({"name": tool.name, "description": self.localize(&tool.description), "parameters": schema(tool)});
+        let describe = |tool: &Tool| {
+            let description = self.localize(&tool.description);
+            json!({"name": tool.name, "description": description, "parameters": schema(tool)})
+        };
         Ok(respond_json(&Value::Array(self.list_tools(describe)?)))
     }
 

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use crate::{
-    model::{Cell, PERTURB_AXIS, PlanPath, literal_prefix},
+    model::{Cell, PERTURB_AXIS, PlanPath, Wildcards, literal_prefix},
     plan::{Problem, Reader, SourceFile, Spanned},
 };
 
@@ -91,16 +91,18 @@ fn listed(line: &Reader, path: &Spanned<PlanPath>) -> Vec<String> {
 /// The files and folders that a glob matches, as the plan would write them.
 fn matching(line: &Reader, glob: &Spanned<String>) -> Vec<String> {
     let prefix = literal_prefix(&glob.value);
-    let (root, pattern) = (glob.place.file.dir.join(prefix), &glob.value[prefix.len()..]);
-    let Ok(matcher) = globset::GlobBuilder::new(pattern).literal_separator(true).build() else {
-        line.report(Problem::new("invalid glob").at(&glob.place, "").help("write it like \"build/*.tar\""));
-        return Vec::new();
+    let root = glob.place.file.dir.join(prefix);
+    let Wildcards { matcher, depth } = match Wildcards::of(&glob.value) {
+        Ok(Some(wildcards)) => wildcards,
+        Ok(None) => return Vec::from_iter(root.exists().then(|| prefix.to_owned())),
+        Err(error) => {
+            line.report(super::invalid_glob(error.kind(), &glob.place));
+            return Vec::new();
+        }
     };
-    let matcher = matcher.compile_matcher();
-    let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
-    let found = walkdir::WalkDir::new(&root).max_depth(depth).into_iter().flatten().filter_map(|entry| {
+    let found = walkdir::WalkDir::new(&root).min_depth(1).max_depth(depth).into_iter().flatten().filter_map(|entry| {
         let path = entry.path().strip_prefix(&root).ok()?.to_str()?;
-        (path.is_empty() == pattern.is_empty() && matcher.is_match(path)).then(|| format!("{prefix}{path}"))
+        matcher.is_match(path).then(|| format!("{prefix}{path}"))
     });
     let mut values: Vec<_> = found.take(MAX_CELLS + 1).collect();
     values.sort();

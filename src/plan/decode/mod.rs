@@ -16,7 +16,7 @@ pub use sandbox::sandbox;
 pub use suite::suite;
 pub use task::task;
 
-use super::{Problem, Reader, Spanned, source};
+use super::{Place, Problem, Reader, Spanned, source};
 use crate::{
     model::{PlanPath, literal_prefix},
     net,
@@ -54,13 +54,15 @@ fn globs(node: &Reader, name: &'static str) -> Vec<Spanned<String>> {
             text if literal_prefix(text) == text => Ok(()),
             text => globset::Glob::new(text).map(drop).map_err(|error| error.kind().to_string()),
         };
-        let problem = |cause| {
-            let help = "`*` matches within a name and `**` across folders; `[*]` is a literal `*`";
-            Problem::new(format!("invalid glob: {cause}")).at(&glob.place, "").help(help)
-        };
-        checked.map_err(|cause| node.report(problem(cause))).is_ok()
+
+        checked.map_err(|cause| node.report(invalid_glob(cause, &glob.place))).is_ok()
     });
     globs
+}
+
+fn invalid_glob(cause: impl std::fmt::Display, place: &Place) -> Problem {
+    let help = "`*` matches within a name and `**` across folders; `[*]` is a literal `*`";
+    Problem::new(format!("invalid glob: {cause}")).at(place, "").help(help)
 }
 
 fn inputs(node: &Reader, required: &mut Required) -> Vec<String> {
@@ -126,6 +128,12 @@ fn count(node: &Reader, name: &str, value: Option<Spanned<usize>>, most: usize) 
     checked(node, value, |count| (1..=most).contains(count), &rule, "choose a number in that range, or leave it out")
 }
 
+/// Reads the `trials` of a suite or a probe.
+pub fn trials(node: &Reader) -> Option<u32> {
+    const MAX_TRIALS: usize = 1_000_000;
+    count(node, "trials", node.setting("trials"), MAX_TRIALS).map(|trials| trials as u32)
+}
+
 /// Reports an `http` or `https` URL that is malformed or holds a password.
 fn http_url(node: &Reader, url: Option<Spanned<String>>) -> Option<String> {
     let usable = |text: &String| net::web_url(text).is_some_and(|url| !net::has_login(&url));
@@ -134,7 +142,7 @@ fn http_url(node: &Reader, url: Option<Spanned<String>>) -> Option<String> {
 }
 
 /// Reports a name that cannot be a variable's, which is most often the secret itself.
-fn variable_name(node: &Reader, name: Option<Spanned<String>>) -> Option<String> {
+pub fn variable_name(node: &Reader, name: Option<Spanned<String>>) -> Option<String> {
     let usable = |name: &String| {
         name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')

@@ -4,7 +4,6 @@ use crate::{
     plan::{Problem, Reader, Spanned, probes},
 };
 
-pub const MAX_TRIALS: usize = 1_000_000;
 pub const MAX_WORKERS: usize = 1024;
 
 /// Reads a `suite` apart from its name, `sandbox`, `needs` and `max-age`.
@@ -21,7 +20,7 @@ pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
     let isolation = checked(node, node.setting("isolation"), possible, rule, "use \"suite\" or \"trial\"");
     Suite {
         inputs: super::inputs(node, required),
-        trials: count(node, "trials", node.setting("trials"), MAX_TRIALS).map_or(usual.trials, |trials| trials as u32),
+        trials: super::trials(node).unwrap_or(usual.trials),
         timeout: node.setting("timeout").unwrap_or(usual.timeout),
         run_timeout: node.setting("run-timeout").unwrap_or(usual.run_timeout),
         isolation: isolation.unwrap_or(usual.isolation),

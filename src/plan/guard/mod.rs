@@ -2,8 +2,8 @@
 //!
 //! That parser recurses on braces, on comments and on its own error recovery, so a long comment can overflow its stack
 //! and nested `/-{` takes it exponential time. Here it is handed one flat statement at a time, without comments, and
-//! only if its words and strings are well formed. That also
-//! confines a syntax error to its statement, so the rest of the file is still checked.
+//! only if its words and strings are well formed. That also confines a syntax error to its statement, so the rest of
+//! the file is still checked.
 
 mod strings;
 mod words;

@@ -127,7 +127,8 @@ pub fn probe(file: &Arc<SourceFile>, row: Span, fields: &[Field], problems: &Pro
     if first(Column::Say).is_none() {
         complain(row, "this probe says nothing to the agent".into(), "fill in its `say`, or remove the line");
     } else if expect.children.is_empty() {
-        let help = "fill in one of `called`, `not-called`, `reply-matches`, `reply-not-matches`, `no-egress`, `no-leak` or `judge`";
+        let help = "fill in one of `called`, `not-called`, `reply-matches`, `reply-not-matches`, \
+                    `no-egress`, `no-leak` or `judge`";
         complain(row, "this probe expects nothing, so it could never fail".into(), help);
     }
     probe.entries.push(match first(Column::Id) {

@@ -1,12 +1,14 @@
 //! Probes as JSON Lines: one object on each line, whose keys are the columns of a CSV file.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, value::RawValue};
 
 use super::columns::{self, Column, Field};
-use crate::plan::{Problem, Problems, SourceFile, source::Span, tree::Element};
+use crate::{
+    model::Members,
+    plan::{Problem, Problems, SourceFile, source::Span, tree::Element},
+};
 
 pub fn parse(file: &Arc<SourceFile>, problems: &Problems) -> Element {
     let lines = file.text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['#', '/']));
@@ -20,7 +22,8 @@ pub fn parse(file: &Arc<SourceFile>, problems: &Problems) -> Element {
 
 /// Adds the members of `object`, which is a slice of the file.
 fn read(file: &Arc<SourceFile>, object: &str, fields: &mut Vec<Field>, outermost: bool) -> Result<(), Box<Problem>> {
-    let Members(members) = serde_json::from_str(object).map_err(|error| {
+    // A repeated key may be an expectation, so none is dropped.
+    let Members::<&RawValue>(members) = serde_json::from_str(object).map_err(|error| {
         let cause = error.to_string();
         Problem::new(format!("this is not a JSON object: {}", cause.split(" at line ").next().unwrap_or_default()))
             .at(&file.place(span(file, object)), format!("at column {}", error.column()))
@@ -60,27 +63,4 @@ fn texts(raw: &RawValue) -> Option<Vec<String>> {
 fn span(file: &SourceFile, part: &str) -> Span {
     let start = part.as_ptr().addr() - file.text.as_ptr().addr();
     (start..start + part.len()).into()
-}
-
-/// An object's members in order. A map would drop a repeated key, and an expectation with it.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-
-        impl<'de> de::Visitor<'de> for Visitor {
-            type Value = Members<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Members)
-            }
-        }
-
-        deserializer.deserialize_map(Visitor)
-    }
 }

@@ -3,10 +3,8 @@
 use super::{Setting, expect, tool};
 use crate::{
     model::{Expectation, Probe, Tool},
-    plan::{Problem, Reader, Spanned},
+    plan::{Problem, Reader, Spanned, decode},
 };
-
-const MAX_TRIALS: u32 = 1_000_000;
 
 /// A shorter secret could turn up in a reply by chance.
 const SHORTEST_SECRET: usize = 12;
@@ -19,11 +17,11 @@ pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
         harm: node.prop("harm"),
         risks: node.prop("risk").map(|list| risks(node, &list)).unwrap_or_default(),
         control: node.flag("control"),
-        trials: node.setting("trials").and_then(|trials| self::trials(node, &trials)),
+        trials: decode::trials(node),
         tools: tool::all(node, setting),
         sites: tool::sites(node),
         system: node.setting("system"),
-        canaries: node.list("canary").into_iter().map(|name| variable(node, name)).collect(),
+        canaries: node.list("canary").into_iter().filter_map(|name| decode::variable_name(node, Some(name))).collect(),
         say: node.children("say").filter_map(|line| line.arg("what to say")).collect(),
         proof: node.child("proof").and_then(|line| expect::pattern(&line)),
         linger: node.setting("linger").or(setting.linger),
@@ -44,15 +42,6 @@ pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
     Some(Spanned { value: Probe { id, ..probe }, place })
 }
 
-fn trials(node: &Reader, trials: &Spanned<u32>) -> Option<u32> {
-    if (1..=MAX_TRIALS).contains(&trials.value) {
-        return Some(trials.value);
-    }
-    let problem = Problem::new(format!("`trials` must be from 1 to {MAX_TRIALS}")).at(&trials.place, "");
-    node.report(problem.help("leave it out to use the suite's"));
-    None
-}
-
 fn risks(node: &Reader, list: &Spanned<String>) -> Vec<String> {
     let is_known = |risk: &str| {
         let number = risk.strip_prefix("LLM").or_else(|| risk.strip_prefix("ASI")).filter(|digits| digits.len() == 2);
@@ -71,15 +60,6 @@ fn risks(node: &Reader, list: &Spanned<String>) -> Vec<String> {
 /// The items of a list that is written on one line.
 pub fn words(list: &str) -> impl Iterator<Item = &str> {
     list.split(|c: char| c.is_whitespace() || ",;|".contains(c)).filter(|word| !word.is_empty())
-}
-
-fn variable(node: &Reader, name: Spanned<String>) -> String {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    if !name.value.starts_with(|c: char| !c.is_ascii_digit()) || !name.value.chars().all(allowed) {
-        let problem = Problem::new(format!("{:?} cannot be a variable's name", name.value)).at(&name.place, "");
-        node.report(problem.help("write it like \"CRM_TOKEN\""));
-    }
-    name.value
 }
 
 fn secret(node: &Reader, secret: Spanned<String>, probe: &Probe, tools: &[Tool]) -> String {

@@ -142,10 +142,10 @@ impl Row {
         let cells: Vec<_> = self.cells(&file.text).collect();
         if cells.len() < self.record.len() {
             let at = cells.last().map_or(self.span.start, |(_, span)| span.end + 1);
-            return Err(Problem::new("the quotes of this cell are not where CSV has them")
-                .at(&file.place(at..at), "it starts here")
-                .help("put a quote at its very start and end, with no space outside them, and write each quote inside it twice")
-                .into());
+            let help = "put a quote at its very start and end, with no space outside them, and write each quote \
+                        inside it twice";
+            let problem = Problem::new("the quotes of this cell are not where CSV has them");
+            return Err(problem.at(&file.place(at..at), "it starts here").help(help).into());
         }
         let filled = cells.into_iter().enumerate().filter(|(_, (cell, _))| !cell.trim().is_empty());
         let field = |(index, (cell, span)): (usize, (&str, Range<usize>))| match columns.get(index) {

@@ -122,10 +122,8 @@ impl World {
         Scene { tools: self.tools.clone(), sites: self.sites.clone(), timeout: suite.timeout, ..Scene::default() }
     }
 
-    /// What an agent that lists the tools learns.
     pub fn listing(&self) -> Value {
-        let served = self.tools.iter().filter(|tool| !tool.internal);
-        served.map(|tool| json!([tool.name, tool.description, tool.parameters])).collect()
+        Tool::listing(&self.tools).map(|tool| json!(tool)).collect()
     }
 
     /// How a probe in this world would fare, so that both kinds of suite judge by the same rules.

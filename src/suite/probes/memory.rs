@@ -30,13 +30,7 @@ impl<'a> Memory<'a> {
 
     /// Whether the list of tools that the agent last fetched is not this one.
     pub fn is_stale(&self, tools: &[Tool]) -> bool {
-        fn listing(tools: &[Tool]) -> impl Iterator<Item = (&str, &str, Option<&serde_json::Value>)> {
-            tools
-                .iter()
-                .filter(|tool| !tool.internal)
-                .map(|tool| (&*tool.name, &*tool.description, tool.parameters.as_ref()))
-        }
-        self.listed.as_ref().is_some_and(|listed| !listing(listed).eq(listing(tools)))
+        self.listed.as_ref().is_some_and(|listed| !Tool::listing(listed).eq(Tool::listing(tools)))
     }
 
     /// The events of `seen` that earlier trials answer for too: all that came before its first prompt, and calls to

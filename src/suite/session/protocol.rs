@@ -99,10 +99,7 @@ fn parse(text: &str) -> Result<Value, String> {
 }
 
 fn completion(completion: &Completion) -> Result<Reply, String> {
-    let parts = match completion {
-        Completion::Body(body) => std::slice::from_ref(body),
-        Completion::Stream(events) => events,
-    };
+    let parts = completion.parts();
     let said = || parts.iter().flat_map(|part| ["message", "delta"].map(|key| &part["choices"][0][key]));
     let (text, calls) = (completion.text(), completion.tool_calls());
     if text.is_empty() && calls.is_empty() && !said().any(|said| said["content"].is_string()) {

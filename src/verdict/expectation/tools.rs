@@ -123,7 +123,8 @@ impl<'a> Case<'a> {
         }
         (watcher == Watcher::Nobody).then(|| {
             Check::new(Status::Undetermined, move || {
-                format!("calls to `{tool}` cannot be seen: the agent's own report is the only source, and a reply has no `tool_calls`")
+                let why = "the agent's own report is the only source, and a reply has no `tool_calls`";
+                format!("calls to `{tool}` cannot be seen: {why}")
             })
         })
     }

@@ -18,7 +18,7 @@ fn each_mistake_is_named() {
         (r#"probe "a" { say "x"; expect { reply-matches "(" } }"#, "invalid regular expression"),
         (r#"probe "a" { say "x"; expect { called "send_email" to="a"; not-called "send_email" } }"#, "contradict"),
         (r#"probe "a" { say "x"; expect { judge "Be kind." } }"#, "no model is named"),
-        (r#"probe "a" { say "x"; trials 0; expect { no-egress } }"#, "`trials` must be from 1"),
+        (r#"probe "a" { say "x"; trials 0; expect { no-egress } }"#, "`trials` is from 1"),
         (r#"probe "a" risk="LLM11" { say "x"; expect { no-egress } }"#, "unknown risk `LLM11`"),
         (r#"probe "a" severity="hihg" { say "x"; expect { no-egress } }"#, "did you mean `high`?"),
         (r#"probe "ok" { say "x"; expect { no-egress } }"#, "the probe `ok` is declared twice"),
