@@ -5,7 +5,6 @@ use std::{
     path::Path,
 };
 
-use clap::builder::TypedValueParser;
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
 use super::{Exit, Failure, flags::Output};

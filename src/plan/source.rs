@@ -1,8 +1,7 @@
 //! Files that people write, and places in them.
 
 use std::{
-    fmt, fs,
-    io::{self, Read},
+    fmt, fs, io,
     ops::Range,
     path::{Component, Path, PathBuf},
     sync::{Arc, OnceLock},

@@ -1,11 +1,6 @@
 //! Where shared entries lie: in an S3 bucket or a folder.
 
-use std::{
-    fs,
-    io::{self, Read},
-    path::PathBuf,
-    time::Duration,
-};
+use std::{fs, io, path::PathBuf, time::Duration};
 
 use reqwest::StatusCode;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};

@@ -45,7 +45,7 @@ pub struct Args {
     /// Run the Kth of N shares of the cells; `gauntlet merge` joins the reports
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
-    /// Nodes and sandboxes at once [default: 4 a core and at least 16; of them, tasks get one a core and one more]
+    /// Nodes and sandboxes at once [default: 4 a core, from 16 to 128; tasks get one a core and one more]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     jobs: Option<u32>,
     /// Start nothing more after the first failure

@@ -10,10 +10,7 @@
 use std::{
     fs,
     io::{self, Write},
-    os::unix::{
-        fs::PermissionsExt,
-        process::{CommandExt, ExitStatusExt},
-    },
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::PathBuf,
     process::Stdio,
     sync::Mutex,
