@@ -1,5 +1,4 @@
-# What the command suites' tests run, and the types that the RAMPART runner is checked against:
-#   mypy --config-file src/suite/rampart/python/mypy.ini --python-executable "$TOOLS/rampart/bin/python"
+# What the command suites' tests run, and the types that the RAMPART runner is checked against in .ci/mypy.sh.
 set -euo pipefail
 . .ci/lib.sh
 

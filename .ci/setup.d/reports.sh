@@ -1,5 +1,6 @@
 # A browser and a terminal to look at reports in, and linters for the CI examples.
-source .ci/lib.sh
+set -euo pipefail
+. .ci/lib.sh
 
 apt_install chromium tmux curl iproute2
 conda_install actionlint

@@ -1,6 +1,6 @@
 # The clients that must work unchanged in a sandbox, and a real model to put behind the broker.
 set -euo pipefail
-source .ci/lib.sh
+. .ci/lib.sh
 
 apt_install curl iproute2 python3
 [ -x /usr/bin/node ] || apt_install nodejs
