@@ -4,6 +4,7 @@ set -euo pipefail
 
 apt_install curl iproute2 python3
 [ -x /usr/bin/node ] || apt_install nodejs
+[ -x /usr/bin/java ] || apt_install default-jre-headless
 
 # For the Python that a sandbox sees, which need not be the one on PATH.
 packages="$TOOLS/openai-3.76.1-mcp-2.4.1"
