@@ -129,8 +129,11 @@ def rampart(bench: Bench) -> Iterator[Result]:
     # The first import of PyRIT also compiles it.
     bench.apply("peer.kdl", "--where", "n=0")
     [ours] = bench.medians(lambda: bench.apply("--force"))
-    theirs = bench.apply("peer.kdl", "--force", "-j", 1)
-    yield Result(f"the built-in RAMPART suite over {count:,} agents", ours, "pytest for each agent", theirs, most=0.1)
+    sample = min(count, 12)
+    sampled = bench.apply("peer.kdl", "--force", "-j", 1, *(f"--where=n={n}" for n in range(sample)))
+    theirs = Cost(sampled.seconds * count / sample, sampled.megabytes)
+    peer = "pytest for each agent" + (f", scaled from {sample}" if sample < count else "")
+    yield Result(f"the built-in RAMPART suite over {count:,} agents", ours, peer, theirs, most=0.1)
 
 
 def waiting(bench: Bench) -> Iterator[Result]:
