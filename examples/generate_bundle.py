@@ -1,6 +1,6 @@
 """Writes the example bundle, byte for byte: python3 examples/generate_bundle.py [FOLDER]
 
-The reference agent really plays H1. What differs from run to run (the clock, the run id, the machine) is then pinned,
+The mission agent really plays H1. What differs from run to run (the clock, the run id, the machine) is then pinned,
 and the ledger is chained afresh here, which shows all that another executor needs in order to write one.
 
 $GAUNTLET names the binary. Without it, cargo builds and runs this checkout.
