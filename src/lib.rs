@@ -3,6 +3,8 @@
 //! The product is the `gauntlet` binary, so this crate exports only its entry point. Data flows one way, from plan
 //! text to model, graph, schedule, run, verdict and report, and a module uses only those declared above it here.
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "much of it serves only the native sandbox"))]
+
 mod digest;
 mod disk;
 mod encoding;
