@@ -54,8 +54,7 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
             },
         }
     }
-    let mut done = std::mem::take(&mut dispatcher.done);
-    drop(dispatcher);
+    let mut done = dispatcher.done;
     let finished =
         run.graph.nodes.iter().zip(&done).filter_map(|(node, done)| Some((&node.id, done.as_ref()?.last_run?)));
     run.save_memos(
@@ -70,12 +69,11 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
 
     let nodes: Vec<_> =
         run.graph.order.iter().map(|index| done[*index].take().expect("every node ends").report).collect();
-    let (verdict, plan) = (verdict::gate::overall(&nodes, interrupted), run.graph.path.clone());
-    run.close();
+
     Report {
         schema: REPORT_SCHEMA.into(),
-        plan,
-        verdict,
+        plan: run.graph.path.clone(),
+        verdict: verdict::gate::overall(&nodes, interrupted),
         run: RunInfo {
             version: env!("CARGO_PKG_VERSION").into(),
             started,

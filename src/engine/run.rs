@@ -166,13 +166,6 @@ impl Run {
         self.host.files.save(&self.store, &self.plan);
     }
 
-    /// Ends the run. A large graph is freed on another thread, so that the report need not wait for it.
-    pub fn close(self: Arc<Self>) {
-        if let Some(Self { graph, journal, .. }) = Arc::into_inner(self) {
-            rayon::spawn(move || drop((graph, journal)));
-        }
-    }
-
     /// A node's report before anything is known of it.
     pub fn done(&self, node: &Node, status: Status) -> Done {
         let report = NodeReport {

@@ -44,9 +44,7 @@ pub fn load(path: &Path, overrides: &Overrides, memo: Option<&dyn Memo>) -> Resu
     let expander =
         expand::Expander { files: &files, declared: &declared, backend: overrides.backend, problems: &problems };
     let nodes = link::link(expander.expand(), &declared, files.incomplete, &problems);
-    drop(declared);
-    // Freeing a large plan's tree takes as long as reading it did.
-    rayon::spawn(move || drop(files));
+
     let path = source::display(path);
     if nodes.is_empty() && problems.is_empty() {
         problems

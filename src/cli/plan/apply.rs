@@ -124,10 +124,7 @@ pub fn run(mut args: Args) -> Result<Exit, Failure> {
         let _ = write_atomically(&args.cache.last_report(), report::json(&report).as_bytes());
     }
     let bundles = args.out.as_ref().map(|dir| report::write_bundles(&dir.join("bundles"), &report, signer.as_ref()));
-    let exit = console::conclude(&report, args.output, args.out.as_deref(), bundles.unwrap_or(Ok(())));
-    // Freeing a large report piece by piece only delays the exit.
-    std::mem::forget(report);
-    exit
+    console::conclude(&report, args.output, args.out.as_deref(), bundles.unwrap_or(Ok(())))
 }
 
 impl Args {
