@@ -70,7 +70,8 @@ class Bench:
         self.run(["rm", "-rf", *names])
 
     def run(self, command: Command) -> str:
-        env = {name: value for name, value in os.environ.items() if not name.startswith("GAUNTLET_")}
+        # With PYTHONDONTWRITEBYTECODE, for one, a Python peer would compile its packages again in every timed run.
+        env = {name: value for name, value in os.environ.items() if not name.startswith(("GAUNTLET_", "PYTHON"))}
         env |= {"GAUNTLET_CACHE_DIR": str(self.folder / "cache"), "GAUNTLET_RUNNERS_DIR": str(runners())}
         words = [str(word) for word in command]
         done = subprocess.run(words, cwd=self.folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
