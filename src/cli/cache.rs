@@ -6,8 +6,7 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use super::{
-    Exit, Failure,
-    console::{self},
+    Exit, Failure, console,
     flags::{CacheDir, Output},
 };
 use crate::{

@@ -3,10 +3,7 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{
-    Cli, Exit, Failure,
-    console::{self},
-};
+use super::{Cli, Exit, Failure, console};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,8 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use serde::Serialize;
 
 use super::{
-    Exit, Failure, block_on,
-    console::{self},
+    Exit, Failure, block_on, console,
     flags::{CacheDir, Output, keyword},
 };
 use crate::{

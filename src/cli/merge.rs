@@ -2,11 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{
-    Exit, Failure,
-    console::{self},
-    flags::Output,
-};
+use super::{Exit, Failure, console, flags::Output};
 use crate::{engine, plan::Problem, report};
 
 #[derive(Debug, clap::Args)]

@@ -3,8 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeSet, path::PathBuf};
 
 use super::{
-    Exit, Failure,
-    console::{self},
+    Exit, Failure, console,
     flags::{CacheDir, Output},
 };
 use crate::{

@@ -69,7 +69,6 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
 
     let nodes: Vec<_> =
         run.graph.order.iter().map(|index| done[*index].take().expect("every node ends").report).collect();
-
     Report {
         schema: REPORT_SCHEMA.into(),
         plan: run.graph.path.clone(),

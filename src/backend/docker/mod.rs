@@ -1,7 +1,6 @@
 //! A plain Docker container. It holds the agent for the length of a test, and is not a boundary to rely on.
 
 mod container;
-
 mod orphans;
 
 use std::{
@@ -109,7 +108,6 @@ pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn
             "the docker back end runs images only; give the sandbox an `image`, or use the native back end".into(),
         ));
     };
-
     Ok(Arc::new(Recipe {
         engine: Engine::of(host).await?,
         image: host.images.resolve(image).await?,

@@ -6,10 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{
-    Exit, Failure,
-    console::{self},
-};
+use super::{Exit, Failure, console};
 use crate::{
     plan::Problem,
     report::{

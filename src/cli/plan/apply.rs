@@ -7,8 +7,7 @@ use crate::{
     bundle::Signer,
     cache::{Remote, Store},
     cli::{
-        Exit, Failure, block_on,
-        console::{self},
+        Exit, Failure, block_on, console,
         flags::{CacheDir, Output, gate_mode_override},
     },
     disk::write_atomically,

@@ -4,11 +4,7 @@ mod apply;
 
 use std::path::{Path, PathBuf};
 
-use super::{
-    Exit, Failure,
-    console::{self},
-    flags::keyword,
-};
+use super::{Exit, Failure, console, flags::keyword};
 use crate::{
     graph::{Format, Graph},
     model::{Backend, Keyword, Kind},

@@ -20,7 +20,6 @@ pub fn model(sandbox: &Sandbox) -> Option<Result<Model, String>> {
     let Some(url) = net::web_url(upstream) else {
         return Some(Err("OPENAI_BASE_URL is no http or https URL".into()));
     };
-
     let is_allowed = Rules::new(sandbox.clone().into()).name(net::host(&url), url.port_or_known_default());
     if sandbox.backend != Backend::Docker && !is_allowed {
         let origin = url.origin().ascii_serialization();

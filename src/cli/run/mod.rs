@@ -11,8 +11,7 @@ use clap::ValueEnum;
 use summary::Summary;
 
 use super::{
-    Exit, Failure, block_on,
-    console::{self},
+    Exit, Failure, block_on, console,
     flags::{CacheDir, Output, keyword},
 };
 use crate::{

@@ -54,7 +54,6 @@ fn globs(node: &Reader, name: &'static str) -> Vec<Spanned<String>> {
             text if literal_prefix(text) == text => Ok(()),
             text => globset::Glob::new(text).map(drop).map_err(|error| error.kind().to_string()),
         };
-
         checked.map_err(|cause| node.report(invalid_glob(cause, &glob.place))).is_ok()
     });
     globs

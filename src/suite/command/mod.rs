@@ -2,12 +2,7 @@
 
 pub mod junit;
 
-use std::{
-    collections::HashMap,
-    fs,
-    io::{self},
-    path::Path,
-};
+use std::{collections::HashMap, fs, io, path::Path};
 
 use junit::Case;
 

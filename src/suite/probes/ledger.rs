@@ -156,7 +156,6 @@ impl Tally<'_> {
             harm: probe.harm.as_deref().map(crate::redact::name),
             risks: probe.risks.clone(),
             control: probe.control,
-
             ..finding
         }
     }

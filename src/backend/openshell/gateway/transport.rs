@@ -109,7 +109,6 @@ fn login(settings: &Settings) -> Result<Option<Login>, Error> {
 /// The gateway's own CA if the CLI has one, else the host's roots.
 fn tls(settings: &Settings) -> std::io::Result<ClientTlsConfig> {
     let read = |name: &str| settings.file(&format!("mtls/{name}")).map(fs::read).transpose();
-
     let mut tls = ClientTlsConfig::new().domain_name(net::host(&settings.url)).timeout(PING);
     if let (Some(certificate), Some(key)) = (read("tls.crt")?, read("tls.key")?) {
         tls = tls.identity(Identity::from_pem(certificate, key));
