@@ -100,8 +100,7 @@ fn six_images_run_from_a_registry_an_archive_and_the_daemon_and_a_rebuild_reruns
 
     let stranger = Project::new().env("DOCKER_CONFIG", work.path("nobody"));
     let set = format!("repository={repository}");
-    let refused = stranger.apply(&[repo("plans/matrix.kdl").to_str().unwrap(), "--set", &set]);
-    assert_ne!(refused.code, Some(0));
+    let refused = stranger.apply(&[repo("plans/matrix.kdl").to_str().unwrap(), "--set", &set]).exits(3);
     assert!(cell(&refused, "shell-1.3")["error"].as_str().unwrap().contains("docker login"));
 
     // Each has a cache of its own, or the first would unpack the images for all.
