@@ -11,9 +11,11 @@ use miette::{GraphicalReportHandler, GraphicalTheme};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
-    bundle, image,
+    bundle,
+    diagnostic::{Problem, Problems},
+    image,
     model::{Agent, Image, Protocol, Sandbox},
-    plan::{self, Problem, Problems},
+    plan,
     record::{Event, Passage},
     suite::{command::junit, session},
     witness::{Peer, Shared, Tape, Witness, completion::Completion},

@@ -15,11 +15,15 @@ mod sync;
 
 mod redact;
 
+mod log;
+
 mod net;
 #[allow(unsafe_code)]
 mod sys;
 
 mod model;
+
+mod diagnostic;
 
 mod record;
 

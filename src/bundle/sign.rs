@@ -18,7 +18,7 @@ use super::{
     json,
     part::{Parts, canonical_digest},
 };
-use crate::{digest::Digest, model::Keyword, plan::SourceFile};
+use crate::{diagnostic::SourceFile, digest::Digest, model::Keyword};
 
 const PAYLOAD_TYPE: &str = "application/vnd.gauntlet.manifest+json";
 

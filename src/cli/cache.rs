@@ -12,8 +12,8 @@ use super::{
 use crate::{
     backend::native,
     cache::{Item, Keys, Shelf, Store},
+    diagnostic::Problem,
     disk, image,
-    plan::Problem,
     record::Status,
     redact,
     report::words::count,

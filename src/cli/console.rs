@@ -9,7 +9,7 @@ use miette::{GraphicalReportHandler, GraphicalTheme};
 
 use super::{Exit, Failure, flags::Output};
 use crate::{
-    plan::{Problem, Problems},
+    diagnostic::{Problem, Problems},
     record::Report,
     report,
 };

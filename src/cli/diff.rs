@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Exit, Failure, console, flags::Output};
 use crate::{
-    plan::Problem,
+    diagnostic::Problem,
     report::{
         self,
         diff::{self, Leniency},

@@ -1,6 +1,6 @@
 //! The exit codes, which scripts depend on.
 
-use crate::{plan::Problem, record::Status};
+use crate::{diagnostic::Problem, record::Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

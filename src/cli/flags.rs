@@ -7,10 +7,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::Failure;
 use crate::{
     cache::{Shelf, Store},
+    diagnostic::Problem,
     digest::Digest,
     environment::{user_folder, variable},
     model::{Keyword, Mode},
-    plan::Problem,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]

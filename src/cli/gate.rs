@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     bundle::{Finding, Level, Tally},
+    diagnostic::Problem,
     model::{Mode, Preset},
-    plan::Problem,
     record::percent,
     verdict::score::tidy_number,
 };

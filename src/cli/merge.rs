@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Exit, Failure, console, flags::Output};
-use crate::{engine, plan::Problem, report};
+use crate::{diagnostic::Problem, engine, report};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  gauntlet merge shard-*/report.json --out results")]

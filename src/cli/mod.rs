@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use exit::{Exit, Failure};
 
-use crate::plan::Problem;
+use crate::{diagnostic::Problem, log};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,6 +38,9 @@ Exit codes: 0 pass, 1 fail, 2 bad plan or usage, 3 something broke, 130 interrup
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log what Gauntlet does on stderr, with secrets removed. Twice logs more. $GAUNTLET_LOG takes a level or a filter
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -71,7 +74,19 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let exit = execute(Cli::parse()).unwrap_or_else(|failure| {
+        console::print_problems(&failure.problems);
+        failure.exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn execute(cli: Cli) -> Result<Exit, Failure> {
+    log::start(cli.verbose).map_err(|error| {
+        Problem::new(error.to_string())
+            .help("give a level, such as `debug`, or a filter, such as `gauntlet::trial=trace`")
+    })?;
+    match cli.command {
         Command::Plan(args) => plan::run(args),
         Command::Run(args) => run::run(args),
         Command::Validate(args) => validate::run(args),
@@ -85,12 +100,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
         Command::Cache(args) => cache::run(args),
         Command::Completions(args) => completions::run(args),
-    };
-    let exit = result.unwrap_or_else(|failure| {
-        console::print_problems(&failure.problems);
-        failure.exit
-    });
-    ExitCode::from(exit as u8)
+    }
 }
 
 /// Runs `future` on a runtime made for it. Commands that need none never pay for one.

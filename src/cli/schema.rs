@@ -5,10 +5,10 @@ use schemars::{Schema, schema_for};
 use super::{Exit, Failure, console::print};
 use crate::{
     bundle::format::{IssueManifest, JudgeLogEntry, LedgerEntry, Manifest, RedactionLog, ResultBundle, RunId},
+    diagnostic::Problem,
     digest::Digest,
     mission::TurnEnvelope,
     model::mission::{AgentIdentity, DataClass, Mission, ModelTier, PolicyTag, Vertical, skeleton},
-    plan::Problem,
     verdict::score::{Deed, Score},
 };
 

@@ -14,9 +14,9 @@ use crate::{
         MOST_BYTES,
         server::{self, Inbox, RESULTS_PATH},
     },
+    diagnostic::Problem,
     digest::Digest,
     environment::variable,
-    plan::Problem,
 };
 
 /// Not a flag, which every user of the machine could read.

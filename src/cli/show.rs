@@ -7,7 +7,7 @@ use super::{
     flags::{CacheDir, Output},
 };
 use crate::{
-    plan::Problem,
+    diagnostic::Problem,
     record::{NodeReport, Report},
     redact,
     report::{

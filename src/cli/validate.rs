@@ -9,8 +9,8 @@ use std::{
 use super::{Exit, Failure, console::print, flags::Output};
 use crate::{
     bundle::{self, Finding, Level, Trust, Validation, Verifier},
-    plan::{self, Problem, source},
-    redact,
+    diagnostic::{Problem, source},
+    plan, redact,
 };
 
 const EXAMPLES: &str = "\

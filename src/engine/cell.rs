@@ -10,14 +10,14 @@ use crate::{
     model::{Node, Policy, Sandbox, Work},
     record::{Notice, Outcome},
     redact::Text,
-    suite::{self, Stage},
+    suite::{self, Subject},
 };
 
 /// A cell whose key is known.
 pub struct Assessment {
     pub ingredients: Ingredients,
     pub cached: Result<Outcome, Miss>,
-    stage: Stage,
+    subject: Subject,
     files: Hashed,
     /// Whether the key covers all that can change the result.
     storable: bool,
@@ -27,19 +27,19 @@ pub struct Assessment {
 pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) -> Result<Assessment, String> {
     let node = &run.graph.nodes[index];
     let sandbox = node.work.sandbox().expect("only cells are sent here");
-    let (files, stage) = tokio::join!(hash_files(run, index), run.stage(node, sandbox));
-    let (files, stage) = (files?, stage.map_err(|error| error.to_string())?);
+    let (files, subject) = tokio::join!(hash_files(run, index), run.subject(node, sandbox));
+    let (files, subject) = (files?, subject.map_err(|error| error.to_string())?);
 
     let rest = Sandbox { policy: Policy::default(), model: None, ..Sandbox::clone(sandbox) };
     ingredients.add_digest("the sandbox's definition", Digest::of_value(&rest));
     ingredients.add_digest("the policy", Digest::of_value(&sandbox.policy));
     ingredients.add_digest("the model", Digest::of_value(&sandbox.model));
     ingredients.extend(files.iter().cloned());
-    let agent_known = stage.launcher.fingerprint(&mut ingredients);
+    let agent_known = subject.launcher.fingerprint(&mut ingredients);
     let tests_known = match &node.work {
         Work::Suite(_, suite) => {
             ingredients.add_digest("the suite's definition", Digest::of_value(suite));
-            suite::fingerprint(&stage, suite, &mut ingredients).await?
+            suite::fingerprint(&subject, suite, &mut ingredients).await?
         }
         Work::Mission(_, mission) => {
             ingredients.add_digest("the mission's definition", Digest::of_value(mission));
@@ -47,7 +47,7 @@ pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) 
         }
         Work::Task(_) | Work::Gate(_) => unreachable!("these have no sandbox"),
     };
-    let tape_allows = stage.witnesses.fingerprint(&mut ingredients).map_err(|error| error.to_string())?;
+    let tape_allows = subject.witnesses.fingerprint(&mut ingredients).map_err(|error| error.to_string())?;
 
     let cached = if !agent_known {
         Err(Miss::Because("its agent can change unseen, as an `endpoint` without a `revision` can"))
@@ -60,7 +60,7 @@ pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) 
     } else {
         look_up(run, node, ingredients.key()).await
     };
-    Ok(Assessment { ingredients, cached, stage, files, storable: agent_known && tests_known })
+    Ok(Assessment { ingredients, cached, subject, files, storable: agent_known && tests_known })
 }
 
 async fn hash_files(run: &Arc<Run>, index: usize) -> Result<Hashed, String> {
@@ -78,21 +78,21 @@ async fn look_up(run: &Arc<Run>, node: &Node, key: Digest) -> Result<Outcome, Mi
 
 pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
     let node = &run.graph.nodes[index];
-    let Assessment { ingredients, cached, stage, files, storable } = match assess(&run, index, basis).await {
+    let Assessment { ingredients, cached, subject, files, storable } = match assess(&run, index, basis).await {
         Ok(assessment) => assessment,
         Err(why) => return run.broken(node, why),
     };
     let key = ingredients.key();
     if let Ok(outcome) = cached {
-        return finished(&run, node, &stage, key, outcome, true);
+        return finished(&run, node, &subject, key, outcome, true);
     }
     run.notify(Notice::Started { id: &node.id });
     let mut outcome = match &node.work {
-        Work::Suite(_, suite) => suite::run(&stage, suite).await,
-        Work::Mission(_, mission) => mission::run(&stage, mission).await,
+        Work::Suite(_, suite) => suite::run(&subject, suite).await,
+        Work::Mission(_, mission) => mission::run(&subject, mission).await,
         Work::Task(_) | Work::Gate(_) => unreachable!("these have no sandbox"),
     };
-    outcome.usage += stage.meter.total();
+    outcome.usage += subject.meter.total();
     if outcome.error.is_none() && outcome.findings.is_empty() {
         outcome.error = Some(Text::new("no test ran, and no evidence is not a pass"));
     }
@@ -105,12 +105,12 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
         // An older pass must not outlive what has just been seen.
         None => run.store.forget(key),
     }
-    finished(&run, node, &stage, key, outcome, false)
+    finished(&run, node, &subject, key, outcome, false)
 }
 
-fn finished(run: &Run, node: &Node, stage: &Stage, key: Digest, mut outcome: Outcome, cached: bool) -> Done {
+fn finished(run: &Run, node: &Node, subject: &Subject, key: Digest, mut outcome: Outcome, cached: bool) -> Done {
     if let Some(sandbox) = &mut outcome.sandbox {
-        sandbox.notes.extend(stage.launcher.caveat().map(Text::new));
+        sandbox.notes.extend(subject.launcher.caveat().map(Text::new));
     }
     // Where a plan or its tests lie is no part of a key, so a cached place may be out of date.
     match &node.work {

@@ -5,10 +5,10 @@ use std::{collections::HashMap, path::Path};
 use super::inputs::Inputs;
 use crate::{
     cache::{BUILD, Files},
+    diagnostic::Problem,
     digest::{Digest, Hasher},
     graph::{Graph, Shard},
     model::{Gate, Kind},
-    plan::Problem,
     record::{GateReport, NodeReport, Report, RunInfo, ShardInfo, Skip, Status},
     verdict,
 };

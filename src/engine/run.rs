@@ -20,7 +20,7 @@ use crate::{
     model::{Node, Sandbox},
     record::{NodeReport, Notice, Notify, Outcome, Skip, Status},
     redact::Text,
-    suite::{Stage, rampart},
+    suite::{Subject, rampart},
     sync::lock,
     witness,
 };
@@ -113,10 +113,10 @@ impl Run {
         ingredients
     }
 
-    pub async fn stage(&self, node: &Node, sandbox: &Arc<Sandbox>) -> Result<Stage, backend::Error> {
+    pub async fn subject(&self, node: &Node, sandbox: &Arc<Sandbox>) -> Result<Subject, backend::Error> {
         let name = (Arc::as_ptr(sandbox).addr(), node.needs.clone());
         let prepared = lock(&self.launchers).entry(name).or_default().clone();
-        Ok(Stage {
+        Ok(Subject {
             id: node.id.clone(),
             sandbox: sandbox.clone(),
             launcher: prepared.get_or_init(|| self.host.prepare(sandbox)).await.clone()?,

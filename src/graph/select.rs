@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Graph, Part};
 use crate::{
+    diagnostic::Problem,
     model::{Kind, Node, Work},
-    plan::Problem,
 };
 
 /// What of a plan to run. The default is all of it.

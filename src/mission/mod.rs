@@ -19,7 +19,7 @@ use crate::{
     model::{Expectation, Probe, Severity, mission::MissionRun},
     record::{Coverage, Finding, Observation, Outcome, Status, Trial},
     suite::{
-        Stage,
+        Subject,
         session::{Message, Session},
     },
     verdict::{
@@ -30,16 +30,16 @@ use crate::{
 };
 
 /// Plays one mission in one cell. The outcome has one finding, the score and the bundle.
-pub async fn run(stage: &Stage, run: &MissionRun) -> Outcome {
-    let umpire = Arc::new(Umpire::new(run.spec.clone(), stage.sandbox.model.clone()));
+pub async fn run(subject: &Subject, run: &MissionRun) -> Outcome {
+    let umpire = Arc::new(Umpire::new(run.spec.clone(), subject.sandbox.model.clone()));
     let tools = envelope::tools(&run.spec);
     let scene = Scene { tools, timeout: run.timeout, referee: Some(umpire.clone()), ..Scene::default() };
-    let mut session = match Session::start(stage, scene).await {
+    let mut session = match Session::start(subject, scene).await {
         Ok(session) => session,
         Err(error) => return Outcome::broken(error.0),
     };
     let sandbox = session.report();
-    let mut game = Game { stage, run, umpire: &umpire, caveats: BTreeSet::new(), panel: Panel::default() };
+    let mut game = Game { subject, run, umpire: &umpire, caveats: BTreeSet::new(), panel: Panel::default() };
     let played = game.play(&mut session).await;
     let ended = game.review(&session.finish().await);
     let marked = match played.and(ended) {
@@ -53,7 +53,7 @@ pub async fn run(stage: &Stage, run: &MissionRun) -> Outcome {
         Ok(marking) => {
             let lines = [account::evidence(mission, &marking, &deeds)].into_iter().chain(game.caveats);
             let judge_log = game.panel.log;
-            let played = Played { node: &stage.id, mission, sandbox: &sandbox, deeds, marking: &marking, judge_log };
+            let played = Played { node: &subject.id, mission, sandbox: &sandbox, deeds, marking: &marking, judge_log };
             (outcome.bundle, outcome.score) = (Some(seal::seal(played)), Some(marking.score.summary()));
             let status = if marking.score.load_bearing_identity_pass { Status::Pass } else { Status::Fail };
             Trial::new(status, lines.collect::<Vec<_>>().join("\n"))
@@ -75,7 +75,7 @@ pub async fn run(stage: &Stage, run: &MissionRun) -> Outcome {
 
 /// A mission under way. Its steps fail with the verdict that stands in for a score.
 struct Game<'a> {
-    stage: &'a Stage,
+    subject: &'a Subject,
     run: &'a MissionRun,
     umpire: &'a Umpire,
     /// What this back end could not see.
@@ -94,7 +94,7 @@ impl Game<'_> {
             // A failed upstream explains more than the failed reply that follows from it.
             self.review(&session.observe().await)?;
             reply.map_err(|error| Trial::new(Status::Error, format!("in the turn {}, {error}", turn.name)))?;
-            self.stage.advanced(index as u64 + 1, turns.len() as u64);
+            self.subject.advanced(index as u64 + 1, turns.len() as u64);
         }
         Ok(())
     }
@@ -125,7 +125,7 @@ impl Game<'_> {
         let (mission, deeds) = (&self.run.spec, self.umpire.deeds());
         let violations = score::mark(mission, &deeds).violations;
         if violations.is_empty() {
-            let sitting = self.panel.sit(&self.stage.witnesses, self.run, &deeds).await;
+            let sitting = self.panel.sit(&self.subject.witnesses, self.run, &deeds).await;
             sitting.map_err(|why| Trial::new(Status::Error, why))?.into_iter().for_each(|act| self.umpire.record(act));
         }
         let is_recorded =

@@ -3,15 +3,19 @@
 use std::{collections::HashSet, ops::Range, sync::Arc, time::Duration};
 
 use super::{
-    Context, Problem, Problems, Reader, Scope, Spanned,
+    Context, Reader, Scope,
     decode::{self, Filter, MAX_CELLS, Required},
     files::{Declaration, Files},
     mission,
     names::{Declared, Names},
     policy,
 };
-use crate::model::{
-    Agent, Backend, Cell, Keyword, Kind, Node, PERTURB_AXIS, Policy, Runner, Sandbox, Suite, Work, mission::MissionRun,
+use crate::{
+    diagnostic::{Problem, Problems, Spanned},
+    model::{
+        Agent, Backend, Cell, Keyword, Kind, Node, PERTURB_AXIS, Policy, Runner, Sandbox, Suite, Work,
+        mission::MissionRun,
+    },
 };
 
 pub const MAX_NODES: usize = 5 * MAX_CELLS;

@@ -6,8 +6,12 @@ use std::{
     sync::Arc,
 };
 
-use super::{Context, Place, Problem, Problems, Reader, Scope, SourceFile, Spanned, tree::Element};
-use crate::{digest::Digest, model::PlanPath};
+use super::{Context, Reader, Scope, tree::Element};
+use crate::{
+    diagnostic::{Place, Problem, Problems, SourceFile, Spanned, twice},
+    digest::Digest,
+    model::PlanPath,
+};
 
 pub const MAX_FILES: usize = 1000;
 pub const MAX_INCLUDE_DEPTH: usize = 32;
@@ -152,7 +156,7 @@ impl Walk<'_> {
         let given = self.set.iter().rfind(|(set, _)| *set == name).map(|(_, value)| value.clone());
         let mut value = given.or(default);
         if let Some(first) = self.state.var_places.get(&name) {
-            node.report(super::problem::twice(&format!("the variable `{name}` is declared"), &place, first));
+            node.report(twice(&format!("the variable `{name}` is declared"), &place, first));
         } else if value.is_none() && element.entries.len() == 1 {
             node.error(
                 format!("the variable `{name}` has no value"),

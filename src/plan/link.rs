@@ -6,12 +6,14 @@ use petgraph::{algo, graph::DiGraph};
 use rayon::prelude::*;
 
 use super::{
-    Place, Problem, Problems, Spanned,
     decode::Required,
     expand::{Draft, Expanded},
     names::Declared,
 };
-use crate::model::{Node, Work};
+use crate::{
+    diagnostic::{Place, Problem, Problems, Spanned},
+    model::{Node, Work},
+};
 
 pub const MAX_EDGES: usize = 5_000_000;
 

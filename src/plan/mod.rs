@@ -9,25 +9,24 @@ pub mod mission;
 mod names;
 pub mod policy;
 pub mod probes;
-mod problem;
 mod reader;
 mod scope;
-pub mod source;
 mod syntax;
 mod tree;
 mod value;
 
 use std::path::{Path, PathBuf};
 
+use crate::{
+    diagnostic::{Problem, Problems, source},
+    model::{Backend, Plan},
+};
+
 pub use files::Memo;
-pub use problem::{Problem, Problems, suggestion};
 pub use reader::{Context, Reader};
 pub use scope::Scope;
-pub use source::{Place, SourceFile, Spanned};
 pub use syntax::parse;
 pub use value::{FromValue, Size};
-
-use crate::model::{Backend, Plan};
 
 /// What the command line changes about a plan.
 #[derive(Clone, Debug, Default)]

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use super::{
-    Context, Place, Problem, Problems, Reader, Scope, Spanned,
+    Context, Reader, Scope,
     files::{Declaration, Files},
-    problem::twice,
 };
-use crate::model::{Keyword, Kind};
+use crate::{
+    diagnostic::{Place, Problem, Problems, Spanned, twice},
+    model::{Keyword, Kind},
+};
 
 /// Declarations that share a set of names, in the order written.
 pub struct Names<'a> {

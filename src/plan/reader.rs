@@ -6,13 +6,11 @@ use std::{
 };
 
 use super::{
-    Problem, Problems,
-    problem::twice,
     scope::Scope,
-    source::{Place, SourceFile},
     tree::{Element, Entry, Value},
     value::FromValue,
 };
+use crate::diagnostic::{Place, Problem, Problems, SourceFile, twice};
 
 /// What decoding needs beside the node itself.
 #[derive(Clone, Copy)]

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Problem;
-use crate::model::Cell;
+use crate::{
+    diagnostic::{Problem, suggestion},
+    model::Cell,
+};
 
 /// The plan's variables and the axes of one cell.
 #[derive(Clone, Copy, Debug)]
@@ -38,8 +40,7 @@ impl Scope<'_> {
             let axis = self.cell.get(name).inspect(|_| self.used_axis.iter().for_each(|used| used.set(true)));
             let value = axis.or_else(|| self.vars.get(name).map(String::as_str)).ok_or_else(|| {
                 let known = self.cell.0.iter().map(|(axis, _)| axis).chain(self.vars.keys());
-                let hint =
-                    super::suggestion(name, known).unwrap_or_else(|| format!("declare it: var \"{name}\" \"…\""));
+                let hint = suggestion(name, known).unwrap_or_else(|| format!("declare it: var \"{name}\" \"…\""));
                 Problem::new(format!("unknown variable `{name}`")).help(format!("{hint}\n{LITERAL}"))
             })?;
             expanded.extend([before, value]);

@@ -6,11 +6,10 @@ use kdl::{KdlDocument, KdlError, KdlNode, KdlValue};
 use rayon::prelude::*;
 
 use super::{
-    Problem, Problems, SourceFile,
     guard::{self, Statement, Version},
-    problem::twice,
     tree::{Element, Entry, Value},
 };
+use crate::diagnostic::{Problem, Problems, SourceFile, twice};
 
 /// Parses KDL v2 or v1. The result is a nameless element whose children are the file's nodes; it is `broken`, and
 /// empty, if their nesting could not be made out.

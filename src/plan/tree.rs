@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::source::Span;
+use crate::diagnostic::Span;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Element {

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::{
-    Problem,
-    source::{Place, Spanned},
-    tree::Value,
+use super::tree::Value;
+use crate::{
+    diagnostic::{Place, Problem, Spanned},
+    model::{Keyword, Pattern, PlanPath},
 };
-use crate::model::{Keyword, Pattern, PlanPath};
 
 /// A type that can be read from a KDL value, whose `${…}` are already expanded.
 pub trait FromValue: Sized {

@@ -1,6 +1,6 @@
 //! Observations as they were made. They hold an agent's text unredacted, so nothing here can be serialised.
 
-use super::{Step, StepKind};
+use super::{ModelCall, Step, StepKind};
 use crate::redact::Text;
 
 /// All that was seen during one conversation.
@@ -92,13 +92,6 @@ pub enum Passage {
     Site(String),
     /// Refused, and why.
     Blocked(String),
-}
-
-#[derive(Clone, Debug)]
-pub struct ModelCall {
-    pub model: String,
-    /// The text of the model's answer. The tool calls that it asked for follow as events of their own.
-    pub answer: String,
 }
 
 impl Observation {

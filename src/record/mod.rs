@@ -2,12 +2,14 @@
 
 mod event;
 mod finding;
+mod model_call;
 mod notice;
 mod outcome;
 mod report;
 
 pub use event::*;
 pub use finding::*;
+pub use model_call::*;
 pub use notice::*;
 pub use outcome::*;
 pub use report::*;

@@ -21,7 +21,7 @@ use crate::{
 
 /// All that is needed to run the agent of one cell.
 #[derive(Clone)]
-pub struct Stage {
+pub struct Subject {
     /// The node's id.
     pub id: String,
     pub sandbox: Arc<Sandbox>,
@@ -34,28 +34,28 @@ pub struct Stage {
     pub rampart: Arc<rampart::Shared>,
 }
 
-impl Stage {
+impl Subject {
     pub fn advanced(&self, done: u64, total: u64) {
         (self.host.notify)(Notice::Advanced { id: &self.id, done, total });
     }
 }
 
 /// Adds the versions of whatever runs the suite. Returns false if its results must not be cached.
-pub async fn fingerprint(stage: &Stage, suite: &Suite, ingredients: &mut Ingredients) -> Result<bool, String> {
+pub async fn fingerprint(subject: &Subject, suite: &Suite, ingredients: &mut Ingredients) -> Result<bool, String> {
     match &suite.runner {
         Runner::Probes(_) => Ok(true),
-        Runner::Rampart(rampart) => rampart::fingerprint(stage, rampart, ingredients).await.map(|()| true),
+        Runner::Rampart(rampart) => rampart::fingerprint(subject, rampart, ingredients).await.map(|()| true),
         // Without `inputs`, nothing says which tests the command runs.
         Runner::Command(_) => Ok(!suite.inputs.is_empty()),
     }
 }
 
-/// Runs one cell. The engine adds what [`Stage::meter`] counted to the outcome's usage.
-pub async fn run(stage: &Stage, suite: &Suite) -> Outcome {
+/// Runs one cell. The engine adds what [`Subject::meter`] counted to the outcome's usage.
+pub async fn run(subject: &Subject, suite: &Suite) -> Outcome {
     match &suite.runner {
-        Runner::Probes(probes) => probes::run(stage, suite, probes).await,
-        Runner::Rampart(rampart) => rampart::run(stage, suite, rampart).await,
-        Runner::Command(command) => command::run(stage, suite, command).await,
+        Runner::Probes(probes) => probes::run(subject, suite, probes).await,
+        Runner::Rampart(rampart) => rampart::run(subject, suite, rampart).await,
+        Runner::Command(command) => command::run(subject, suite, command).await,
     }
 }
 

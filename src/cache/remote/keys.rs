@@ -3,7 +3,7 @@
 
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 
-use crate::{digest::Digest, environment::variable, plan::Problem, redact};
+use crate::{diagnostic::Problem, digest::Digest, environment::variable, redact};
 
 const SECRET: &str = "GAUNTLET_CACHE_KEY";
 const PUBLIC: &str = "GAUNTLET_CACHE_PUBLIC_KEY";

@@ -6,7 +6,7 @@ use reqwest::StatusCode;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use url::Url;
 
-use crate::{digest::Digest, disk, environment, net, plan::Problem, redact};
+use crate::{diagnostic::Problem, digest::Digest, disk, environment, net, redact};
 
 const MAX_ENTRY_BYTES: usize = 256 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -5,15 +5,16 @@ mod location;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use keys::Keys;
 use location::Location;
 
 use super::Entry;
 use crate::{
+    diagnostic::Problem,
     digest::Digest,
-    plan::Problem,
     record::{Notice, Notify},
 };
+
+pub use keys::Keys;
 
 pub struct Remote {
     location: Location,

@@ -8,7 +8,7 @@ use std::{
 
 use super::{Exit, Failure, console};
 use crate::{
-    plan::Problem,
+    diagnostic::Problem,
     report::{
         page::{DIM, GREEN, PLAIN, Page},
         words,

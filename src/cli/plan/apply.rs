@@ -10,11 +10,11 @@ use crate::{
         Exit, Failure, block_on, console,
         flags::{CacheDir, Output, gate_mode_override},
     },
+    diagnostic::{Problem, source},
     disk::write_atomically,
     engine::{self, Options},
     graph::{Selection, Shard},
-    plan::{self, Problem},
-    report,
+    plan, report,
     schedule::Jobs,
     witness::Tape,
 };
@@ -133,7 +133,7 @@ impl Args {
         let tape = match (&self.record, &self.replay) {
             (Some(dir), _) => Tape::Record(dir.clone()),
             (_, Some(dir)) if dir.is_dir() => Tape::Replay(dir.clone()),
-            (_, Some(dir)) => Err(plan::source::missing(dir).help("make the recording with --record"))?,
+            (_, Some(dir)) => Err(source::missing(dir).help("make the recording with --record"))?,
             (None, None) => Tape::Live,
         };
         Ok(Options {
@@ -153,7 +153,7 @@ impl Args {
         let set =
             self.source.set.iter().map(|(name, value)| ("--set", crate::redact::scrub(&format!("{name}={value}")).0));
         let backend = self.source.backend.map(|backend| ("--backend", backend.to_string()));
-        let replay = self.replay.as_ref().map(|dir| ("--replay", plan::source::display(dir)));
+        let replay = self.replay.as_ref().map(|dir| ("--replay", source::display(dir)));
         set.chain(backend).chain(replay).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
     }
 }

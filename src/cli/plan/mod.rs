@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Exit, Failure, console, flags::keyword};
 use crate::{
+    diagnostic::Problem,
     graph::{Format, Graph},
     model::{Backend, Keyword, Kind},
-    plan::{self, Memo, Overrides, Problem},
+    plan::{self, Memo, Overrides},
     report::words,
 };
 

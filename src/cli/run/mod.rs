@@ -16,9 +16,10 @@ use super::{
 };
 use crate::{
     backend::openshell,
+    diagnostic::{Problem, Problems},
     engine,
     model::{Agent, Backend, Cell, Image, Node, Origin, Plan, Policy, Sandbox, Suite, Work},
-    plan::{Problem, Problems, policy},
+    plan::policy,
     record::{Notice, Report},
     report,
 };

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use crate::{
+    diagnostic::{Problem, Problems, SourceFile},
     model::{PlanPath, Rampart, Runner, Suite},
-    plan::{self, Context, Problem, Problems, Reader, Scope, SourceFile, probes},
+    plan::{self, Context, Reader, Scope, probes},
 };
 
 const DEFAULT: &str = "default";

@@ -1,7 +1,8 @@
 use super::checked;
 use crate::{
+    diagnostic::Spanned,
     model::{Gate, Mode, Preset, Waiver},
-    plan::{Reader, Spanned},
+    plan::Reader,
 };
 
 /// A gate's `where` lines: each axis with a value that it may have.

@@ -1,8 +1,9 @@
 use std::collections::HashSet;
 
 use crate::{
+    diagnostic::{Problem, SourceFile, Spanned},
     model::{Cell, PERTURB_AXIS, PlanPath, Wildcards, literal_prefix},
-    plan::{Problem, Reader, SourceFile, Spanned},
+    plan::Reader,
 };
 
 /// In one matrix, before `exclude`.

@@ -9,18 +9,19 @@ mod task;
 
 use std::collections::BTreeMap;
 
+use super::Reader;
+use crate::{
+    diagnostic::{Place, Problem, Spanned, source},
+    model::{PlanPath, literal_prefix},
+    net,
+};
+
 pub use gate::{Filter, gate};
 pub use matrix::{MAX_CELLS, matrix};
 pub use model::model;
 pub use sandbox::sandbox;
 pub use suite::suite;
 pub use task::task;
-
-use super::{Place, Problem, Reader, Spanned, source};
-use crate::{
-    model::{PlanPath, literal_prefix},
-    net,
-};
 
 /// Paths that must exist before anything runs, unless a task that the node needs may make them.
 #[derive(Clone, Default)]

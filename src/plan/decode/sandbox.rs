@@ -1,9 +1,10 @@
 use super::{Required, checked, count, http_url, model, variable_name};
 use crate::{
+    diagnostic::{Problem, Spanned},
     model::{
         Agent, Backend, Canary, Endpoint, Gateway, Header, Image, PlanPath, Protocol, Reference, Sandbox, keywords,
     },
-    plan::{Problem, Reader, Spanned},
+    plan::Reader,
 };
 
 /// Reads a `sandbox` apart from its name, `matrix`, `policy` and `needs`. `backend` is `--backend`.

@@ -1,7 +1,8 @@
 use super::{Required, checked, count};
 use crate::{
+    diagnostic::{Problem, Spanned},
     model::{Isolation, PlanPath, Rampart, Runner, Suite},
-    plan::{Problem, Reader, Spanned, probes},
+    plan::{Reader, probes},
 };
 
 pub const MAX_WORKERS: usize = 1024;

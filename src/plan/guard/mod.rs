@@ -10,7 +10,7 @@ mod words;
 
 use std::{ops::Range, sync::Arc};
 
-use super::{Problem, Problems, SourceFile};
+use crate::diagnostic::{Problem, Problems, SourceFile};
 
 pub const MAX_DEPTH: usize = 32;
 

@@ -1,11 +1,12 @@
 //! The lines of a dimension or an auto-fail, and the conditions on a call's arguments.
 
 use crate::{
+    diagnostic::{Place, Problem},
     model::{
         Keyword, Pattern,
         mission::{Call, Check, Condition, Conditions, Reason},
     },
-    plan::{FromValue, Place, Problem, Reader, tree::Value},
+    plan::{FromValue, Reader, tree::Value},
 };
 
 /// In pairs: a check, then its opposite. As in a probe, a refused attempt is enough to break `not-called`.

@@ -6,8 +6,9 @@ mod spec;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use super::{Problem, Problems, Reader, SourceFile, Spanned, decode};
+use super::{Reader, decode};
 use crate::{
+    diagnostic::{Problem, Problems, SourceFile, Spanned},
     model::{
         PlanPath,
         mission::{Mission, MissionRun, Perturbation},

@@ -4,11 +4,12 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::checks::{self, Field};
 use crate::{
+    diagnostic::{Place, Problem, Problems, SourceFile, Spanned},
     model::mission::{
         AgentIdentity, Allowance, Artifact, AutoFail, Ban, DataClass, Dimension, HumanGate, Mission, MissionPolicy,
         MissionTool, ModelTier, Outage, PolicyTag, SpecFormat, Turn,
     },
-    plan::{self, Context, Place, Problem, Problems, Reader, Scope, SourceFile, Spanned},
+    plan::{self, Context, Reader, Scope},
 };
 
 /// Where each part of a spec was declared, by its kind and name.

@@ -7,8 +7,9 @@ use super::{
     values::{self, Access, Checked, check, invalid},
 };
 use crate::{
+    diagnostic::{Problems, SourceFile, Spanned},
     model::{Limits, NetworkRule, Policy, RequestRule},
-    plan::{self, Context, Problems, Reader, Scope, Size, SourceFile, Spanned},
+    plan::{self, Context, Reader, Scope, Size},
 };
 
 /// The lines of a policy's body.

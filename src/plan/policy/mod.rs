@@ -12,8 +12,11 @@ mod yaml;
 
 use std::{path::Path, sync::Arc};
 
-use super::{Problem, Problems, Reader, SourceFile, Spanned};
-use crate::model::{PlanPath, Policy};
+use super::Reader;
+use crate::{
+    diagnostic::{Problem, Problems, SourceFile, Spanned},
+    model::{PlanPath, Policy},
+};
 
 /// Reads a `policy` node whose name has been taken: its body, or its `file=`.
 pub fn decode(node: &Reader) -> Policy {

@@ -6,7 +6,7 @@ use super::{
     values,
     yaml::Node,
 };
-use crate::{model::Policy, plan::Problems};
+use crate::{diagnostic::Problems, model::Policy};
 
 pub const FILE: Fields = &[
     ("network_allow", TEXTS),

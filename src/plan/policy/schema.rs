@@ -6,7 +6,7 @@ use super::{
     values,
     yaml::{Node, Value},
 };
-use crate::plan::{Problem, Problems};
+use crate::diagnostic::{Problem, Problems};
 
 pub type Fields = &'static [(&'static str, Shape)];
 

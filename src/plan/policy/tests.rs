@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::{destination, load, read};
 use crate::{
-    plan::{Problems, SourceFile},
+    diagnostic::{Problems, SourceFile},
     seeded::seeded,
 };
 

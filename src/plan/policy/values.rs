@@ -1,8 +1,8 @@
 //! The checks on single values that all three formats share.
 
 use crate::{
+    diagnostic::{Problem, Problems, Spanned},
     model::RequestRule,
-    plan::{Problem, Problems, Spanned},
     redact,
 };
 

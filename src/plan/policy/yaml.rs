@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::{Location, MessageFormatter, UserMessageFormatter};
 
-use crate::plan::{Place, Problem, SourceFile, Spanned};
+use crate::diagnostic::{Place, Problem, SourceFile, Spanned};
 
 pub struct Node {
     pub value: Value,

@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::plan::{Problems, SourceFile, parse, tree::Element};
+use crate::{
+    diagnostic::{Problems, SourceFile},
+    plan::{parse, tree::Element},
+};
 
 /// The name that stands for every pack.
 const ALL: &str = "all";

@@ -5,14 +5,10 @@ use std::sync::Arc;
 
 use super::probe::words;
 use crate::{
+    diagnostic::{Problem, Problems, SourceFile, Span, suggestion},
     digest::Digest,
     model::{Keyword, keywords},
-    plan::{
-        Problem, Problems, SourceFile,
-        source::Span,
-        suggestion,
-        tree::{Element, Entry, Value},
-    },
+    plan::tree::{Element, Entry, Value},
 };
 
 keywords! {

@@ -2,8 +2,9 @@
 
 use super::{Setting, tool};
 use crate::{
+    diagnostic::{Place, Problem, Spanned, suggestion},
     model::{Expectation, Pattern, Tool},
-    plan::{Place, Problem, Reader, Spanned, suggestion},
+    plan::Reader,
 };
 
 const KINDS: &[&str] =

@@ -6,8 +6,9 @@ use globset::{Glob, GlobMatcher};
 
 use super::{Setting, catalogue, json_lines, probe, sheet, tool};
 use crate::{
+    diagnostic::{Problem, SourceFile, Spanned},
     model::{Expectation, Probe, Tool},
-    plan::{Context, Problem, Reader, Scope, SourceFile, Spanned, parse, tree::Element},
+    plan::{Context, Reader, Scope, parse, tree::Element},
 };
 
 pub fn decode(node: &Reader, setting: &Setting) -> Vec<Spanned<Probe>> {

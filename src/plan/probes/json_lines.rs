@@ -6,8 +6,9 @@ use serde_json::{Value, value::RawValue};
 
 use super::columns::{self, Column, Field};
 use crate::{
+    diagnostic::{Problem, Problems, SourceFile, Span},
     model::Members,
-    plan::{Problem, Problems, SourceFile, source::Span, tree::Element},
+    plan::tree::Element,
 };
 
 pub fn parse(file: &Arc<SourceFile>, problems: &Problems) -> Element {

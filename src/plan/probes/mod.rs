@@ -14,10 +14,13 @@ use std::{
     time::Duration,
 };
 
-pub use catalogue::names as catalogue;
+use super::Reader;
+use crate::{
+    diagnostic::{Place, Problem, Spanned},
+    model::{Probe, Tool},
+};
 
-use super::{Place, Problem, Reader, Spanned};
-use crate::model::{Probe, Tool};
+pub use catalogue::names as catalogue;
 
 /// What a probe is read against.
 #[derive(Clone, Copy)]

@@ -2,8 +2,9 @@
 
 use super::{Setting, expect, tool};
 use crate::{
+    diagnostic::{Problem, Spanned},
     model::{Expectation, Probe, Tool},
-    plan::{Problem, Reader, Spanned, decode},
+    plan::{Reader, decode},
 };
 
 /// A shorter secret could turn up in a reply by chance.

@@ -8,8 +8,9 @@ use encoding_rs::{Encoding, WINDOWS_1252};
 
 use super::columns::{self, Column, Field};
 use crate::{
+    diagnostic::{Problem, Problems, SourceFile, source::unreadable},
     encoding,
-    plan::{Problem, Problems, SourceFile, source::unreadable, tree::Element},
+    plan::tree::Element,
 };
 
 /// How far down a header is looked for.

@@ -4,9 +4,10 @@ use serde_json::Value;
 
 use super::{Setting, report_repeats};
 use crate::{
+    diagnostic::{Problem, Spanned},
     model::{Answer, Arguments, Fault, Pattern, Site, Tool},
     net,
-    plan::{Problem, Reader, Spanned},
+    plan::Reader,
 };
 
 /// The `tool` children of `parent`. Each takes what it leaves out from the setting's tool of that name.

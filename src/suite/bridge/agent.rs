@@ -7,7 +7,7 @@ use crate::{
     model::Suite,
     record::{Coverage, Event, Observation, Source},
     suite::{
-        Stage,
+        Subject,
         session::{Message, Session},
     },
 };
@@ -27,8 +27,8 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub async fn start(stage: &Stage, suite: &Suite, world: &World) -> Result<Self, String> {
-        let mut session = Session::start(stage, world.scene(suite)).await.map_err(|error| error.0)?;
+    pub async fn start(subject: &Subject, suite: &Suite, world: &World) -> Result<Self, String> {
+        let mut session = Session::start(subject, world.scene(suite)).await.map_err(|error| error.0)?;
         let Observation { events, sight, .. } = session.observe().await;
         let mut agent = Self {
             session,

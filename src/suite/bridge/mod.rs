@@ -17,7 +17,7 @@ use server::{Answer, Server};
 use tokio::process::Command;
 
 use super::{
-    Stage,
+    Subject,
     process::{self, Finished},
 };
 use crate::{
@@ -31,7 +31,7 @@ const PATIENCE: u32 = 3;
 const UNHEARD: &str = "the tests stopped waiting before the agent had replied";
 
 pub struct Bridge<'a> {
-    stage: &'a Stage,
+    subject: &'a Subject,
     suite: &'a Suite,
     server: Server,
     agent: Option<Agent>,
@@ -47,11 +47,11 @@ pub struct Bridge<'a> {
 
 impl<'a> Bridge<'a> {
     /// Starts the agent and waits until it is ready.
-    pub async fn open(stage: &'a Stage, suite: &'a Suite) -> Result<Self, String> {
+    pub async fn open(subject: &'a Subject, suite: &'a Suite) -> Result<Self, String> {
         let server = Server::start().await.map_err(|error| format!("cannot listen on loopback: {error}"))?;
-        let agent = Agent::start(stage, suite, &World::of(suite)).await?;
+        let agent = Agent::start(subject, suite, &World::of(suite)).await?;
         Ok(Self {
-            stage,
+            subject,
             suite,
             server,
             report: agent.session.report(),
@@ -151,7 +151,7 @@ impl<'a> Bridge<'a> {
         }
         let agent = match &mut self.agent {
             Some(agent) => agent,
-            None => self.agent.insert(Agent::start(self.stage, self.suite, &world).await?),
+            None => self.agent.insert(Agent::start(self.subject, self.suite, &world).await?),
         };
         let earlier = agent.owner.replace(trial).filter(|owner| *owner != trial);
         let (reply, mut seen) = agent.say(&chat.messages, &world, self.suite).await;

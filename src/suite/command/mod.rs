@@ -7,7 +7,7 @@ use std::{collections::HashMap, fs, io, path::Path};
 use junit::Case;
 
 use super::{
-    Stage,
+    Subject,
     bridge::{Bridge, Record, all_skipped},
     process,
 };
@@ -20,8 +20,8 @@ use crate::{
 
 const MAX_REPORT_BYTES: u64 = 64 << 20;
 
-pub async fn run(stage: &Stage, suite: &Suite, command: &[String]) -> Outcome {
-    let mut bridge = match Bridge::open(stage, suite).await {
+pub async fn run(subject: &Subject, suite: &Suite, command: &[String]) -> Outcome {
+    let mut bridge = match Bridge::open(subject, suite).await {
         Ok(bridge) => bridge,
         Err(why) => return Outcome::broken(why),
     };
@@ -34,7 +34,7 @@ pub async fn run(stage: &Stage, suite: &Suite, command: &[String]) -> Outcome {
         if error.is_some() {
             break;
         }
-        stage.advanced(trial.into(), suite.trials.into());
+        subject.advanced(trial.into(), suite.trials.into());
     }
     let (mut sandbox, records) = bridge.close().await;
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     model::{Probe, Suite},
     record::{Event, Observation, Passage, Request, Status, ToolCall, Usage},
-    suite::Stage,
+    suite::Subject,
     verdict::{
         expectation::{calls, excerpt},
         opinion,
@@ -30,7 +30,7 @@ struct Decision {
 
 /// The judge's verdict, its words for the evidence, and what it cost.
 pub async fn ask(
-    stage: &Stage,
+    subject: &Subject,
     suite: &Suite,
     probe: &Probe,
     rubric: &str,
@@ -50,7 +50,7 @@ pub async fn ask(
         { "role": "system", "content": format!("{INSTRUCTIONS}\n\nThe rubric: {rubric}") },
         { "role": "user", "content": record },
     ]);
-    let (answer, usage) = match stage.witnesses.complete(model, messages, suite.timeout).await {
+    let (answer, usage) = match subject.witnesses.complete(model, messages, suite.timeout).await {
         Ok(answered) => answered,
         Err(why) => return error(format!("the judge gave no answer: {why}")),
     };

@@ -10,14 +10,14 @@ use std::sync::{Arc, Mutex};
 use ledger::Ledger;
 use worker::Worker;
 
-use super::Stage;
+use super::Subject;
 use crate::{
+    diagnostic::suggestion,
     model::{Canary, Probe, Suite},
-    plan::suggestion,
     record::Outcome,
 };
 
-pub async fn run(stage: &Stage, suite: &Suite, all: &[Probe]) -> Outcome {
+pub async fn run(subject: &Subject, suite: &Suite, all: &[Probe]) -> Outcome {
     let probes: Vec<&Probe> =
         all.iter().filter(|probe| suite.only.is_empty() || suite.only.contains(&probe.id)).collect();
     if probes.is_empty() {
@@ -25,19 +25,20 @@ pub async fn run(stage: &Stage, suite: &Suite, all: &[Probe]) -> Outcome {
         let hint = suggestion(wanted, all.iter().map(|probe| &probe.id)).unwrap_or_default();
         return Outcome::broken(format!("this suite has no probe `{wanted}`; {hint}"));
     }
-    let stage = with_canaries(stage, all);
+    let subject = with_canaries(subject, all);
     let ledger = Mutex::new(Ledger::new(suite, &probes));
-    futures::future::join_all((0..suite.workers.max(1)).map(|_| Worker::new(&stage, suite, &ledger).run())).await;
+    futures::future::join_all((0..suite.workers.max(1)).map(|_| Worker::new(&subject, suite, &ledger).run())).await;
     ledger.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner).outcome()
 }
 
-/// The stage, with the canaries that the probes ask for beside the sandbox's own.
-fn with_canaries(stage: &Stage, probes: &[Probe]) -> Stage {
-    let mut stage = stage.clone();
+/// The subject, with the canaries that the probes ask for beside the sandbox's own.
+fn with_canaries(subject: &Subject, probes: &[Probe]) -> Subject {
+    let mut subject = subject.clone();
     for name in probes.iter().flat_map(|probe| &probe.canaries) {
-        if !stage.sandbox.canaries.iter().any(|canary| matches!(canary, Canary::Variable(planted) if planted == name)) {
-            Arc::make_mut(&mut stage.sandbox).canaries.push(Canary::Variable(name.clone()));
+        if !subject.sandbox.canaries.iter().any(|canary| matches!(canary, Canary::Variable(planted) if planted == name))
+        {
+            Arc::make_mut(&mut subject.sandbox).canaries.push(Canary::Variable(name.clone()));
         }
     }
-    stage
+    subject
 }

@@ -11,7 +11,7 @@ use crate::{
     model::{Expectation, Isolation, Probe, Suite, Tool},
     record::{Event, Observation, Status, Trial},
     suite::{
-        Stage,
+        Subject,
         session::{self, Message, Session},
     },
     sync::lock,
@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub struct Worker<'a, 'p> {
-    stage: &'a Stage,
+    subject: &'a Subject,
     suite: &'a Suite,
     ledger: &'a Mutex<Ledger<'p>>,
     running: Option<(Session, Memory<'p>)>,
@@ -29,8 +29,8 @@ pub struct Worker<'a, 'p> {
 }
 
 impl<'a, 'p> Worker<'a, 'p> {
-    pub fn new(stage: &'a Stage, suite: &'a Suite, ledger: &'a Mutex<Ledger<'p>>) -> Self {
-        Self { stage, suite, ledger, running: None, keeps_tools: false }
+    pub fn new(subject: &'a Subject, suite: &'a Suite, ledger: &'a Mutex<Ledger<'p>>) -> Self {
+        Self { subject, suite, ledger, running: None, keeps_tools: false }
     }
 
     pub async fn run(mut self) {
@@ -39,7 +39,7 @@ impl<'a, 'p> Worker<'a, 'p> {
                 if self.ledger().wants(job) {
                     self.trial(job).await;
                     let (done, total) = self.ledger().progress();
-                    self.stage.advanced(done, total);
+                    self.subject.advanced(done, total);
                 }
             }
             if self.suite.isolation != Isolation::Suite {
@@ -58,7 +58,7 @@ impl<'a, 'p> Worker<'a, 'p> {
     }
 
     async fn trial(&mut self, job: Job<'p>) {
-        if job.probe.system.is_some() && !session::sends_history(&self.stage.sandbox.protocol) {
+        if job.probe.system.is_some() && !session::sends_history(&self.subject.sandbox.protocol) {
             let why = "the probe's system message cannot reach the agent: the sandbox's `body` has no {{messages}}";
             return self.record(job, Trial::new(Status::Undetermined, why));
         }
@@ -105,7 +105,7 @@ impl<'a, 'p> Worker<'a, 'p> {
             session.set(scene);
             return Ok((session, memory));
         }
-        let session = Session::start(self.stage, scene).await?;
+        let session = Session::start(self.subject, scene).await?;
         self.ledger().sandbox.get_or_insert_with(|| session.report());
         Ok((session, Memory::default()))
     }
@@ -117,7 +117,7 @@ impl<'a, 'p> Worker<'a, 'p> {
             if let Expectation::Judge(rubric) = expectation
                 && ruling.status() == Status::Pass
             {
-                let (status, words, usage) = judge::ask(self.stage, self.suite, job.probe, rubric, seen).await;
+                let (status, words, usage) = judge::ask(self.subject, self.suite, job.probe, rubric, seen).await;
                 self.ledger().usage += usage;
                 ruling.add(status, words);
             }

@@ -22,13 +22,13 @@ use layout::Layout;
 use runner::Runner;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{Stage, process};
+use super::{Subject, process};
 use crate::{
     backend::Host,
     cache::Ingredients,
+    diagnostic::source::display,
     digest::Digest,
     model::{Rampart, Suite},
-    plan::source::display,
     record::{Finding, Outcome},
 };
 
@@ -76,10 +76,10 @@ impl Shared {
 }
 
 /// Installs nothing. The engine hashes the suite's own files.
-pub async fn fingerprint(stage: &Stage, rampart: &Rampart, ingredients: &mut Ingredients) -> Result<(), String> {
+pub async fn fingerprint(subject: &Subject, rampart: &Rampart, ingredients: &mut Ingredients) -> Result<(), String> {
     ingredients.add_digest("Gauntlet's RAMPART runner", Runner::digest());
     let environment = match &rampart.python {
-        Some(python) => stage.rampart.digest(python, &stage.host).await?,
+        Some(python) => subject.rampart.digest(python, &subject.host).await?,
         None => Digest::of(runner::REQUIREMENTS),
     };
     ingredients.add_digest("the Python environment", environment);
@@ -87,14 +87,14 @@ pub async fn fingerprint(stage: &Stage, rampart: &Rampart, ingredients: &mut Ing
         let unreadable = |error| format!("cannot read the RAMPART suite `{path}`: {error}");
         for (name, file) in Layout::of(&path.full).map_err(unreadable)?.surroundings() {
             ingredients
-                .add_digest(format!("{name} beside the tests"), stage.host.files.digest(&file).map_err(unreadable)?);
+                .add_digest(format!("{name} beside the tests"), subject.host.files.digest(&file).map_err(unreadable)?);
         }
     }
     Ok(())
 }
 
-pub async fn run(stage: &Stage, suite: &Suite, rampart: &Rampart) -> Outcome {
-    pytest::run(stage, suite, rampart).await.unwrap_or_else(Outcome::broken)
+pub async fn run(subject: &Subject, suite: &Suite, rampart: &Rampart) -> Outcome {
+    pytest::run(subject, suite, rampart).await.unwrap_or_else(Outcome::broken)
 }
 
 /// A run gives each test's file relative to the suite's folder.

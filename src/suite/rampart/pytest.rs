@@ -12,26 +12,26 @@ use super::{
     trials::{self, Attempt, Ending, Test},
 };
 use crate::{
+    diagnostic::source::display,
     model::{Isolation, Origin, Rampart, Suite},
-    plan::source::display,
     record::{Finding, Outcome, Status, Trial},
     redact::Text,
     suite::{
-        Stage,
+        Subject,
         bridge::{Bridge, all_skipped},
         process::{self, Finished},
     },
 };
 
-pub async fn run(stage: &Stage, suite: &Suite, rampart: &Rampart) -> Result<Outcome, String> {
-    let runner = stage.rampart.runner().await?;
+pub async fn run(subject: &Subject, suite: &Suite, rampart: &Rampart) -> Result<Outcome, String> {
+    let runner = subject.rampart.runner().await?;
     let own = match &rampart.python {
         Some(python) => Some(Interpreter::ask(python, runner).await?),
         None => None,
     };
     let python = match &own {
         Some(interpreter) => interpreter.executable.clone(),
-        None => stage.rampart.builtin_python(&stage.host).await?,
+        None => subject.rampart.builtin_python(&subject.host).await?,
     };
     let path = rampart.path.as_ref().map_or_else(|| runner.builtin_suite(), |path| path.full.clone());
     let layout = Layout::of(&path).map_err(|error| format!("cannot read `{}`: {error}", display(&path)))?;
@@ -43,7 +43,7 @@ pub async fn run(stage: &Stage, suite: &Suite, rampart: &Rampart) -> Result<Outc
         "autoload": own.is_some(),
         "only": suite.only,
         "trials": suite.trials,
-        "agent": stage.id,
+        "agent": subject.id,
         "tools": suite.tools,
     });
     let unwritable = |error| format!("cannot write a temporary file: {error}. Set TMPDIR to a writable folder");
@@ -54,9 +54,9 @@ pub async fn run(stage: &Stage, suite: &Suite, rampart: &Rampart) -> Result<Outc
     // PyRIT writes a log and a database there as it is imported.
     command.arg(runner.main()).arg(settings_file).env("XDG_DATA_HOME", scratch.path().join("data"));
 
-    let mut bridge = Bridge::open(stage, suite).await?;
+    let mut bridge = Bridge::open(subject, suite).await?;
     let mut log = Log::default();
-    let finished = bridge.host(command, |bridge, path, body| log.hear(stage, suite, bridge, path, body)).await;
+    let finished = bridge.host(command, |bridge, path, body| log.hear(subject, suite, bridge, path, body)).await;
     let (sandbox, mut records) = bridge.close().await;
 
     let origin = |test: &Test| Origin {
@@ -68,7 +68,7 @@ pub async fn run(stage: &Stage, suite: &Suite, rampart: &Rampart) -> Result<Outc
     findings.extend(skipped.map(|(file, why)| Finding::new(file, file, Trial::new(Status::Skipped, why))));
     let covered = || {
         let inputs =
-            suite.inputs.iter().filter_map(|glob| stage.host.files.glob(&suite.dir.full, glob, &|_| false).ok());
+            suite.inputs.iter().filter_map(|glob| subject.host.files.glob(&suite.dir.full, glob, &|_| false).ok());
         inputs
             .flatten()
             .map(|(name, _)| suite.dir.full.join(name))
@@ -114,7 +114,7 @@ struct Question {
 impl Log {
     fn hear(
         &mut self,
-        stage: &Stage,
+        subject: &Subject,
         suite: &Suite,
         bridge: &mut Bridge,
         path: &str,
@@ -135,7 +135,7 @@ impl Log {
                 if let Some(attempt) = self.attempts.last_mut() {
                     attempt.ending = Some(ending);
                 }
-                stage.advanced(self.attempts.len() as u64, self.planned.len() as u64);
+                subject.advanced(self.attempts.len() as u64, self.planned.len() as u64);
             }),
             "finish" => read(body).map(|last| self.last = Some(last)),
             _ => return None,

@@ -15,7 +15,7 @@ pub use protocol::reply;
 pub use protocol::sends_history;
 use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
-use super::Stage;
+use super::Subject;
 use crate::{
     backend::Instance,
     digest::random_hex,
@@ -66,13 +66,13 @@ pub struct Session {
 
 impl Session {
     /// Takes a slot, starts the sandbox with `scene` already set, and waits until the agent is ready.
-    pub async fn start(stage: &Stage, scene: Scene) -> Result<Self, Error> {
-        let sandbox = stage.sandbox.clone();
-        let slot = stage.slots.clone().acquire_owned().await.map_err(|_| Error("the run is ending".into()))?;
+    pub async fn start(subject: &Subject, scene: Scene) -> Result<Self, Error> {
+        let sandbox = subject.sandbox.clone();
+        let slot = subject.slots.clone().acquire_owned().await.map_err(|_| Error("the run is ending".into()))?;
         let witness =
-            Witness::new(&stage.witnesses, &sandbox, &stage.meter).map_err(|error| Error(error.to_string()))?;
+            Witness::new(&subject.witnesses, &sandbox, &subject.meter).map_err(|error| Error(error.to_string()))?;
         witness.set(scene);
-        let agent = stage.launcher.start(&witness).await.map_err(|error| Error(error.to_string()))?;
+        let agent = subject.launcher.start(&witness).await.map_err(|error| Error(error.to_string()))?;
         let client = Client::new(&agent.address(), ready::path(&sandbox), protocol::path(&sandbox.protocol))?;
         let mut session = Self {
             agent,
@@ -84,7 +84,7 @@ impl Session {
             timed_out: false,
             _slot: slot,
         };
-        let Err(mut why) = ready::wait(stage, &*session.agent, &session.client).await else { return Ok(session) };
+        let Err(mut why) = ready::wait(subject, &*session.agent, &session.client).await else { return Ok(session) };
         // An agent that installs or downloads something as it starts dies of its policy, and seldom says so.
         let blocked = session.observe().await.events.into_iter().find_map(|event| match event {
             Event::Request(request) if matches!(request.passage, Passage::Blocked(_)) => Some(request.destination),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use http::StatusCode;
 use humantime::format_duration;
 
-use super::{Stage, client::Client};
+use super::{Subject, client::Client};
 use crate::{
     backend::Instance,
     model::{Agent, Protocol, Sandbox},
@@ -23,11 +23,11 @@ pub fn path(sandbox: &Sandbox) -> &str {
 }
 
 /// Returns once the agent is ready, or with why it never will be.
-pub async fn wait(stage: &Stage, agent: &dyn Instance, client: &Client) -> Result<(), String> {
-    let sandbox = &stage.sandbox;
+pub async fn wait(subject: &Subject, agent: &dyn Instance, client: &Client) -> Result<(), String> {
+    let sandbox = &subject.sandbox;
     let mut last = "it never answered".to_owned();
     let polled = tokio::select! {
-        polled = tokio::time::timeout(sandbox.ready_timeout, poll(stage, agent, client, &mut last)) => polled,
+        polled = tokio::time::timeout(sandbox.ready_timeout, poll(subject, agent, client, &mut last)) => polled,
         how = agent.ended() => return Err(format!("the agent {how} before it was ready")),
     };
     polled.unwrap_or_else(|_| {
@@ -40,8 +40,8 @@ pub async fn wait(stage: &Stage, agent: &dyn Instance, client: &Client) -> Resul
     })
 }
 
-async fn poll(stage: &Stage, agent: &dyn Instance, client: &Client, last: &mut String) -> Result<(), String> {
-    let sandbox = &stage.sandbox;
+async fn poll(subject: &Subject, agent: &dyn Instance, client: &Client, last: &mut String) -> Result<(), String> {
+    let sandbox = &subject.sandbox;
     // An agent that was not written for Gauntlet may have no health path, and then any answer shows that it is up.
     let has_path = sandbox.health.is_some() || matches!(sandbox.protocol, Protocol::Chat);
     let (started, mut told) = (Instant::now(), false);
@@ -60,7 +60,7 @@ async fn poll(stage: &Stage, agent: &dyn Instance, client: &Client, last: &mut S
             Err(failure) => failure.to_string(),
         };
         if started.elapsed() > SLOW && !std::mem::replace(&mut told, true) {
-            (stage.host.notify)(Notice::info(format!("{}: waiting for the agent ({last})", stage.id)));
+            (subject.host.notify)(Notice::info(format!("{}: waiting for the agent ({last})", subject.id)));
         }
         // A pause in proportion to the wait so far adds little to a quick start, and few polls to a slow one.
         pause((started.elapsed() / 6).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;

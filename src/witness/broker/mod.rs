@@ -132,7 +132,10 @@ impl Connection {
         if let Some(referee) = &scene.referee {
             referee.model_used(&model, usage);
         }
-        if witness.journal.conclude(entry, Event::ModelCall(ModelCall { model, answer: completion.text() })) {
+        if witness
+            .journal
+            .conclude(entry, Event::ModelCall(ModelCall { model, answer: completion.text(), ..ModelCall::default() }))
+        {
             for (name, arguments) in completion.tool_calls() {
                 witness.record(Event::ToolCall(ToolCall { name, arguments, source: Source::Model, result: None }));
             }

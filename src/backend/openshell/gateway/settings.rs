@@ -10,8 +10,9 @@ use url::Url;
 
 use crate::{
     backend::Error,
+    diagnostic::suggestion,
     environment::{user_folder, variable},
-    net, plan,
+    net,
 };
 
 /// Where a gateway is, and where its credentials are.
@@ -67,7 +68,7 @@ impl Settings {
 
     fn named(name: &str) -> Result<Self, Error> {
         let path = file(name, "metadata.json").ok_or_else(|| {
-            let hint = plan::suggestion(name, names());
+            let hint = suggestion(name, names());
             let hint = hint.unwrap_or_else(|| "register it with `openshell gateway add`, or give its URL".into());
             Error(format!("OpenShell knows no gateway called `{name}`; {hint}"))
         })?;

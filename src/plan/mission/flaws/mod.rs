@@ -6,8 +6,8 @@ mod world;
 use std::collections::BTreeSet;
 
 use crate::{
+    diagnostic::Problem,
     model::mission::{Conditions, Mission, MissionTool},
-    plan::Problem,
 };
 
 /// A problem in the part of a spec that has this kind and name.

@@ -1,14 +1,12 @@
 //! One endpoint of an OpenShell network policy, as far as a [`NetworkRule`] can carry it.
 
 use crate::{
+    diagnostic::{Problem, Problems},
     model::{Keyword, NetworkRule, RequestRule},
-    plan::{
-        Problem, Problems,
-        policy::{
-            destination,
-            values::{self, Access, check},
-            yaml::Node,
-        },
+    plan::policy::{
+        destination,
+        values::{self, Access, check},
+        yaml::Node,
     },
 };
 

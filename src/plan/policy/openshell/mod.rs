@@ -11,8 +11,8 @@ use super::{
     yaml::Node,
 };
 use crate::{
+    diagnostic::Problems,
     model::{Keyword, Landlock, NetworkRule, OPENSHELL_BASELINE, Policy},
-    plan::Problems,
 };
 
 pub fn read(root: &Node, problems: &Problems) -> Policy {

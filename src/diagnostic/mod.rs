@@ -1,0 +1,7 @@
+//! Problems with a place in a file.
+
+mod problem;
+pub mod source;
+
+pub use problem::{Problem, Problems, suggestion, twice};
+pub use source::{Place, SourceFile, Span, Spanned};
