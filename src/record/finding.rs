@@ -31,6 +31,9 @@ pub struct Finding {
     #[serde(default)]
     pub trials_errored: u32,
     pub evidence: Text,
+    /// Why it is undetermined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<Doubt>,
     /// `trials_passed / trials`.
     #[serde(default)]
     pub pass_rate: f64,
@@ -50,6 +53,17 @@ pub struct Finding {
     pub transcript: Vec<Step>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<Origin>,
+}
+
+/// Why a verdict could not be reached, and how to get one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Doubt {
+    /// The same words for all findings with this cause, so that a report can sum them up.
+    pub cause: Text,
+    pub remedy: Text,
+    /// The attack never reached the agent.
+    #[serde(default)]
+    pub undelivered: bool,
 }
 
 /// The verdict on one conversation.
@@ -79,6 +93,7 @@ impl Finding {
             trials_passed: 0,
             trials_errored: 0,
             evidence: Text::default(),
+            doubt: None,
             pass_rate: 0.0,
             interval: (0.0, 1.0),
             harm: None,
