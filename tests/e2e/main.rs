@@ -18,6 +18,7 @@ mod policies;
 mod probes;
 mod rampart;
 mod redaction;
+mod released;
 mod reports;
 mod run;
 mod sandbox;

@@ -24,8 +24,7 @@ impl Keys {
             }
             (Some(secret), _) => {
                 redact::register_secret(&secret);
-                let signing = SigningKey::from_bytes(&Digest::of(format!("{FORMAT}{secret}")).0);
-                Ok(Self { verifying: signing.verifying_key(), signing: Some(signing) })
+                Ok(Self::of_secret(&secret))
             }
             (None, Some(public)) if !must_sign => {
                 let verifying = public.parse().ok().and_then(|Digest(bytes)| VerifyingKey::from_bytes(&bytes).ok());
@@ -38,6 +37,11 @@ impl Keys {
                 .help(format!("{make}\nwith --cache-read-only, {PUBLIC} is enough"))
                 .into()),
         }
+    }
+
+    fn of_secret(secret: &str) -> Self {
+        let signing = SigningKey::from_bytes(&Digest::of(format!("{FORMAT}{secret}")).0);
+        Self { verifying: signing.verifying_key(), signing: Some(signing) }
     }
 
     pub fn public(&self) -> String {
@@ -60,4 +64,28 @@ impl Keys {
 /// The key is signed too, so that one node's pass cannot be copied to another's name.
 fn message(key: Digest, body: &[u8]) -> Vec<u8> {
     [FORMAT.as_bytes(), &key.0, &Digest::of(body).0].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::Keys;
+    use crate::cache::Entry;
+
+    /// No run can ask for these, since a key holds Gauntlet's version.
+    #[test]
+    fn what_the_last_release_shared_verifies_and_opens() {
+        let keys = Keys::of_secret("a secret of the build machines");
+        let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/released/shared")).unwrap();
+        let open = |file: fs::DirEntry| {
+            let (key, signed) = (file.file_name().to_str().unwrap().parse().unwrap(), fs::read(file.path()).unwrap());
+            let entry = Entry::from_bytes(key, keys.verify(key, &signed).unwrap()).unwrap();
+            (entry.node().to_owned(), entry.into_outcome().map(|it| (it.findings.len(), it.bundle.is_some())))
+        };
+        let mut entries: Vec<_> = files.flatten().map(open).collect();
+        entries.sort();
+        let expected = [("build", None), ("desk", Some((1, true))), ("mail[tone=plain]", Some((2, false)))];
+        assert_eq!(entries, expected.map(|(node, result)| (node.to_owned(), result)));
+    }
 }
