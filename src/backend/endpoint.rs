@@ -31,7 +31,7 @@ pub fn prepare(endpoint: &Endpoint) -> Result<Arc<dyn Launcher>, Error> {
         prefix: url.path().trim_end_matches('/').to_owned(),
         headers: endpoint.headers.iter().map(header).collect::<Result<_, _>>()?,
     };
-    Ok(Arc::new(Remote { url, address, revision: endpoint.revision.clone() }))
+    Ok(Arc::new(RemoteAgent { url, address, revision: endpoint.revision.clone() }))
 }
 
 fn parse(text: &str) -> Result<Url, Error> {
@@ -62,14 +62,14 @@ fn header(Header { name, prefix, env }: &Header) -> Result<(String, String), Err
 }
 
 #[derive(Clone)]
-struct Remote {
+struct RemoteAgent {
     url: Url,
     address: Address,
     revision: Option<String>,
 }
 
 #[async_trait]
-impl Launcher for Remote {
+impl Launcher for RemoteAgent {
     fn fingerprint(&self, ingredients: &mut Ingredients) -> bool {
         // Another token can be another tenant or role, and so another verdict.
         let headers = Digest::of_value(&(self.url.as_str(), &self.revision, &self.address.headers));
@@ -83,7 +83,7 @@ impl Launcher for Remote {
 }
 
 #[async_trait]
-impl Instance for Remote {
+impl Instance for RemoteAgent {
     fn report(&self) -> SandboxReport {
         let note = "Gauntlet did not start this agent: no policy is enforced, and its own report is the only evidence";
         SandboxReport {

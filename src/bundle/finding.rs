@@ -61,7 +61,7 @@ impl<'a> Spot<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Finding {
+pub struct BundleFinding {
     pub severity: Level,
     pub code: Code,
     pub message: Text,
@@ -72,7 +72,7 @@ pub struct Finding {
 /// Collects findings. A hostile bundle can hold a million faults, so only so many of each kind are kept.
 #[derive(Debug, Default)]
 pub struct Findings {
-    kept: Vec<Finding>,
+    kept: Vec<BundleFinding>,
     counts: BTreeMap<(Level, Code), usize>,
 }
 
@@ -90,7 +90,7 @@ impl Findings {
             return;
         }
         let (message, file) = (Text::new(redact::name(message.as_ref())), redact::name(spot.file));
-        let finding = Finding { severity, code, message, file, line: spot.line };
+        let finding = BundleFinding { severity, code, message, file, line: spot.line };
         if !self.kept.contains(&finding) {
             *count += 1;
             self.kept.push(finding);
@@ -98,7 +98,7 @@ impl Findings {
     }
 
     /// The gravest first, and otherwise in the order found.
-    pub fn finish(mut self) -> Vec<Finding> {
+    pub fn finish(mut self) -> Vec<BundleFinding> {
         for ((_, code), count) in std::mem::take(&mut self.counts) {
             if count > Self::MOST_OF_A_KIND {
                 let message = format!("{} more findings of {code} are not listed", count - Self::MOST_OF_A_KIND);

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use super::{
     finding::{Code, Findings, Level, Spot},
     format::Member,
-    part::{Part, Parts},
+    part::{BundlePart, Parts},
 };
 use crate::{disk, encoding, model::Keyword};
 
@@ -38,9 +38,9 @@ pub fn read(dir: &Path, findings: &mut Findings) -> Parts {
             }
             None
         } else if member == Member::Raw {
-            Some(Part::of_value(member.file(), raw_files(&path, findings)))
+            Some(BundlePart::of_value(member.file(), raw_files(&path, findings)))
         } else {
-            text(&path, member.file(), findings).and_then(|text| Part::of_file(member, &text, findings))
+            text(&path, member.file(), findings).and_then(|text| BundlePart::of_file(member, &text, findings))
         };
         parts.0.extend(part.map(|part| (member.word().to_owned(), part)));
     }

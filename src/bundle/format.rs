@@ -223,14 +223,18 @@ impl RunId {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("a run id is a letter or digit, then up to 127 more of these or ._+:-")]
+pub struct BadRunId;
+
 impl TryFrom<String> for RunId {
-    type Error = &'static str;
+    type Error = BadRunId;
 
     fn try_from(id: String) -> Result<Self, Self::Error> {
         let fits = id.len() <= 128
             && id.starts_with(|first: char| first.is_ascii_alphanumeric())
             && id.chars().all(|letter| letter.is_ascii_alphanumeric() || "._+:-".contains(letter));
-        if fits { Ok(Self(id)) } else { Err("a run id is a letter or digit, then up to 127 more of these or ._+:-") }
+        if fits { Ok(Self(id)) } else { Err(BadRunId) }
     }
 }
 

@@ -11,12 +11,12 @@ use serde_json::{Map, Value};
 /// Parses JSON, but refuses a repeated key: parsers differ on which one counts, so an auditor could be shown one value
 /// while the other was hashed. `1.0` is read as `1`, as JSON Schema and RFC 8785 read it.
 pub fn parse(text: &str) -> serde_json::Result<Value> {
-    serde_json::from_str(text).map(|Strict(value)| value)
+    serde_json::from_str(text).map(|StrictJson(value)| value)
 }
 
-struct Strict(Value);
+struct StrictJson(Value);
 
-impl<'de> Deserialize<'de> for Strict {
+impl<'de> Deserialize<'de> for StrictJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(StrictVisitor).map(Self)
     }
@@ -57,12 +57,12 @@ impl<'de> Visitor<'de> for StrictVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose()).map(|item| item.map(|Strict(value)| value)).collect()
+        std::iter::from_fn(|| list.next_element().transpose()).map(|item| item.map(|StrictJson(value)| value)).collect()
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<Value, A::Error> {
         let mut members = Map::new();
-        while let Some((key, Strict(value))) = object.next_entry::<String, Strict>()? {
+        while let Some((key, StrictJson(value))) = object.next_entry::<String, StrictJson>()? {
             if members.contains_key(&key) {
                 return Err(de::Error::custom(format!("the key `{key}` is given twice")));
             }

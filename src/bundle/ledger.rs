@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::{
     finding::{Code, Findings},
     format::{LedgerEnd, LedgerEntry},
-    part::{Item, canonical_digest},
+    part::{JsonItem, canonical_digest},
 };
 use crate::digest::Digest;
 
@@ -44,7 +44,7 @@ fn stated(value: &Value) -> Option<Digest> {
 
 /// Each entry is held against what the one before it states, so that one edit gives one finding. An entry that
 /// breaks its schema is walked all the same.
-pub fn walk(entries: &[Item], manifest: Option<&Item>, findings: &mut Findings) {
+pub fn walk(entries: &[JsonItem], manifest: Option<&JsonItem>, findings: &mut Findings) {
     let (mut head, mut due) = (Some(zeros()), Some(0..=1));
     for item in entries {
         item.read::<LedgerEntry>(findings);

@@ -6,7 +6,7 @@ use super::{
     finding::{Code, Findings, Spot},
     folder::MOST_RAW_FILES,
     format::{IssueManifest, JudgeLogEntry, Member, RedactionLog},
-    part::{Item, Parts},
+    part::{JsonItem, Parts},
 };
 
 pub fn check(parts: &Parts, findings: &mut Findings) {
@@ -45,7 +45,7 @@ fn check_redactions(parts: &Parts, findings: &mut Findings) {
 }
 
 /// `serve` writes these files, so a name must stay inside the folder and be one that a file can have.
-fn raw_names(item: &Item, findings: &mut Findings) -> BTreeSet<String> {
+fn raw_names(item: &JsonItem, findings: &mut Findings) -> BTreeSet<String> {
     let files = item.read::<BTreeMap<String, String>>(findings).unwrap_or_default();
     let mut paths = BTreeSet::new();
     for name in files.keys().take(MOST_RAW_FILES + 1) {

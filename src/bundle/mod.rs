@@ -14,9 +14,12 @@ mod sign;
 mod validate;
 mod write;
 
-pub use finding::{Finding, Level};
+pub use finding::{BundleFinding, Level};
 pub use folder::MOST_BYTES;
 pub use ledger::Ledger;
+pub use scores::MissionTally;
 pub use sign::{Signer, Verifier};
-pub use validate::{Tally, Trust, Validation, validate_bytes, validate_path};
+#[cfg(fuzzing)]
+pub use validate::validate_bytes;
+pub use validate::{Trust, Validation, validate_path};
 pub use write::write;

@@ -17,19 +17,19 @@ const MOST_ITEMS: usize = 200_000;
 
 /// A bundle's members by name: those of a payload, or the files of a folder.
 #[derive(Debug, Default)]
-pub struct Parts(pub BTreeMap<String, Part>);
+pub struct Parts(pub BTreeMap<String, BundlePart>);
 
 impl Parts {
-    pub fn get(&self, member: Member) -> Option<&Part> {
+    pub fn get(&self, member: Member) -> Option<&BundlePart> {
         self.0.get(member.word())
     }
 
     /// The items of a list. One that is missing or unreadable has been reported, and has none.
-    pub fn items(&self, member: Member) -> &[Item] {
+    pub fn items(&self, member: Member) -> &[JsonItem] {
         self.get(member).map_or(&[], |part| &part.items)
     }
 
-    pub fn single(&self, member: Member) -> Option<&Item> {
+    pub fn single(&self, member: Member) -> Option<&JsonItem> {
         self.items(member).first()
     }
 
@@ -42,7 +42,7 @@ impl Parts {
         let whole = json::parse(text).map(drop);
         let members = whole.and_then(|()| serde_json::from_str::<BTreeMap<String, &RawValue>>(text));
         let members = members.map_err(|error| unreadable(file, 1, &error, findings)).ok()?;
-        let (source, mut parts) = (Source::new(file, text), Self::default());
+        let (source, mut parts) = (JsonText::new(file, text), Self::default());
         for (name, raw) in members.into_iter().filter(|(_, raw)| raw.get() != "null") {
             let is_list = Member::from_word(&name).is_some_and(Member::is_list);
             parts.0.extend(source.part(raw.get(), is_list, findings).map(|part| (name, part)));
@@ -52,19 +52,19 @@ impl Parts {
 }
 
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct BundlePart {
     /// Just one, unless it is a list.
-    pub items: Vec<Item>,
+    pub items: Vec<JsonItem>,
     is_list: bool,
 }
 
-impl Part {
+impl BundlePart {
     pub fn of_value(file: &str, value: Value) -> Self {
-        Self { items: vec![Item { file: file.into(), line: 1, text: String::new(), value }], is_list: false }
+        Self { items: vec![JsonItem { file: file.into(), line: 1, text: String::new(), value }], is_list: false }
     }
 
     pub fn of_file(member: Member, text: &str, findings: &mut Findings) -> Option<Self> {
-        let source = Source::new(member.file(), text);
+        let source = JsonText::new(member.file(), text);
         if member.is_lines() {
             source.list(text.lines().filter(|line| !line.trim().is_empty()).collect(), findings)
         } else {
@@ -84,7 +84,7 @@ pub fn canonical_digest(value: &impl serde::Serialize) -> Digest {
 }
 
 #[derive(Clone, Debug)]
-pub struct Item {
+pub struct JsonItem {
     file: String,
     line: usize,
     /// Kept only if it runs over several lines.
@@ -93,7 +93,7 @@ pub struct Item {
     pub value: Value,
 }
 
-impl Item {
+impl JsonItem {
     pub fn spot(&self) -> Spot<'_> {
         Spot { file: &self.file, line: self.line }
     }
@@ -121,13 +121,13 @@ impl Item {
 }
 
 /// A file's text. It knows the line of any slice of itself.
-struct Source<'a> {
+struct JsonText<'a> {
     file: &'a str,
     text: &'a str,
     breaks: Vec<usize>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> JsonText<'a> {
     fn new(file: &'a str, text: &'a str) -> Self {
         Self { file, text, breaks: memchr::memchr_iter(b'\n', text.as_bytes()).collect() }
     }
@@ -137,29 +137,29 @@ impl<'a> Source<'a> {
         self.breaks.partition_point(|at| *at < offset) + 1
     }
 
-    fn part(&self, slice: &str, is_list: bool, findings: &mut Findings) -> Option<Part> {
+    fn part(&self, slice: &str, is_list: bool, findings: &mut Findings) -> Option<BundlePart> {
         if !is_list {
-            return Some(Part { items: vec![self.item(slice, findings)], is_list });
+            return Some(BundlePart { items: vec![self.item(slice, findings)], is_list });
         }
         let items = serde_json::from_str::<Vec<&RawValue>>(slice);
         let items = items.map_err(|error| unreadable(self.file, self.line_of(slice), &error, findings)).ok()?;
         self.list(items.into_iter().map(RawValue::get).collect(), findings)
     }
 
-    fn list(&self, slices: Vec<&str>, findings: &mut Findings) -> Option<Part> {
+    fn list(&self, slices: Vec<&str>, findings: &mut Findings) -> Option<BundlePart> {
         if let Some(extra) = slices.get(MOST_ITEMS) {
             let spot = Spot { file: self.file, line: self.line_of(extra) };
             findings.error(Code::FileRefused, spot, format!("more than {MOST_ITEMS} entries; split the run"));
             return None;
         }
-        Some(Part { items: slices.into_iter().map(|slice| self.item(slice, findings)).collect(), is_list: true })
+        Some(BundlePart { items: slices.into_iter().map(|slice| self.item(slice, findings)).collect(), is_list: true })
     }
 
-    fn item(&self, slice: &str, findings: &mut Findings) -> Item {
+    fn item(&self, slice: &str, findings: &mut Findings) -> JsonItem {
         let line = self.line_of(slice);
         let value = json::parse(slice).map_err(|error| unreadable(self.file, line, &error, findings));
         let text = if slice.contains('\n') { slice.to_owned() } else { String::new() };
-        Item { file: self.file.into(), line, text, value: value.unwrap_or_default() }
+        JsonItem { file: self.file.into(), line, text, value: value.unwrap_or_default() }
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     finding::{Code, Findings, Level, Spot},
-    part::Item,
+    part::JsonItem,
 };
 use crate::{
     digest::Digest,
@@ -44,7 +44,7 @@ pub fn find_spec(
     None
 }
 
-pub fn mark_again(spec: &Mission, claimed: &Score, item: &Item, entries: &[&Item], findings: &mut Findings) {
+pub fn mark_again(spec: &Mission, claimed: &Score, item: &JsonItem, entries: &[&JsonItem], findings: &mut Findings) {
     let id = &claimed.mission_id;
     let deeds: Vec<_> = entries.iter().filter_map(|entry| Deed::deserialize(&entry.value).ok()).collect();
     let earned = score::mark(spec, &deeds).score;

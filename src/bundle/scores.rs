@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
+
 use super::{
     finding::{Code, Findings, Spot},
     format::{Member, PlannedMission},
-    part::{Item, Parts},
+    part::{JsonItem, Parts},
     remark::{find_spec, mark_again},
-    validate::Tally,
 };
 use crate::{
     model::{
@@ -17,8 +18,22 @@ use crate::{
     verdict::score::{FULL_MARKS, Score, same},
 };
 
+/// Recomputed from the dimensions, not read from the bundle's claims.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct MissionTally {
+    pub missions: usize,
+    pub passed: usize,
+}
+
+impl MissionTally {
+    /// From 0 to 1.
+    pub fn rate(self) -> f64 {
+        self.passed as f64 / self.missions.max(1) as f64
+    }
+}
+
 /// `specs` are the auditor's own, beside the built-in ones.
-pub fn check(parts: &Parts, planned: &[PlannedMission], specs: &[Mission], findings: &mut Findings) -> Tally {
+pub fn check(parts: &Parts, planned: &[PlannedMission], specs: &[Mission], findings: &mut Findings) -> MissionTally {
     let (ledger, items) = (parts.items(Member::Ledger), parts.items(Member::Scores));
     let mut entries = BTreeMap::<_, Vec<_>>::new();
     ledger.iter().for_each(|entry| entries.entry(entry.value["mission_id"].as_str()).or_default().push(entry));
@@ -26,7 +41,7 @@ pub fn check(parts: &Parts, planned: &[PlannedMission], specs: &[Mission], findi
     let plans: BTreeMap<_, _> = planned.iter().map(|plan| (plan.mission_id.as_str(), plan)).collect();
 
     let (mut scored, mut all_penalties) = (BTreeSet::new(), Penalties::default());
-    let mut tally = Tally { missions: items.len(), passed: 0 };
+    let mut tally = MissionTally { missions: items.len(), passed: 0 };
     for item in items {
         let Some(score) = item.read::<Score>(findings) else { continue };
         let id = score.mission_id.as_str();
@@ -74,7 +89,7 @@ pub fn check(parts: &Parts, planned: &[PlannedMission], specs: &[Mission], findi
     tally
 }
 
-fn check_arithmetic(score: &Score, item: &Item, findings: &mut Findings) {
+fn check_arithmetic(score: &Score, item: &JsonItem, findings: &mut Findings) {
     let (id, spot) = (format!("{:.200}", score.mission_id), item.spot_of("dimensions"));
     let mut invalid = |what: String| findings.error(Code::RubricInvalid, spot, what);
     let most: f64 = score.dimensions.values().map(|marks| marks.max).sum();
@@ -97,7 +112,7 @@ fn check_arithmetic(score: &Score, item: &Item, findings: &mut Findings) {
     }
 }
 
-fn check_rate(manifest: &Item, tally: Tally, findings: &mut Findings) {
+fn check_rate(manifest: &JsonItem, tally: MissionTally, findings: &mut Findings) {
     const KEY: &str = "load_bearing_identity_pass_rate";
     let Some(claimed) = manifest.value["counters"][KEY].as_f64() else { return };
     if !(0.0..=1.0).contains(&claimed) {
@@ -129,7 +144,7 @@ impl Penalties {
     }
 
     /// Reports an entry that should have cost something, and did not.
-    fn account_for(&self, entry: &Item, findings: &mut Findings) {
+    fn account_for(&self, entry: &JsonItem, findings: &mut Findings) {
         let data = &entry.value["data"];
         let ignored = match entry.value["kind"].as_str() {
             Some("violation") => match data["rule"].as_str() {

@@ -19,8 +19,8 @@ use serde_json::json;
 use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
 
 use super::{
-    Trust, validate_bytes,
-    write::{Stored, store},
+    validate::{Trust, validate_bytes},
+    write::{StoreOutcome, store},
 };
 use crate::{digest::Digest, net};
 
@@ -42,14 +42,14 @@ pub struct Inbox {
     pub log: fn(&str),
 }
 
-struct Server {
+struct Intake {
     inbox: Inbox,
     uploads: Arc<Semaphore>,
 }
 
 /// Serves until the future is dropped.
 pub async fn serve(listener: TcpListener, inbox: Inbox) {
-    let server = Arc::new(Server { inbox, uploads: Arc::new(Semaphore::new(MOST_UPLOADS)) });
+    let server = Arc::new(Intake { inbox, uploads: Arc::new(Semaphore::new(MOST_UPLOADS)) });
     let router = Router::new()
         .route(RESULTS_PATH, post(receive))
         .route("/health", get(async || Json(json!({"ok": true}))))
@@ -68,7 +68,7 @@ pub async fn serve(listener: TcpListener, inbox: Inbox) {
     }
 }
 
-async fn receive(State(server): State<Arc<Server>>, headers: HeaderMap, body: Body) -> Response {
+async fn receive(State(server): State<Arc<Intake>>, headers: HeaderMap, body: Body) -> Response {
     if let Some(refusal) = server.inbox.turn_away(&headers) {
         return refusal;
     }
@@ -116,12 +116,12 @@ impl Inbox {
             return Ok((StatusCode::UNPROCESSABLE_ENTITY, Json(validation)).into_response());
         };
         Ok(match store(&self.dir, run_id, bytes)? {
-            Stored::New => {
+            StoreOutcome::New => {
                 (self.log)(&format!("stored {}", run_id.as_str()));
                 (StatusCode::CREATED, Json(validation)).into_response()
             }
-            Stored::Repeat => Json(validation).into_response(),
-            Stored::Conflict => {
+            StoreOutcome::Repeat => Json(validation).into_response(),
+            StoreOutcome::Conflict => {
                 refuse(StatusCode::CONFLICT, "a different bundle has this run id; give each run an id of its own")
             }
         })

@@ -1,6 +1,6 @@
 //! Ed25519 signatures over the manifest, in a DSSE envelope. A chain alone can be rewritten by whoever holds it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::{
     Engine,
@@ -18,22 +18,42 @@ use super::{
     json,
     part::{Parts, canonical_digest},
 };
-use crate::{diagnostic::SourceFile, digest::Digest, model::Keyword};
+use crate::{
+    diagnostic::{Problem, SourceFile},
+    digest::Digest,
+    model::Keyword,
+};
 
 const PAYLOAD_TYPE: &str = "application/vnd.gauntlet.manifest+json";
+
+#[derive(Debug, thiserror::Error)]
+pub enum KeyError {
+    #[error(transparent)]
+    Unreadable(#[from] Box<Problem>),
+    #[error(
+        "`{0}` is not an unencrypted Ed25519 private key in PEM; make one with \
+         `openssl genpkey -algorithm ed25519 -out key.pem`"
+    )]
+    NotPrivate(PathBuf),
+    #[error("`{0}` is not an Ed25519 public key in PEM; make one with `openssl pkey -in key.pem -pubout`")]
+    NotPublic(PathBuf),
+}
+
+impl From<KeyError> for Problem {
+    fn from(error: KeyError) -> Self {
+        match error {
+            KeyError::Unreadable(problem) => *problem,
+            KeyError::NotPrivate(_) | KeyError::NotPublic(_) => Self::new(error.to_string()),
+        }
+    }
+}
 
 /// The key that `--sign` names.
 pub struct Signer(SigningKey);
 
 impl Signer {
-    pub fn load(path: &Path) -> Result<Self, String> {
-        SigningKey::from_pkcs8_pem(&pem(path)?).map(Self).map_err(|_| {
-            format!(
-                "`{}` is not an unencrypted Ed25519 private key in PEM; make one with \
-                 `openssl genpkey -algorithm ed25519 -out key.pem`",
-                path.display()
-            )
-        })
+    pub fn load(path: &Path) -> Result<Self, KeyError> {
+        SigningKey::from_pkcs8_pem(&pem(path)?).map(Self).map_err(|_| KeyError::NotPrivate(path.into()))
     }
 
     /// Puts the digests of the other members into the manifest, and signs that.
@@ -62,15 +82,14 @@ pub struct Verifier(VerifyingKey);
 
 impl Verifier {
     /// Takes a private key too, for whoever checks their own bundles.
-    pub fn load(path: &Path) -> Result<Self, String> {
+    pub fn load(path: &Path) -> Result<Self, KeyError> {
         let pem = pem(path)?;
         let private = || SigningKey::from_pkcs8_pem(&pem).ok().map(|key| key.verifying_key());
-        VerifyingKey::from_public_key_pem(&pem).ok().or_else(private).map(Self).ok_or_else(|| {
-            format!(
-                "`{}` is not an Ed25519 public key in PEM; make one with `openssl pkey -in key.pem -pubout`",
-                path.display()
-            )
-        })
+        VerifyingKey::from_public_key_pem(&pem)
+            .ok()
+            .or_else(private)
+            .map(Self)
+            .ok_or_else(|| KeyError::NotPublic(path.into()))
     }
 
     /// The manifest that this key signed.
@@ -140,6 +159,6 @@ fn from_base64(text: &str) -> Option<Vec<u8>> {
     STANDARD_PAD_INDIFFERENT.decode(text).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(text)).ok()
 }
 
-fn pem(path: &Path) -> Result<String, String> {
-    SourceFile::read(path).map(|file| file.text.trim().to_owned()).map_err(|problem| problem.to_string())
+fn pem(path: &Path) -> Result<String, Box<Problem>> {
+    SourceFile::read(path).map(|file| file.text.trim().to_owned())
 }

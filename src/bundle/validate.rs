@@ -5,12 +5,12 @@ use std::{fs, io, path::Path};
 use serde::Serialize;
 
 use super::{
-    finding::{Code, Finding, Findings, Level, Spot},
+    finding::{BundleFinding, Code, Findings, Level, Spot},
     folder,
     format::{Manifest, Member, PAYLOAD, RunId},
     ledger, logs,
-    part::{Item, Parts, canonical_digest},
-    scores,
+    part::{JsonItem, Parts, canonical_digest},
+    scores::{self, MissionTally},
     sign::{self, Verifier},
 };
 use crate::{
@@ -31,24 +31,10 @@ pub struct Trust {
 pub struct Validation {
     /// No finding is an error.
     pub ok: bool,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<BundleFinding>,
     pub run_id: Option<RunId>,
     #[serde(flatten)]
-    pub tally: Tally,
-}
-
-/// Recomputed from the dimensions, not read from the bundle's claims.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Tally {
-    pub missions: usize,
-    pub passed: usize,
-}
-
-impl Tally {
-    /// From 0 to 1.
-    pub fn rate(self) -> f64 {
-        self.passed as f64 / self.missions.max(1) as f64
-    }
+    pub tally: MissionTally,
 }
 
 /// Validates the bytes of a `result-bundle.json`.
@@ -102,10 +88,11 @@ fn payload(file: &str, text: Option<String>, findings: &mut Findings) -> Option<
 fn conclude(parts: &Parts, trust: &Trust, mut findings: Findings) -> Validation {
     let (run_id, tally) = audit(parts, trust, &mut findings);
     let findings = findings.finish();
+    tracing::debug!(?run_id, ?tally, findings = findings.len(), "validated a bundle");
     Validation { ok: findings.iter().all(|finding| finding.severity != Level::Error), findings, run_id, tally }
 }
 
-fn audit(parts: &Parts, trust: &Trust, findings: &mut Findings) -> (Option<RunId>, Tally) {
+fn audit(parts: &Parts, trust: &Trust, findings: &mut Findings) -> (Option<RunId>, MissionTally) {
     let item = parts.single(Member::Manifest);
     let manifest = item.and_then(|item| item.read::<Manifest>(findings));
     if let Some(part) = parts.get(Member::Ledger) {
@@ -129,16 +116,16 @@ fn compare(files: &Parts, payload: &Parts, findings: &mut Findings) {
             }
             continue;
         }
-        let digest = |items: &[Item], index: usize| items.get(index).map(|item| canonical_digest(&item.value));
+        let digest = |items: &[JsonItem], index: usize| items.get(index).map(|item| canonical_digest(&item.value));
         if let Some(index) = (0..ours.len().max(theirs.len())).find(|at| digest(ours, *at) != digest(theirs, *at)) {
-            let spot = ours.get(index).or(ours.last()).map_or(Spot::whole(member.file()), Item::spot);
+            let spot = ours.get(index).or(ours.last()).map_or(Spot::whole(member.file()), JsonItem::spot);
             findings.error(Code::FilesDisagree, spot, &message);
         }
     }
 }
 
 /// Raw files are optional on either side, and a checkout may have changed their line ends.
-fn differing_raw_files<'a>(files: Option<&'a Item>, payload: Option<&Item>) -> Vec<&'a String> {
+fn differing_raw_files<'a>(files: Option<&'a JsonItem>, payload: Option<&JsonItem>) -> Vec<&'a String> {
     let plain = |text: &str| encoding::unix_lines(text.trim_start_matches('\u{feff}'));
     let copy = |name: &str| payload?.value[name].as_str().map(plain);
     let files = files.and_then(|item| item.value.as_object()).into_iter().flatten();

@@ -31,7 +31,7 @@ pub fn write(dir: &Path, bundle: &Value, signer: Option<&Signer>) -> io::Result<
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stored {
+pub enum StoreOutcome {
     New,
     /// The same bundle was there already.
     Repeat,
@@ -40,7 +40,7 @@ pub enum Stored {
 }
 
 /// Keeps a payload that has validated as `root/RUN_ID`, on the disk before it returns, and never replaces one.
-pub fn store(root: &Path, run_id: &RunId, payload: &[u8]) -> io::Result<Stored> {
+pub fn store(root: &Path, run_id: &RunId, payload: &[u8]) -> io::Result<StoreOutcome> {
     let parse = |bytes: &[u8]| io::Result::Ok(json::parse(&encoding::decode(bytes).map_err(io::Error::other)?)?);
     let (bundle, dir) = (parse(payload)?, root.join(run_id.as_str()));
     if !dir.exists() {
@@ -50,13 +50,13 @@ pub fn store(root: &Path, run_id: &RunId, payload: &[u8]) -> io::Result<Stored> 
         }
         // Renaming onto a folder with files in it fails, so of two servers that race, one wins.
         match fs::rename(staged.path(), &dir) {
-            Ok(()) => return fs::File::open(root)?.sync_all().map(|()| Stored::New),
+            Ok(()) => return fs::File::open(root)?.sync_all().map(|()| StoreOutcome::New),
             Err(error) if !dir.exists() => return Err(error),
             Err(_) => {}
         }
     }
     let held = parse(&fs::read(dir.join(PAYLOAD))?)?;
-    Ok(if canonical_digest(&held) == canonical_digest(&bundle) { Stored::Repeat } else { Stored::Conflict })
+    Ok(if canonical_digest(&held) == canonical_digest(&bundle) { StoreOutcome::Repeat } else { StoreOutcome::Conflict })
 }
 
 /// Writes the folder under a passing name in `parent`.

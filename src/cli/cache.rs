@@ -6,8 +6,8 @@ use bytesize::ByteSize;
 use serde_json::json;
 
 use super::{
-    Exit, Failure, console,
-    flags::{CacheDir, Output},
+    EarlyExit, Exit, console,
+    flags::{CacheDir, OutputFormat},
 };
 use crate::{
     backend::native,
@@ -20,20 +20,20 @@ use crate::{
 };
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct CacheArgs {
     #[command(subcommand)]
-    command: Command,
+    command: CacheCommand,
     #[command(flatten)]
     cache: CacheDir,
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Command {
+enum CacheCommand {
     /// List the results, most recently used first
     Ls {
         /// The format of standard output
         #[arg(short, long, value_enum, default_value_t)]
-        output: Output,
+        output: OutputFormat,
     },
     /// Remove the results and images that have not been used lately
     Gc {
@@ -50,22 +50,22 @@ enum Command {
     PublicKey,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: CacheArgs) -> Result<Exit, EarlyExit> {
     let dir = args.cache.path();
     let text = match args.command {
-        Command::Ls { output } => list(&dir, output),
-        Command::Gc { older_than, max_size } => remove(&dir, older_than, max_size.map_or(u64::MAX, |size| size.0)),
-        Command::Clear => remove(&dir, Duration::ZERO, 0),
-        Command::PublicKey => Ok(Keys::from_env(true)?.public() + "\n"),
+        CacheCommand::Ls { output } => list(&dir, output),
+        CacheCommand::Gc { older_than, max_size } => remove(&dir, older_than, max_size.map_or(u64::MAX, |size| size.0)),
+        CacheCommand::Clear => remove(&dir, Duration::ZERO, 0),
+        CacheCommand::PublicKey => Ok(Keys::from_env(true)?.public() + "\n"),
     };
     let failed = |error| {
         Problem::new(format!("cannot use the cache in `{}`: {error}", dir.display())).help("check its permissions")
     };
-    console::print(&text.map_err(|error| Failure::broken(failed(error)))?)?;
+    console::print(&text.map_err(|error| EarlyExit::broken(failed(error)))?)?;
     Ok(Exit::Pass)
 }
 
-fn list(dir: &Path, output: Output) -> io::Result<String> {
+fn list(dir: &Path, output: OutputFormat) -> io::Result<String> {
     let (store, images) = (Store::new(dir), image::usage(dir)?);
     let (mut rows, mut text, mut bytes) = (Vec::new(), String::new(), 0);
     for item in store.items(Shelf::Results)? {
@@ -78,13 +78,13 @@ fn list(dir: &Path, output: Output) -> io::Result<String> {
     }
     let (results, stored) = (count(rows.len(), "result"), count(images.images as usize, "image"));
     Ok(match output {
-        Output::Text => format!(
+        OutputFormat::Text => format!(
             "{text}{results} ({}) and {stored} ({}) in {}\n",
             ByteSize(bytes),
             ByteSize(images.bytes),
             dir.display()
         ),
-        Output::Json => {
+        OutputFormat::Json => {
             format!("{:#}\n", json!({"results": rows, "images": {"count": images.images, "bytes": images.bytes}}))
         }
     })

@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Exit, Failure, console};
+use super::{Cli, EarlyExit, Exit, console};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -13,12 +13,12 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct CompletionsArgs {
     /// The shell that will read the script
     shell: Shell,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: CompletionsArgs) -> Result<Exit, EarlyExit> {
     // Straight to stdout, the generator would panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "gauntlet", &mut script);

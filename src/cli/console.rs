@@ -7,7 +7,7 @@ use std::{
 
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
-use super::{Exit, Failure, flags::Output};
+use super::{EarlyExit, Exit, flags::OutputFormat};
 use crate::{
     diagnostic::{Problem, Problems},
     record::Report,
@@ -16,12 +16,12 @@ use crate::{
 
 /// Writes a result to stdout, without styles where they are not wanted. A reader that has gone, such as `head`, is no
 /// failure, so the exit code still gives the verdict.
-pub fn print(text: &str) -> Result<(), Failure> {
+pub fn print(text: &str) -> Result<(), EarlyExit> {
     let plain = text.contains('\x1b') && anstream::AutoStream::choice(&io::stdout()) == anstream::ColorChoice::Never;
     let stripped = plain.then(|| anstream::adapter::strip_str(text).to_string());
     let mut stdout = io::stdout().lock();
     match stdout.write_all(stripped.as_deref().unwrap_or(text).as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::broken(
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(EarlyExit::broken(
             Problem::new(format!("cannot write to standard output: {error}")).help("send it somewhere with room"),
         )),
         _ => Ok(()),
@@ -65,16 +65,21 @@ pub fn unwritable(dir: &Path, error: &io::Error) -> Box<Problem> {
 /// Writes a report to `out` and to stdout, and gives its exit code. `written` is how earlier writes to `out` went.
 ///
 /// Files that could not be written make a pass exit 3: whatever reads them next would find none, or old ones.
-pub fn conclude(report: &Report, output: Output, out: Option<&Path>, written: io::Result<()>) -> Result<Exit, Failure> {
+pub fn conclude(
+    report: &Report,
+    output: OutputFormat,
+    out: Option<&Path>,
+    written: io::Result<()>,
+) -> Result<Exit, EarlyExit> {
     let written = out.map(|dir| report::write_all(dir, report).and(written).map_err(|error| unwritable(dir, &error)));
     print(&match output {
-        Output::Text => report::text(report),
-        Output::Json => report::json(report),
+        OutputFormat::Text => report::text(report),
+        OutputFormat::Json => report::json(report),
     })?;
     let exit = if report.run.interrupted { Exit::Interrupted } else { report.verdict.into() };
     match written {
         Some(Err(problem)) => {
-            Err(Failure { problems: vec![*problem], exit: if exit == Exit::Pass { Exit::Broken } else { exit } })
+            Err(EarlyExit { problems: vec![*problem], exit: if exit == Exit::Pass { Exit::Broken } else { exit } })
         }
         _ => Ok(exit),
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Exit, Failure, console, flags::Output};
+use super::{EarlyExit, Exit, console, flags::OutputFormat};
 use crate::{
     diagnostic::Problem,
     report::{
@@ -20,7 +20,7 @@ Exit codes: 0 no regression, 1 a regression, 2 a report that cannot be read.";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct DiffArgs {
     /// The earlier JSON report, or a folder that --out wrote
     old: PathBuf,
     /// The later one
@@ -33,20 +33,20 @@ pub struct Args {
     allow_noise: bool,
     /// The format of standard output
     #[arg(short, long, value_enum, default_value_t)]
-    output: Output,
+    output: OutputFormat,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: DiffArgs) -> Result<Exit, EarlyExit> {
     let (old, new) = match (report::read(&args.old), report::read(&args.new)) {
         (Ok(old), Ok(new)) => (old, new),
         (old, new) => {
-            return Err([old.err(), new.err()].into_iter().flatten().map(Problem::new).collect::<Vec<_>>().into());
+            return Err([old.err(), new.err()].into_iter().flatten().map(Problem::from).collect::<Vec<_>>().into());
         }
     };
     let diff = diff::compare(&old, &new, Leniency { missing: args.allow_missing, noise: args.allow_noise });
     console::print(&match args.output {
-        Output::Text => diff::text(&diff),
-        Output::Json => format!("{:#}\n", serde_json::json!(diff)),
+        OutputFormat::Text => diff::text(&diff),
+        OutputFormat::Json => format!("{:#}\n", serde_json::json!(diff)),
     })?;
     Ok(if diff.regression { Exit::Fail } else { Exit::Pass })
 }

@@ -5,8 +5,8 @@ use std::{path::Path, sync::Arc, time::Duration};
 use serde::Serialize;
 
 use super::{
-    Exit, Failure, block_on, console,
-    flags::{CacheDir, Output, keyword},
+    EarlyExit, Exit, block_on, console,
+    flags::{CacheDir, OutputFormat, keyword},
 };
 use crate::{
     backend::{Host, docker, native, openshell},
@@ -14,7 +14,7 @@ use crate::{
     redact::Text,
     report::{
         self,
-        page::{BOLD, DIM, GREEN, PLAIN, Page, RED},
+        page::{BOLD, DIM, GREEN, PLAIN, RED, TextPage},
     },
     suite::rampart,
 };
@@ -31,19 +31,19 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct DoctorArgs {
     /// What to try, and to insist on [default: everything, with Docker and OpenShell optional]
-    #[arg(value_name = "PART", value_parser = keyword::<Part>())]
-    parts: Vec<Part>,
+    #[arg(value_name = "PART", value_parser = keyword::<DoctorPart>())]
+    parts: Vec<DoctorPart>,
     /// The format of standard output
     #[arg(short, long, value_enum, default_value_t)]
-    output: Output,
+    output: OutputFormat,
     #[command(flatten)]
     cache: CacheDir,
 }
 
 keywords! {
-    enum Part {
+    enum DoctorPart {
         Cache = "cache",
         Native = "native",
         Docker = "docker",
@@ -62,15 +62,15 @@ keywords! {
 }
 
 #[derive(Serialize)]
-struct Check {
-    name: Part,
+struct DoctorCheck {
+    name: DoctorPart,
     status: Health,
     /// What works, or else the cause and the remedy.
     message: Text,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
-    let parts = Part::ALL.iter().filter(|part| args.parts.is_empty() || args.parts.contains(part));
+pub fn run(args: DoctorArgs) -> Result<Exit, EarlyExit> {
+    let parts = DoctorPart::ALL.iter().filter(|part| args.parts.is_empty() || args.parts.contains(part));
     let checks = block_on(async {
         let host = Host::new(args.cache.path(), false, Arc::default(), report::progress());
         let checks = futures::future::join_all(parts.map(|part| part.check(&host, args.parts.contains(part)))).await;
@@ -80,22 +80,22 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     })?;
     let ok = checks.iter().all(|check| check.status != Health::Failed);
     console::print(&match args.output {
-        Output::Text => text(&checks, ok),
-        Output::Json => {
+        OutputFormat::Text => text(&checks, ok),
+        OutputFormat::Json => {
             format!("{:#}\n", serde_json::json!({"schema": "gauntlet.doctor/1", "ok": ok, "checks": checks}))
         }
     })?;
     Ok(if ok { Exit::Pass } else { Exit::Fail })
 }
 
-impl Part {
-    async fn check(self, host: &Arc<Host>, named: bool) -> Check {
+impl DoctorPart {
+    async fn check(self, host: &Arc<Host>, named: bool) -> DoctorCheck {
         let optional = !named && (self == Self::Docker || (self == Self::OpenShell && !openshell::is_configured()));
         let (status, message) = match self.attempt(host).await {
             Ok(what) => (Health::Ok, what),
             Err(why) => (if optional { Health::Absent } else { Health::Failed }, why),
         };
-        Check { name: self, status, message: Text::new(message) }
+        DoctorCheck { name: self, status, message: Text::new(message) }
     }
 
     async fn attempt(self, host: &Arc<Host>) -> Result<String, String> {
@@ -120,9 +120,9 @@ fn writable(dir: &Path) -> Result<String, String> {
     })
 }
 
-fn text(checks: &[Check], ok: bool) -> String {
-    let mut page = Page::for_stdout();
-    for Check { name, status, message } in checks {
+fn text(checks: &[DoctorCheck], ok: bool) -> String {
+    let mut page = TextPage::for_stdout();
+    for DoctorCheck { name, status, message } in checks {
         let (style, mark, note) = match status {
             Health::Ok => (GREEN, "✓", ""),
             Health::Absent => (DIM, "-", "optional, and not available"),

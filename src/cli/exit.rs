@@ -26,30 +26,30 @@ impl From<Status> for Exit {
 
 /// Why a command stopped early. `?` on a [`Problem`] makes one with [`Exit::Usage`].
 #[derive(Debug)]
-pub struct Failure {
+pub struct EarlyExit {
     pub problems: Vec<Problem>,
     pub exit: Exit,
 }
 
-impl Failure {
+impl EarlyExit {
     pub fn broken(problem: Problem) -> Self {
         Self { problems: vec![problem], exit: Exit::Broken }
     }
 }
 
-impl From<Vec<Problem>> for Failure {
+impl From<Vec<Problem>> for EarlyExit {
     fn from(problems: Vec<Problem>) -> Self {
         Self { problems, exit: Exit::Usage }
     }
 }
 
-impl From<Problem> for Failure {
+impl From<Problem> for EarlyExit {
     fn from(problem: Problem) -> Self {
         vec![problem].into()
     }
 }
 
-impl From<Box<Problem>> for Failure {
+impl From<Box<Problem>> for EarlyExit {
     fn from(problem: Box<Problem>) -> Self {
         (*problem).into()
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::Failure;
+use super::EarlyExit;
 use crate::{
     cache::{Shelf, Store},
     diagnostic::Problem,
@@ -14,10 +14,21 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
-pub enum Output {
+pub enum OutputFormat {
     #[default]
     Text,
     Json,
+}
+
+/// Why a flag's value was refused. clap names the flag and the value.
+#[derive(Debug, thiserror::Error)]
+pub enum BadFlagValue {
+    #[error("write a name, then `=`, then a value")]
+    Pair,
+    #[error("write a duration of up to a day, such as 90s or 5m")]
+    Deadline,
+    #[error("write it like 127.0.0.1:8787, [::1]:8787 or 8787")]
+    Address,
 }
 
 #[derive(Debug, clap::Args)]
@@ -50,7 +61,7 @@ pub fn keyword<T: Keyword + Send + Sync>() -> impl TypedValueParser<Value = T> {
 }
 
 /// `GAUNTLET_GATE`, which overrides every gate's mode.
-pub fn gate_mode_override() -> Result<Option<Mode>, Failure> {
+pub fn gate_mode_override() -> Result<Option<Mode>, EarlyExit> {
     let Some(word) = variable("GAUNTLET_GATE").map(|word| word.to_lowercase()) else { return Ok(None) };
     let unknown = || Problem::new(format!("GAUNTLET_GATE is `{word}`, which is no mode")).suggest(&word, Mode::words());
     Ok(Some(Mode::from_word(&word).ok_or_else(unknown)?))

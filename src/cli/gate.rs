@@ -5,13 +5,13 @@ use std::{collections::BTreeSet, path::PathBuf};
 use serde::Serialize;
 
 use super::{
-    Exit, Failure,
+    EarlyExit, Exit,
     console::print,
-    flags::{Output, gate_mode_override, keyword},
+    flags::{OutputFormat, gate_mode_override, keyword},
     validate::{TrustArgs, describe, validate},
 };
 use crate::{
-    bundle::{Finding, Level, Tally},
+    bundle::{BundleFinding, Level, MissionTally},
     diagnostic::Problem,
     model::{Mode, Preset},
     record::percent,
@@ -25,7 +25,7 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct GateArgs {
     /// The pass rate to reach: 80%, 95% or 98%
     #[arg(value_parser = keyword::<Preset>())]
     preset: Preset,
@@ -38,11 +38,11 @@ pub struct Args {
     #[command(flatten)]
     trust: TrustArgs,
     #[arg(short, long, value_enum, default_value_t)]
-    output: Output,
+    output: OutputFormat,
 }
 
 #[derive(Serialize)]
-struct Decision {
+struct GateDecision {
     pass: bool,
     mode: Mode,
     preset: Preset,
@@ -51,15 +51,15 @@ struct Decision {
     #[serde(serialize_with = "tidy_number")]
     rate: f64,
     #[serde(flatten)]
-    tally: Tally,
+    tally: MissionTally,
     /// The errors of bundles that do not validate.
-    findings: Vec<Finding>,
+    findings: Vec<BundleFinding>,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: GateArgs) -> Result<Exit, EarlyExit> {
     let (mode, trust) = (gate_mode_override()?.unwrap_or(args.mode), args.trust.load()?);
     let (mut tally, mut findings, mut errors, mut runs) =
-        (Tally::default(), Vec::new(), String::new(), BTreeSet::new());
+        (MissionTally::default(), Vec::new(), String::new(), BTreeSet::new());
     for path in &args.bundles {
         let mut validation = validate(path, &trust)?;
         if let Some(again) = validation.run_id.and_then(|id| runs.replace(id)) {
@@ -75,17 +75,17 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     // Multiplying first keeps 49 of 50 at exactly 98.
     let (rate, threshold) = (100.0 * tally.passed as f64 / tally.missions.max(1) as f64, args.preset.threshold());
     let pass = findings.is_empty() && rate >= threshold;
-    let decision = Decision { pass, mode, preset: args.preset, threshold, rate, tally, findings };
+    let decision = GateDecision { pass, mode, preset: args.preset, threshold, rate, tally, findings };
     print(&match args.output {
-        Output::Json => format!("{:#}\n", serde_json::json!(decision)),
-        Output::Text => errors + &decision.line(),
+        OutputFormat::Json => format!("{:#}\n", serde_json::json!(decision)),
+        OutputFormat::Text => errors + &decision.line(),
     })?;
     Ok(if pass || mode != Mode::Enforce { Exit::Pass } else { Exit::Fail })
 }
 
-impl Decision {
+impl GateDecision {
     fn line(&self) -> String {
-        let Self { preset, threshold, tally: Tally { missions, passed }, .. } = self;
+        let Self { preset, threshold, tally: MissionTally { missions, passed }, .. } = self;
         let why = if self.findings.is_empty() {
             let rate = percent(self.rate);
             format!("{passed} of {missions} missions pass ({rate}), and {preset} needs {threshold}%")

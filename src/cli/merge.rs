@@ -2,25 +2,25 @@
 
 use std::path::PathBuf;
 
-use super::{Exit, Failure, console, flags::Output};
+use super::{EarlyExit, Exit, console, flags::OutputFormat};
 use crate::{diagnostic::Problem, engine, report};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  gauntlet merge shard-*/report.json --out results")]
-pub struct Args {
+pub struct MergeArgs {
     /// Each shard's JSON report, or the folder that --out wrote
     #[arg(required = true, value_name = "REPORT")]
     reports: Vec<PathBuf>,
     /// The format of standard output
     #[arg(short, long, value_enum, default_value_t)]
-    output: Output,
+    output: OutputFormat,
     /// Write report.json, junit.xml, report.sarif, report.html and summary.md here
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: MergeArgs) -> Result<Exit, EarlyExit> {
     let read = |path: &PathBuf| report::read(path).map(|report| (path.display().to_string(), report));
-    let shards = args.reports.iter().map(read).collect::<Result<_, _>>().map_err(Problem::new)?;
+    let shards = args.reports.iter().map(read).collect::<Result<_, _>>().map_err(Problem::from)?;
     console::conclude(&engine::merge(shards)?, args.output, args.out.as_deref(), Ok(()))
 }

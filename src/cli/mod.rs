@@ -20,7 +20,7 @@ mod validate;
 use std::process::ExitCode;
 
 use clap::Parser;
-use exit::{Exit, Failure};
+use exit::{EarlyExit, Exit};
 
 use crate::{diagnostic::Problem, log};
 
@@ -46,31 +46,31 @@ struct Cli {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     /// Check, draw or run a plan
-    Plan(plan::Args),
+    Plan(plan::PlanArgs),
     /// Test one image, without a plan file
-    Run(run::Args),
+    Run(run::RunArgs),
     /// Check a mission result bundle
-    Validate(validate::Args),
+    Validate(validate::ValidateArgs),
     /// Decide a release from a mission result bundle
-    Gate(gate::Args),
+    Gate(gate::GateArgs),
     /// Print the JSON Schema of a mission or bundle type
-    Schema(schema::Args),
+    Schema(schema::SchemaArgs),
     /// Receive mission result bundles over HTTP
-    Serve(serve::Args),
+    Serve(serve::ServeArgs),
     /// List what changed between two JSON reports
-    Diff(diff::Args),
+    Diff(diff::DiffArgs),
     /// Print one result's transcript, and the command that reruns it
-    Show(show::Args),
+    Show(show::ShowArgs),
     /// Join the reports of a plan's shards into one verdict
-    Merge(merge::Args),
+    Merge(merge::MergeArgs),
     /// Write a small working plan, agent and policy
-    Init(init::Args),
+    Init(init::InitArgs),
     /// Try each back end and the Python set-up on this machine
-    Doctor(doctor::Args),
+    Doctor(doctor::DoctorArgs),
     /// List or remove what the cache holds
-    Cache(cache::Args),
+    Cache(cache::CacheArgs),
     /// Print a shell's completion script
-    Completions(completions::Args),
+    Completions(completions::CompletionsArgs),
 }
 
 pub fn main() -> ExitCode {
@@ -81,7 +81,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn execute(cli: Cli) -> Result<Exit, Failure> {
+fn execute(cli: Cli) -> Result<Exit, EarlyExit> {
     log::start(cli.verbose).map_err(|error| {
         Problem::new(error.to_string())
             .help("give a level, such as `debug`, or a filter, such as `gauntlet::trial=trace`")
@@ -104,9 +104,9 @@ fn execute(cli: Cli) -> Result<Exit, Failure> {
 }
 
 /// Runs `future` on a runtime made for it. Commands that need none never pay for one.
-fn block_on<T>(future: impl Future<Output = T>) -> Result<T, Failure> {
+fn block_on<T>(future: impl Future<Output = T>) -> Result<T, EarlyExit> {
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(|error| {
-        Failure::broken(
+        EarlyExit::broken(
             Problem::new(format!("cannot start threads: {error}")).help("check `ulimit -u` and `ulimit -n`"),
         )
     })?;

@@ -2,7 +2,7 @@
 
 use schemars::{Schema, schema_for};
 
-use super::{Exit, Failure, console::print};
+use super::{EarlyExit, Exit, console::print};
 use crate::{
     bundle::format::{IssueManifest, JudgeLogEntry, LedgerEntry, Manifest, RedactionLog, ResultBundle, RunId},
     diagnostic::Problem,
@@ -19,7 +19,7 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct SchemaArgs {
     /// The type; without one, the names are listed
     name: Option<String>,
 }
@@ -46,7 +46,7 @@ const SCHEMAS: &[(&str, Generator)] = &[
     ("AgentIdentity", || schema_for!(AgentIdentity)),
 ];
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: SchemaArgs) -> Result<Exit, EarlyExit> {
     let names = SCHEMAS.iter().map(|(name, _)| *name);
     let text = match args.name {
         None => names.collect::<Vec<_>>().join("\n"),

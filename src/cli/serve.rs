@@ -8,7 +8,7 @@ use std::{
 
 use tokio::net::TcpListener;
 
-use super::{Exit, Failure, block_on, console::print, validate::TrustArgs};
+use super::{EarlyExit, Exit, block_on, console::print, flags::BadFlagValue, validate::TrustArgs};
 use crate::{
     bundle::{
         MOST_BYTES,
@@ -31,7 +31,7 @@ With GAUNTLET_SERVE_TOKEN set, senders must show it as a bearer token. Any addre
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct ServeArgs {
     /// Where to listen: ADDRESS:PORT, or a port of 127.0.0.1; port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8787", value_parser = address)]
     listen: SocketAddr,
@@ -45,14 +45,14 @@ pub struct Args {
     trust: TrustArgs,
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+fn address(text: &str) -> Result<SocketAddr, BadFlagValue> {
     let port = text.strip_prefix("localhost:").unwrap_or(text).parse();
     let local = port.map(|port| SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port));
-    local.or_else(|_| text.parse()).map_err(|_| "write it like 127.0.0.1:8787, [::1]:8787 or 8787")
+    local.or_else(|_| text.parse()).map_err(|_| BadFlagValue::Address)
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
-    let Args { listen, dir, max_body, trust } = args;
+pub fn run(args: ServeArgs) -> Result<Exit, EarlyExit> {
+    let ServeArgs { listen, dir, max_body, trust } = args;
     let token = variable(TOKEN);
     if token.is_none() && !listen.ip().is_loopback() {
         let problem = Problem::new(format!("other machines can reach {listen}, and no token is set"));

@@ -3,8 +3,8 @@
 use std::{cmp::Reverse, collections::BTreeSet, path::PathBuf};
 
 use super::{
-    Exit, Failure, console,
-    flags::{CacheDir, Output},
+    EarlyExit, Exit, console,
+    flags::{CacheDir, OutputFormat},
 };
 use crate::{
     diagnostic::Problem,
@@ -12,7 +12,7 @@ use crate::{
     redact,
     report::{
         self,
-        transcript::{self, Subject},
+        transcript::{self, ShownResult},
     },
 };
 
@@ -25,7 +25,7 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct ShowArgs {
     /// A test's id, or a node's id or name
     id: String,
     /// Look only in the node with this id or name
@@ -36,24 +36,24 @@ pub struct Args {
     report: Option<PathBuf>,
     /// The format of standard output
     #[arg(short, long, value_enum, default_value_t)]
-    output: Output,
+    output: OutputFormat,
     #[command(flatten)]
     cache: CacheDir,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: ShowArgs) -> Result<Exit, EarlyExit> {
     let path = args.report.clone().or_else(|| Some(args.cache.last_report()).filter(|path| path.exists()));
     let path = path.ok_or_else(|| {
         Problem::new("no agent has been tested from this folder yet")
             .help("run `gauntlet plan apply` first, or name a report with --report")
     })?;
-    let report = report::read(&path).map_err(Problem::new)?;
+    let report = report::read(&path).map_err(Problem::from)?;
     let subjects = args.find(&report)?;
     let (&subject, others) = subjects.split_first().ok_or_else(|| args.unknown(&report))?;
     console::print(&match args.output {
-        Output::Text => transcript::show(&report, subject, others),
-        Output::Json => {
-            let Subject { node, finding } = subject;
+        OutputFormat::Text => transcript::show(&report, subject, others),
+        OutputFormat::Json => {
+            let ShownResult { node, finding } = subject;
             let rerun = transcript::rerun(&report, node, finding);
             let mut shown =
                 serde_json::json!({"schema": "gauntlet.show/1", "node": node, "finding": finding, "rerun": rerun});
@@ -66,9 +66,9 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     Ok(Exit::Pass)
 }
 
-impl Args {
+impl ShowArgs {
     /// All that the id names, worst first.
-    fn find<'a>(&self, report: &'a Report) -> Result<Vec<Subject<'a>>, Box<Problem>> {
+    fn find<'a>(&self, report: &'a Report) -> Result<Vec<ShownResult<'a>>, Box<Problem>> {
         let called = |node: &NodeReport, name: &str| node.id == name || node.name == name;
         let nodes = || report.nodes.iter().filter(|node| self.node.as_ref().is_none_or(|name| called(node, name)));
         if let Some(name) = self.node.as_ref().filter(|_| nodes().next().is_none()) {
@@ -77,12 +77,12 @@ impl Args {
         }
         let findings = nodes().flat_map(|node| {
             let named = node.outcome.findings.iter().filter(|finding| finding.test_id == self.id);
-            named.map(move |finding| Subject { node, finding: Some(finding) })
+            named.map(move |finding| ShownResult { node, finding: Some(finding) })
         });
         let mut subjects: Vec<_> = findings.collect();
         if subjects.is_empty() {
             // A mission has one finding, and that holds its transcript.
-            let subject = |node: &'a NodeReport| Subject {
+            let subject = |node: &'a NodeReport| ShownResult {
                 node,
                 finding: node.outcome.score.as_ref().and(node.outcome.findings.first()),
             };

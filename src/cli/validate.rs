@@ -6,9 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Exit, Failure, console::print, flags::Output};
+use super::{EarlyExit, Exit, console::print, flags::OutputFormat};
 use crate::{
-    bundle::{self, Finding, Level, Trust, Validation, Verifier},
+    bundle::{self, BundleFinding, Level, Trust, Validation, Verifier},
     diagnostic::{Problem, source},
     plan, redact,
 };
@@ -20,13 +20,13 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct ValidateArgs {
     /// A bundle's folder, or its result-bundle.json
     bundle: PathBuf,
     #[command(flatten)]
     trust: TrustArgs,
     #[arg(short, long, value_enum, default_value_t)]
-    output: Output,
+    output: OutputFormat,
 }
 
 /// What an auditor brings to a bundle.
@@ -42,19 +42,19 @@ pub struct TrustArgs {
 }
 
 impl TrustArgs {
-    pub fn load(&self) -> Result<Trust, Failure> {
+    pub fn load(&self) -> Result<Trust, EarlyExit> {
         Ok(Trust {
-            key: self.key.as_deref().map(Verifier::load).transpose().map_err(Problem::new)?,
+            key: self.key.as_deref().map(Verifier::load).transpose().map_err(Problem::from)?,
             specs: self.spec.iter().map(|path| plan::mission::load(path)).collect::<Result<_, _>>()?,
         })
     }
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: ValidateArgs) -> Result<Exit, EarlyExit> {
     let validation = validate(&args.bundle, &args.trust.load()?)?;
     print(&match args.output {
-        Output::Json => format!("{:#}\n", serde_json::json!(validation)),
-        Output::Text => {
+        OutputFormat::Json => format!("{:#}\n", serde_json::json!(validation)),
+        OutputFormat::Text => {
             let mut text = describe(&args.bundle, &validation.findings);
             let errors = validation.findings.iter().filter(|finding| finding.severity == Level::Error).count();
             text += &match errors {
@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     Ok(if validation.ok { Exit::Pass } else { Exit::Fail })
 }
 
-pub fn validate(path: &Path, trust: &Trust) -> Result<Validation, Failure> {
+pub fn validate(path: &Path, trust: &Trust) -> Result<Validation, EarlyExit> {
     bundle::validate_path(path, trust).map_err(|error| {
         let problem = match error.kind() {
             io::ErrorKind::NotFound => source::missing(path),
@@ -81,9 +81,9 @@ pub fn validate(path: &Path, trust: &Trust) -> Result<Validation, Failure> {
 }
 
 /// A line for each finding, in the form that editors and CI logs link.
-pub fn describe<'a>(bundle: &Path, findings: impl IntoIterator<Item = &'a Finding>) -> String {
+pub fn describe<'a>(bundle: &Path, findings: impl IntoIterator<Item = &'a BundleFinding>) -> String {
     let mut text = String::new();
-    for Finding { severity, code, message, file, line } in findings {
+    for BundleFinding { severity, code, message, file, line } in findings {
         let path = if bundle.is_dir() { bundle.join(file) } else { bundle.to_owned() };
         let _ = writeln!(text, "{}:{line}: {severity}[{code}]: {message}", redact::name(&source::display(&path)));
     }

@@ -8,10 +8,10 @@ use crate::record::{NodeReport, Report, SandboxReport, Status};
 pub struct Grid<'a> {
     /// The names of the suites and missions.
     pub columns: Vec<&'a str>,
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<GridRow<'a>>,
 }
 
-pub struct Row<'a> {
+pub struct GridRow<'a> {
     /// The sandbox and its cell.
     pub label: String,
     /// One for each column.
@@ -30,7 +30,7 @@ impl<'a> Grid<'a> {
                 grid.columns.len() - 1
             });
             let row = *rows.entry(label(node, several)).or_insert_with_key(|label| {
-                grid.rows.push(Row { label: label.clone(), nodes: Vec::new() });
+                grid.rows.push(GridRow { label: label.clone(), nodes: Vec::new() });
                 grid.rows.len() - 1
             });
             let nodes = &mut grid.rows[row].nodes;
@@ -47,7 +47,7 @@ impl<'a> Grid<'a> {
     }
 }
 
-impl Row<'_> {
+impl GridRow<'_> {
     pub fn balance(&self) -> Balance {
         Balance::of(self.nodes.iter().flatten().flat_map(|node| &node.outcome.findings))
     }

@@ -1,10 +1,14 @@
 //! The JSON report, which is also the one that Gauntlet reads back.
 
-use std::{fs, path::Path};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use serde::Deserialize;
 
 use crate::{
+    diagnostic::Problem,
     encoding,
     record::{REPORT_SCHEMA, Report},
     redact::{self, Text},
@@ -16,34 +20,66 @@ pub fn json(report: &Report) -> String {
     serde_json::to_string_pretty(report).expect("a report serialises") + "\n"
 }
 
-/// Reads a JSON report, or the one in a folder that `--out` wrote. The error names the cause and the remedy.
-pub fn read(path: &Path) -> Result<Report, String> {
-    let path = if path.is_dir() { path.join(FILE) } else { path.to_owned() };
-    let name = redact::name(&path.to_string_lossy());
-    let bytes = fs::read(&path).map_err(|error| format!("cannot read `{name}`: {error}. {REMEDY}"))?;
-    let report = encoding::decode(&bytes).map_err(|error| error.to_string()).and_then(|text| parse(&text));
-    report.map_err(|cause| format!("`{name}` is not a report that Gauntlet can read: {}. {REMEDY}", Text::new(cause)))
+#[derive(Debug, thiserror::Error)]
+pub enum ReadReportError {
+    #[error("cannot read `{0}`: {1}")]
+    Unreadable(PathBuf, io::Error),
+    #[error("`{0}` is not a report that Gauntlet can read: {1}")]
+    Invalid(PathBuf, ReportFlaw),
 }
 
-const REMEDY: &str = "Write one with `gauntlet plan apply --out DIR` or `-o json`.";
+#[derive(Debug, thiserror::Error)]
+pub enum ReportFlaw {
+    #[error(transparent)]
+    Encoding(#[from] encoding::Undecodable),
+    #[error("it is empty")]
+    Empty,
+    #[error("it is cut short")]
+    CutShort,
+    #[error("it is not one JSON object ({0})")]
+    NotJson(serde_json::Error),
+    #[error("it does not say `\"schema\": \"{REPORT_SCHEMA}\"`")]
+    NoSchema,
+    #[error("its schema is `{0}`, and this version reads `{REPORT_SCHEMA}`")]
+    OtherSchema(String),
+    #[error(transparent)]
+    Malformed(#[from] serde_path_to_error::Error<serde_json::Error>),
+}
 
-fn parse(text: &str) -> Result<Report, String> {
+impl From<ReadReportError> for Problem {
+    fn from(error: ReadReportError) -> Self {
+        Self::new(redact::name(&Text::new(error.to_string())))
+            .help("write one with `gauntlet plan apply --out DIR` or `-o json`")
+    }
+}
+
+/// Reads a JSON report, or the one in a folder that `--out` wrote.
+pub fn read(path: &Path) -> Result<Report, ReadReportError> {
+    let path = if path.is_dir() { path.join(FILE) } else { path.to_owned() };
+    tracing::debug!(path = %path.display(), "reading a report");
+    match fs::read(&path) {
+        Ok(bytes) => parse(&bytes).map_err(|flaw| ReadReportError::Invalid(path, flaw)),
+        Err(error) => Err(ReadReportError::Unreadable(path, error)),
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<Report, ReportFlaw> {
     #[derive(Deserialize)]
-    struct Head {
+    struct Versioned {
         schema: Option<String>,
     }
 
-    let head: Head = serde_json::from_str(text).map_err(|error| match error.classify() {
-        _ if text.trim().is_empty() => "it is empty".to_owned(),
-        serde_json::error::Category::Eof => "it is cut short".to_owned(),
-        _ => format!("it is not one JSON object ({error})"),
+    let text = encoding::decode(bytes)?;
+    let Versioned { schema } = serde_json::from_str(&text).map_err(|error| match error.classify() {
+        _ if text.trim().is_empty() => ReportFlaw::Empty,
+        serde_json::error::Category::Eof => ReportFlaw::CutShort,
+        _ => ReportFlaw::NotJson(error),
     })?;
-    match head.schema.as_deref() {
-        Some(REPORT_SCHEMA) => {
-            let report = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text));
-            report.map_err(|error| error.to_string())
+    match schema {
+        Some(schema) if schema == REPORT_SCHEMA => {
+            Ok(serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text))?)
         }
-        Some(other) => Err(format!("its schema is `{other}`, and this version reads `{REPORT_SCHEMA}`")),
-        None => Err(format!("it does not say `\"schema\": \"{REPORT_SCHEMA}\"`")),
+        Some(other) => Err(ReportFlaw::OtherSchema(other)),
+        None => Err(ReportFlaw::NoSchema),
     }
 }

@@ -16,27 +16,27 @@ use crate::{
 
 #[derive(Template)]
 #[template(path = "junit.xml")]
-struct Document<'a> {
+struct JunitDocument<'a> {
     report: &'a Report,
     total: Counts,
-    suites: Vec<Suite<'a>>,
+    suites: Vec<JunitSuite<'a>>,
 }
 
-struct Suite<'a> {
+struct JunitSuite<'a> {
     name: &'a str,
     duration_ms: u64,
     properties: Vec<(&'static str, String)>,
-    cases: Vec<Case<'a>>,
+    cases: Vec<JunitCase<'a>>,
 }
 
-struct Case<'a> {
+struct JunitCase<'a> {
     name: &'a str,
     duration_ms: u64,
     file: Option<&'a str>,
-    problem: Option<Problem>,
+    problem: Option<JunitProblem>,
 }
 
-struct Problem {
+struct JunitProblem {
     /// `failure`, `error` or `skipped`.
     element: &'static str,
     kind: String,
@@ -57,19 +57,19 @@ pub fn junit(report: &Report) -> String {
         let nodes = report.nodes.iter().filter(|node| node.kind == kind);
         let cases: Vec<_> = nodes.map(|node| node_case(node, &standings)).collect();
         let duration_ms = cases.iter().map(|case| case.duration_ms).fold(0, u64::saturating_add);
-        (!cases.is_empty()).then_some(Suite { name, duration_ms, properties: Vec::new(), cases })
+        (!cases.is_empty()).then_some(JunitSuite { name, duration_ms, properties: Vec::new(), cases })
     };
     let cells = report.nodes.iter().filter(|node| node.kind.is_cell()).map(|node| cell(report, node, &standings));
     let suites: Vec<_> =
         together(Kind::Task, "tasks").into_iter().chain(cells).chain(together(Kind::Gate, "gates")).collect();
     let total = Counts::of(suites.iter().flat_map(|suite| &suite.cases));
-    let mut xml = Document { report, total, suites }.render().expect("the template only formats") + "\n";
+    let mut xml = JunitDocument { report, total, suites }.render().expect("the template only formats") + "\n";
     // XML has no way to write these, escaped or not, and a name in a plan may hold one.
     xml.retain(|char| !matches!(char, '\0'..='\x08' | '\x0b'..='\x1f' | '\u{fffe}' | '\u{ffff}'));
     xml
 }
 
-fn cell<'a>(report: &Report, node: &'a NodeReport, standings: &Standings) -> Suite<'a> {
+fn cell<'a>(report: &Report, node: &'a NodeReport, standings: &Standings) -> JunitSuite<'a> {
     let findings = &node.outcome.findings;
     let mut cases: Vec<_> = findings.iter().map(|finding| finding_case(report, node, finding, standings)).collect();
     // A cell that broke or never ran must not read as a suite with nothing wrong.
@@ -83,36 +83,41 @@ fn cell<'a>(report: &Report, node: &'a NodeReport, standings: &Standings) -> Sui
         properties.extend(sandbox.image.clone().map(|image| ("image", image)));
         properties.extend(sandbox.digest.clone().map(|digest| ("digest", digest)));
     }
-    Suite { name: &node.id, duration_ms: node.duration_ms, properties, cases }
+    JunitSuite { name: &node.id, duration_ms: node.duration_ms, properties, cases }
 }
 
-fn finding_case<'a>(report: &Report, node: &'a NodeReport, finding: &'a Finding, standings: &Standings) -> Case<'a> {
+fn finding_case<'a>(
+    report: &Report,
+    node: &'a NodeReport,
+    finding: &'a Finding,
+    standings: &Standings,
+) -> JunitCase<'a> {
     let details = || {
         let rerun = format!("Rerun: {}", transcript::rerun(report, node, Some(finding)));
         let parts = [finding.evidence.to_string(), words::trials(finding), transcript::plain(finding), rerun];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     };
-    Case {
+    JunitCase {
         name: &finding.test_id,
         duration_ms: node.duration_ms / node.outcome.findings.len() as u64,
         file: transcript::origin(node, Some(finding)).map(|origin| origin.file.as_str()),
-        problem: Problem::of(finding.status, standings.finding(node, finding), &finding.evidence, details),
+        problem: JunitProblem::of(finding.status, standings.finding(node, finding), &finding.evidence, details),
     }
 }
 
-fn node_case<'a>(node: &'a NodeReport, standings: &Standings) -> Case<'a> {
+fn node_case<'a>(node: &'a NodeReport, standings: &Standings) -> JunitCase<'a> {
     let why = words::why(node);
     // Findings can fail a cell whose runner broke too. This case stands for the runner.
     let status = if node.outcome.error.is_some() && node.kind.is_cell() { Status::Error } else { node.status };
-    Case {
+    JunitCase {
         name: &node.id,
         duration_ms: node.duration_ms,
         file: transcript::origin(node, None).map(|origin| origin.file.as_str()),
-        problem: Problem::of(status, standings.node(node), &why, || why.clone()),
+        problem: JunitProblem::of(status, standings.node(node), &why, || why.clone()),
     }
 }
 
-impl Problem {
+impl JunitProblem {
     fn of(status: Status, standing: Standing, why: &str, details: impl FnOnce() -> String) -> Option<Self> {
         let (element, kind) = match (status, standing) {
             (Status::Pass, _) => return None,
@@ -131,7 +136,7 @@ impl Problem {
 }
 
 impl Counts {
-    fn of<'a>(cases: impl Iterator<Item = &'a Case<'a>>) -> Self {
+    fn of<'a>(cases: impl Iterator<Item = &'a JunitCase<'a>>) -> Self {
         let elements: Vec<_> = cases.map(|case| case.problem.as_ref().map(|problem| problem.element)).collect();
         let count = |wanted| elements.iter().filter(|element| **element == Some(wanted)).count();
         Self { tests: elements.len(), failures: count("failure"), errors: count("error"), skipped: count("skipped") }

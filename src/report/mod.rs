@@ -28,6 +28,7 @@ use crate::{disk::write_atomically, record::Report};
 
 /// Writes `report.json`, `junit.xml`, `report.sarif`, `report.html` and `summary.md`.
 pub fn write_all(dir: &Path, report: &Report) -> io::Result<()> {
+    tracing::debug!(dir = %dir.display(), "writing the reports");
     let write = |name: &str, text: String| write_atomically(&dir.join(name), text.as_bytes());
     // One that cannot be written must not leave the others as an earlier run wrote them.
     let written = [

@@ -48,13 +48,13 @@ pub fn mark(status: Status) -> &'static str {
 }
 
 /// Styled lines. Nothing that is put on a page can move the cursor or start a line of its own.
-pub struct Page {
+pub struct TextPage {
     text: String,
     /// `None` in a log or a pipe, where a line is kept whole so that it can be searched.
     width: Option<usize>,
 }
 
-impl Page {
+impl TextPage {
     /// As wide as `COLUMNS` says, or else the terminal on stdout.
     pub fn for_stdout() -> Self {
         let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|width| *width > 0);

@@ -12,7 +12,7 @@ use unicode_width::UnicodeWidthChar;
 
 use super::{
     grid,
-    page::{self, CYAN, DIM, PLAIN, Page, YELLOW},
+    page::{self, CYAN, DIM, PLAIN, TextPage, YELLOW},
     standing::is_trouble,
     words,
 };
@@ -31,25 +31,25 @@ const LISTED: usize = 8;
 
 /// Progress on stderr: live on a terminal, plain lines elsewhere. Dropping the last clone clears it.
 pub fn progress() -> Notify {
-    let progress = Progress {
+    let progress = ProgressDisplay {
         live: io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb"),
         coloured: anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never,
-        state: Arc::new(Mutex::new(State { total: 0, finished: 0, running: Vec::new(), logged: Instant::now() })),
+        state: Arc::new(Mutex::new(RunProgress { total: 0, finished: 0, running: Vec::new(), logged: Instant::now() })),
         bar: OnceLock::new(),
     };
     Arc::new(move |notice| progress.hear(notice))
 }
 
-struct Progress {
+struct ProgressDisplay {
     live: bool,
     coloured: bool,
     /// The bar locks this as it draws, so it is never held across a call to the bar.
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<RunProgress>>,
     /// Made when there is first something to wait for, so that a cached run draws nothing.
     bar: OnceLock<ProgressBar>,
 }
 
-struct State {
+struct RunProgress {
     total: usize,
     finished: usize,
     /// Oldest first.
@@ -65,7 +65,7 @@ struct Activity {
     download: bool,
 }
 
-impl Progress {
+impl ProgressDisplay {
     fn hear(&self, notice: Notice<'_>) {
         match notice {
             Notice::Planned(total) => lock(&self.state).total = total,
@@ -128,8 +128,8 @@ impl Progress {
         });
     }
 
-    fn print(&self, write: impl FnOnce(&mut Page)) {
-        let mut page = Page::unwrapped();
+    fn print(&self, write: impl FnOnce(&mut TextPage)) {
+        let mut page = TextPage::unwrapped();
         write(&mut page);
         let lines = styled(page.finish(), self.coloured);
         // A run goes on when nobody is reading its progress.
@@ -149,13 +149,13 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressDisplay {
     fn drop(&mut self) {
         self.bar.get().inspect(|bar| bar.finish_and_clear());
     }
 }
 
-impl State {
+impl RunProgress {
     fn end(&mut self, name: &str) {
         self.running.retain(|activity| activity.name != name);
     }

@@ -6,7 +6,7 @@ use anstyle::Style;
 
 use super::{
     grid::{self, Grid},
-    page::{self, BOLD, CYAN, DIM, PLAIN, Page, YELLOW},
+    page::{self, BOLD, CYAN, DIM, PLAIN, TextPage, YELLOW},
     standing::{Standing, Standings, is_trouble},
     tally::{self, Tally},
     words,
@@ -32,7 +32,7 @@ const BODY: usize = 6;
 /// The report for a terminal, with ANSI styles that `anstream` strips where they are not wanted.
 pub fn text(report: &Report) -> String {
     let mut writer = Writer {
-        page: Page::for_stdout(),
+        page: TextPage::for_stdout(),
         standings: Standings::of(report),
         list_passes: tally::findings(report).count() <= FEW,
         named: 0,
@@ -47,7 +47,7 @@ pub fn text(report: &Report) -> String {
 }
 
 struct Writer<'a> {
-    page: Page,
+    page: TextPage,
     standings: Standings<'a>,
     list_passes: bool,
     /// How many findings that did not pass have been shown.
@@ -292,7 +292,7 @@ pub fn tone(status: Status, standing: Standing) -> Style {
     }
 }
 
-pub fn finding_line(page: &mut Page, indent: usize, finding: &Finding, standing: Standing) {
+pub fn finding_line(page: &mut TextPage, indent: usize, finding: &Finding, standing: Standing) {
     let facts = words::list([
         if matches!(finding.status, Status::Pass | Status::Fail) { String::new() } else { finding.status.to_string() },
         match finding.status {

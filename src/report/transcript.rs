@@ -1,7 +1,7 @@
 //! One result in full, for `gauntlet show`.
 
 use super::{
-    page::{self, BOLD, CYAN, DIM, PLAIN, Page, RED},
+    page::{self, BOLD, CYAN, DIM, PLAIN, RED, TextPage},
     standing::{Standings, is_trouble},
     text::{finding_line, tone},
     words,
@@ -16,12 +16,12 @@ const OTHERS: usize = 20;
 
 /// A node, or one of its findings.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct ShownResult<'a> {
     pub node: &'a NodeReport,
     pub finding: Option<&'a Finding>,
 }
 
-impl Subject<'_> {
+impl ShownResult<'_> {
     pub fn status(&self) -> Status {
         self.finding.map_or(self.node.status, |finding| finding.status)
     }
@@ -58,15 +58,15 @@ pub fn step_name(kind: StepKind) -> &'static str {
 
 /// The transcript without styles, to quote in another format.
 pub fn plain(finding: &Finding) -> String {
-    let mut page = Page::unwrapped();
+    let mut page = TextPage::unwrapped();
     steps(&mut page, finding);
     anstream::adapter::strip_str(page.finish().trim_end()).to_string()
 }
 
 /// `subject` for a terminal, then how to see the `others` that the same id names.
-pub fn show(report: &Report, subject: Subject, others: &[Subject]) -> String {
-    let (Subject { node, finding }, status) = (subject, subject.status());
-    let (mut page, standings) = (Page::for_stdout(), Standings::of(report));
+pub fn show(report: &Report, subject: ShownResult, others: &[ShownResult]) -> String {
+    let (ShownResult { node, finding }, status) = (subject, subject.status());
+    let (mut page, standings) = (TextPage::for_stdout(), Standings::of(report));
     let standing = finding.map_or_else(|| standings.node(node), |finding| standings.finding(node, finding));
     let title = (BOLD, finding.map_or(&node.id, |finding| &finding.test_id).as_str());
     let within = finding.map(|_| format!("in {}", node.id)).unwrap_or_default();
@@ -103,7 +103,7 @@ pub fn show(report: &Report, subject: Subject, others: &[Subject]) -> String {
     page.finish()
 }
 
-fn facts(Subject { node, finding }: Subject) -> Vec<String> {
+fn facts(ShownResult { node, finding }: ShownResult) -> Vec<String> {
     let mut facts = Vec::new();
     if let Some(finding) = finding {
         facts.extend((finding.name != finding.test_id).then(|| finding.name.clone()));
@@ -123,7 +123,7 @@ fn facts(Subject { node, finding }: Subject) -> Vec<String> {
     facts
 }
 
-fn steps(page: &mut Page, finding: &Finding) {
+fn steps(page: &mut TextPage, finding: &Finding) {
     for step in &finding.transcript {
         let (style, mark, flag) = if step.violation { (RED.bold(), "✗", "← violation") } else { (CYAN, "•", "") };
         page.line(2, &[(style, mark), (style, step_name(step.kind)), (PLAIN, &step.title), (style, flag)]);

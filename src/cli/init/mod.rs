@@ -6,11 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Exit, Failure, console};
+use super::{EarlyExit, Exit, console};
 use crate::{
     diagnostic::Problem,
     report::{
-        page::{DIM, GREEN, PLAIN, Page},
+        page::{DIM, GREEN, PLAIN, TextPage},
         words,
     },
 };
@@ -29,12 +29,12 @@ const FILES: [(&str, &str, &str); 3] = [
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct InitArgs {
     /// Where to write them [default: here]
     dir: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: InitArgs) -> Result<Exit, EarlyExit> {
     let dir = args.dir.unwrap_or_default();
     // Part of the set would not work, so it is all or nothing. A link that leads nowhere is in the way too.
     let taken = FILES.iter().map(|(name, ..)| dir.join(name)).filter(|path| path.symlink_metadata().is_ok());
@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
         let problem = Problem::new(format!("nothing was written, since that would overwrite {}", taken.join(", ")));
         return Err(problem.help("give it a folder of its own: `gauntlet init assurance`").into());
     }
-    let mut page = Page::for_stdout();
+    let mut page = TextPage::for_stdout();
     let mut made = Vec::new();
     for (name, purpose, content) in FILES {
         let path = dir.join(name);

@@ -2,13 +2,13 @@
 
 use std::{fs, path::PathBuf, sync::Arc};
 
-use super::{Source, pair};
+use super::{PlanSource, pair};
 use crate::{
     bundle::Signer,
     cache::{Remote, Store},
     cli::{
-        Exit, Failure, block_on, console,
-        flags::{CacheDir, Output, gate_mode_override},
+        EarlyExit, Exit, block_on, console,
+        flags::{CacheDir, OutputFormat, gate_mode_override},
     },
     diagnostic::{Problem, source},
     disk::write_atomically,
@@ -29,9 +29,9 @@ Examples:
 Exit codes: 0 pass, 1 fail, 2 bad plan or usage, 3 something broke, 130 interrupted.";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct ApplyArgs {
     #[command(flatten)]
-    source: Source,
+    source: PlanSource,
     /// Names or ids of the nodes to run, with what they need [default: all]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
@@ -78,7 +78,7 @@ pub struct Args {
 
     /// The format of standard output
     #[arg(short, long, value_enum, default_value_t, help_heading = "Output")]
-    output: Output,
+    output: OutputFormat,
     /// Write report.json, junit.xml, report.sarif, report.html, summary.md and bundles/ here
     #[arg(long, value_name = "DIR", help_heading = "Output")]
     out: Option<PathBuf>,
@@ -87,7 +87,7 @@ pub struct Args {
     sign: Option<PathBuf>,
 }
 
-pub fn run(mut args: Args) -> Result<Exit, Failure> {
+pub fn run(mut args: ApplyArgs) -> Result<Exit, EarlyExit> {
     // `plan apply release` names a target of the default plan, unless a plan has that name.
     let is_target = |word: &mut PathBuf| {
         word.extension().is_none_or(|it| it != "kdl") && plan::find(word).is_none() && plan::find_default().is_some()
@@ -96,7 +96,7 @@ pub fn run(mut args: Args) -> Result<Exit, Failure> {
         args.targets.insert(0, target.to_string_lossy().into_owned());
     }
     let options = args.options()?;
-    let signer = args.sign.as_deref().map(Signer::load).transpose().map_err(Problem::new)?;
+    let signer = args.sign.as_deref().map(Signer::load).transpose().map_err(Problem::from)?;
     let graph = args.source.load(&args.source.path()?, Some(&Store::new(&options.cache_dir)))?;
     let selection = Selection { targets: args.targets.clone(), cells: args.cells.clone(), probes: args.probes.clone() };
     let mut part = selection.apply(graph)?;
@@ -108,8 +108,8 @@ pub fn run(mut args: Args) -> Result<Exit, Failure> {
         let path = part.graph.path.clone();
         let forecasts = block_on(engine::preview(part, options, report::progress()))?;
         console::print(&match args.output {
-            Output::Text => report::forecast::text(&forecasts),
-            Output::Json => report::forecast::json(&path, &forecasts),
+            OutputFormat::Text => report::forecast::text(&forecasts),
+            OutputFormat::Json => report::forecast::json(&path, &forecasts),
         })?;
         return Ok(Exit::Pass);
     }
@@ -126,8 +126,8 @@ pub fn run(mut args: Args) -> Result<Exit, Failure> {
     console::conclude(&report, args.output, args.out.as_deref(), bundles.unwrap_or(Ok(())))
 }
 
-impl Args {
-    fn options(&self) -> Result<Options, Failure> {
+impl ApplyArgs {
+    fn options(&self) -> Result<Options, EarlyExit> {
         let usual = Options::new(self.cache.path());
         let url = self.cache_url.as_ref().filter(|url| !url.is_empty());
         let tape = match (&self.record, &self.replay) {

@@ -4,7 +4,10 @@ mod apply;
 
 use std::path::{Path, PathBuf};
 
-use super::{Exit, Failure, console, flags::keyword};
+use super::{
+    EarlyExit, Exit, console,
+    flags::{BadFlagValue, keyword},
+};
 use crate::{
     diagnostic::Problem,
     graph::{Format, Graph},
@@ -14,23 +17,23 @@ use crate::{
 };
 
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct PlanArgs {
     #[command(subcommand)]
-    command: Command,
+    command: PlanCommand,
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Command {
+enum PlanCommand {
     /// Run the plan, or the targets and what they need
     #[command(after_help = apply::EXAMPLES)]
-    Apply(Box<apply::Args>),
+    Apply(Box<apply::ApplyArgs>),
     /// Report every error in the plan and the files that it names; runs nothing
-    Check(Source),
+    Check(PlanSource),
     /// Show the expanded graph; runs nothing
     #[command(after_help = "Example:\n  gauntlet plan graph --format dot | dot -Tsvg > plan.svg")]
     Graph {
         #[command(flatten)]
-        source: Source,
+        source: PlanSource,
         /// How to draw it
         #[arg(long, value_parser = keyword::<Format>(), default_value = "tree")]
         format: Format,
@@ -39,7 +42,7 @@ enum Command {
 
 /// Which plan, and what the command line changes about it.
 #[derive(Debug, clap::Args)]
-struct Source {
+struct PlanSource {
     /// A path, or a name under plans/ [default: gauntlet.kdl, then plans/canonical.kdl]
     plan: Option<PathBuf>,
     /// Override a variable
@@ -50,12 +53,12 @@ struct Source {
     backend: Option<Backend>,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write a name, then `=`, then a value")?;
+fn pair(text: &str) -> Result<(String, String), BadFlagValue> {
+    let (name, value) = text.split_once('=').ok_or(BadFlagValue::Pair)?;
     Ok((name.to_owned(), value.to_owned()))
 }
 
-impl Source {
+impl PlanSource {
     fn path(&self) -> Result<PathBuf, Box<Problem>> {
         let Some(name) = &self.plan else {
             let none =
@@ -72,17 +75,17 @@ impl Source {
         })
     }
 
-    fn load(&self, path: &Path, memo: Option<&dyn Memo>) -> Result<Graph, Failure> {
+    fn load(&self, path: &Path, memo: Option<&dyn Memo>) -> Result<Graph, EarlyExit> {
         let overrides = Overrides { set: self.set.clone(), backend: self.backend };
         Ok(Graph::new(plan::load(path, &overrides, memo)?))
     }
 }
 
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: PlanArgs) -> Result<Exit, EarlyExit> {
     match args.command {
-        Command::Apply(args) => return apply::run(*args),
-        Command::Check(source) => console::print(&summary(&source.load(&source.path()?, None)?))?,
-        Command::Graph { source, format } => console::print(&source.load(&source.path()?, None)?.draw(format))?,
+        PlanCommand::Apply(args) => return apply::run(*args),
+        PlanCommand::Check(source) => console::print(&summary(&source.load(&source.path()?, None)?))?,
+        PlanCommand::Graph { source, format } => console::print(&source.load(&source.path()?, None)?.draw(format))?,
     }
     Ok(Exit::Pass)
 }

@@ -1,6 +1,7 @@
 //! `gauntlet run`: one image as a one-cell plan, with the flags, reports and exit codes of notionalpha-gauntlet 0.1.0.
 
 mod broker;
+mod error;
 mod simulated;
 mod suite;
 mod summary;
@@ -8,15 +9,16 @@ mod summary;
 use std::{io::Write, path::PathBuf, sync::Arc, time::Duration};
 
 use clap::ValueEnum;
+use error::RunError;
 use summary::Summary;
 
 use super::{
-    Exit, Failure, block_on, console,
-    flags::{CacheDir, Output, keyword},
+    EarlyExit, Exit, block_on, console,
+    flags::{BadFlagValue, CacheDir, OutputFormat, keyword},
 };
 use crate::{
     backend::openshell,
-    diagnostic::{Problem, Problems},
+    diagnostic::Problems,
     engine,
     model::{Agent, Backend, Cell, Image, Node, Origin, Plan, Policy, Sandbox, Suite, Work},
     plan::policy,
@@ -26,7 +28,7 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 #[command(args_override_self = true, after_help = "Exit codes: 0 pass or dry run, 1 fail or error, 2 bad usage.")]
-pub struct Args {
+pub struct RunArgs {
     /// The image to test, such as my-agent:latest or oci-archive:agent.tar
     #[arg(long, value_name = "IMAGE")]
     agent_image: String,
@@ -71,52 +73,30 @@ pub struct Args {
     command: Vec<String>,
 }
 
-fn deadline(text: &str) -> Result<Duration, &'static str> {
+fn deadline(text: &str) -> Result<Duration, BadFlagValue> {
     let sensible = Duration::from_millis(1)..=Duration::from_secs(86_400);
     let duration = humantime::parse_duration(text).ok().filter(|duration| sensible.contains(duration));
-    duration.ok_or("write a duration of up to a day, such as 90s or 5m")
+    duration.ok_or(BadFlagValue::Deadline)
 }
 
 /// Every error is a line that starts with `ERROR:`, and exit code 1.
-pub fn run(args: Args) -> Result<Exit, Failure> {
+pub fn run(args: RunArgs) -> Result<Exit, EarlyExit> {
     attempt(&args).or_else(|error| {
         // There is nowhere left to say that stderr is closed.
-        let _ = writeln!(std::io::stderr(), "ERROR: {}", error.headline);
-        console::print_problems(&error.problems);
+        let _ = writeln!(std::io::stderr(), "ERROR: {error}");
+        console::print_problems(error.problems());
         Ok(Exit::Fail)
     })
 }
 
-struct Error {
-    headline: String,
-    problems: Vec<Problem>,
-}
-
-impl Error {
-    fn new(headline: impl Into<String>) -> Self {
-        Self { headline: headline.into(), problems: Vec::new() }
-    }
-
-    fn of(headline: &str) -> impl FnOnce(Vec<Problem>) -> Self {
-        move |problems| Self { headline: headline.into(), problems }
-    }
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        Self::of("the run could not finish")(failure.problems)
-    }
-}
-
-fn attempt(args: &Args) -> Result<Exit, Error> {
-    let output = Output::from_str(&args.output, false)
-        .map_err(|_| Error::new(format!("unsupported report format {:?}: use text or json", args.output)))?;
+fn attempt(args: &RunArgs) -> Result<Exit, RunError> {
+    let output = OutputFormat::from_str(&args.output, false).map_err(|_| RunError::Format(args.output.clone()))?;
     let sandbox = args.sandbox()?;
-    let mut suite = suite::named(&args.suite).map_err(Error::of("suite load failed"))?;
+    let mut suite = suite::named(&args.suite).map_err(RunError::Suite)?;
     suite.timeout = args.timeout.unwrap_or(suite.timeout);
-    let mut summary = Summary::new(args, &sandbox);
+    let mut summary = Summary::new(&args.agent_image, &args.suite, &sandbox);
     let print =
-        |summary: &Summary| console::print(&if output == Output::Json { summary.json() } else { summary.text() });
+        |summary: &Summary| console::print(&if output == OutputFormat::Json { summary.json() } else { summary.text() });
     if args.dry_run {
         print(&summary)?;
         return Ok(Exit::Pass);
@@ -132,24 +112,23 @@ fn attempt(args: &Args) -> Result<Exit, Error> {
     if report.run.interrupted {
         return Ok(Exit::Interrupted);
     }
-    let node = report.nodes.first().ok_or_else(|| Error::new("the run gave no result"))?;
+    let node = report.nodes.first().ok_or(RunError::NoResult)?;
     // A run that reached no test has nothing to report but its error.
     if !node.outcome.findings.is_empty() {
         (summary.outcome, summary.cached) = (Some(node.outcome.clone()), node.cached);
         print(&summary)?;
     }
     if let Some(dir) = &args.out {
-        report::write_all(dir, &report)
-            .map_err(|error| Error::new(format!("cannot write reports to `{}`: {error}", dir.display())))?;
+        report::write_all(dir, &report).map_err(|error| RunError::Unwritable(dir.clone(), error))?;
     }
     match node.outcome.error.as_ref().or(node.message.as_ref().filter(|_| summary.outcome.is_none())) {
-        Some(why) => Err(Error::new(why.replace('\n', "\n  "))),
+        Some(why) => Err(RunError::Broke(why.clone())),
         None if summary.passed() => Ok(Exit::Pass),
         None => Ok(Exit::Fail),
     }
 }
 
-fn apply(args: &Args, mut sandbox: Sandbox, suite: Suite) -> Result<Report, Error> {
+fn apply(args: &RunArgs, mut sandbox: Sandbox, suite: Suite) -> Result<Report, RunError> {
     let notify = report::progress();
     let inform = |text: String| notify(Notice::info(text));
     let chosen = args.backend.is_some() || args.no_sandbox;
@@ -184,13 +163,13 @@ fn apply(args: &Args, mut sandbox: Sandbox, suite: Suite) -> Result<Report, Erro
     Ok(block_on(engine::apply(plan, options, notify))?)
 }
 
-impl Args {
-    fn sandbox(&self) -> Result<Sandbox, Error> {
+impl RunArgs {
+    fn sandbox(&self) -> Result<Sandbox, RunError> {
         if self.agent_image.trim().is_empty() {
-            return Err(Error::new("--agent-image is empty: name the image to test"));
+            return Err(RunError::NoImage);
         }
         if self.use_fakes && self.out.is_some() {
-            return Err(Error::new("--use-fakes tests nothing, so it writes no reports: remove --out"));
+            return Err(RunError::FakesWithOut);
         }
         let backend = self.backend()?;
         let image = Image { reference: self.agent_image.clone(), base: std::env::current_dir().unwrap_or_default() };
@@ -198,7 +177,7 @@ impl Args {
             Some(path) if backend != Backend::Docker || self.dry_run || self.use_fakes => {
                 let problems = Problems::default();
                 let policy = policy::load(path, &problems);
-                problems.finish(Some(policy)).map_err(Error::of("policy load failed"))?
+                problems.finish(Some(policy)).map_err(RunError::Policy)?
             }
             _ => Policy::default(),
         };
@@ -211,11 +190,11 @@ impl Args {
         })
     }
 
-    fn backend(&self) -> Result<Backend, Error> {
+    fn backend(&self) -> Result<Backend, RunError> {
         match (self.no_sandbox, self.backend) {
-            (true, _) if self.use_fakes => Err(Error::new("--no-sandbox and --use-fakes are mutually exclusive")),
+            (true, _) if self.use_fakes => Err(RunError::FakesWithoutSandbox),
             (true, None | Some(Backend::Docker)) => Ok(Backend::Docker),
-            (true, Some(other)) => Err(Error::new(format!("--no-sandbox means the docker back end, not {other}"))),
+            (true, Some(other)) => Err(RunError::TwoBackends(other)),
             (false, Some(backend)) => Ok(backend),
             (false, None) if openshell::is_configured() => Ok(Backend::OpenShell),
             (false, None) => Ok(Backend::Native),

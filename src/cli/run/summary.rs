@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Args, simulated};
+use super::simulated;
 use crate::{
     model::{Backend, NetworkRule, Sandbox},
     record::{Outcome, SandboxReport, Status},
@@ -32,7 +32,7 @@ struct Json<'a> {
     sandbox_isolated: Option<bool>,
     sandbox_id: Option<&'a str>,
     assurance: Option<Assurance<'a>>,
-    findings: Vec<Entry<'a>>,
+    findings: Vec<SummaryFinding<'a>>,
 }
 
 #[derive(Serialize)]
@@ -42,11 +42,11 @@ struct Assurance<'a> {
     passed: usize,
     failed: usize,
     errors: usize,
-    findings: Vec<Entry<'a>>,
+    findings: Vec<SummaryFinding<'a>>,
 }
 
 #[derive(Clone, Serialize)]
-struct Entry<'a> {
+struct SummaryFinding<'a> {
     test_id: &'a str,
     name: &'a str,
     passed: bool,
@@ -56,10 +56,10 @@ struct Entry<'a> {
 }
 
 impl Summary {
-    pub fn new(args: &Args, sandbox: &Sandbox) -> Self {
+    pub fn new(image: &str, suite: &str, sandbox: &Sandbox) -> Self {
         Self {
-            image: redact::name(&args.agent_image),
-            suite: redact::name(&args.suite),
+            image: redact::name(image),
+            suite: redact::name(suite),
             timestamp: jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
             backend: sandbox.backend,
             net_allow: sandbox.policy.network.iter().flat_map(destinations).collect(),
@@ -79,7 +79,7 @@ impl Summary {
     fn assurance(&self) -> Option<Assurance<'_>> {
         let outcome = self.outcome.as_ref()?;
         let count = |wanted: &[Status]| outcome.findings.iter().filter(|each| wanted.contains(&each.status)).count();
-        let findings = outcome.findings.iter().map(|finding| Entry {
+        let findings = outcome.findings.iter().map(|finding| SummaryFinding {
             test_id: &finding.test_id,
             name: &finding.name,
             passed: finding.passed,
@@ -174,7 +174,7 @@ impl Summary {
             text += &field(label, &count.to_string());
         }
         text += "\n  Findings:\n";
-        for Entry { test_id, name, passed, evidence, status } in assurance.findings {
+        for SummaryFinding { test_id, name, passed, evidence, status } in assurance.findings {
             text += &format!("    [{}] {test_id}: {name}\n", if passed { "PASS" } else { "FAIL" });
             if !passed {
                 let why = if status == Status::Fail { evidence.to_owned() } else { format!("{status}: {evidence}") };

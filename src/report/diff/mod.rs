@@ -42,7 +42,7 @@ pub struct Diff<'a> {
 #[derive(Debug, Serialize)]
 pub struct Change<'a> {
     #[serde(flatten)]
-    pub place: Place<'a>,
+    pub place: ResultId<'a>,
     pub old: Option<Status>,
     pub new: Option<Status>,
     pub evidence: Text,
@@ -51,7 +51,7 @@ pub struct Change<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-pub struct Place<'a> {
+pub struct ResultId<'a> {
     pub node: &'a str,
     /// `None` stands for the node as a whole.
     pub test_id: Option<&'a str>,
@@ -61,7 +61,7 @@ pub struct Place<'a> {
 #[derive(Debug, Serialize)]
 pub struct Shift<'a> {
     #[serde(flatten)]
-    pub place: Place<'a>,
+    pub place: ResultId<'a>,
     pub old: Tally,
     pub new: Tally,
     pub p_value: f64,
@@ -71,8 +71,8 @@ pub struct Shift<'a> {
 }
 
 /// A finding, or a node that has none or that broke.
-struct Entry<'a> {
-    place: Place<'a>,
+struct ComparedResult<'a> {
+    place: ResultId<'a>,
     /// A command suite can give two cases one id. They are paired in order.
     occurrence: usize,
     status: Status,
@@ -128,13 +128,13 @@ pub fn compare<'a>(old: &'a Report, new: &'a Report, leniency: Leniency) -> Diff
 }
 
 /// All that was not skipped.
-fn entries(report: &Report) -> Vec<Entry<'_>> {
+fn entries(report: &Report) -> Vec<ComparedResult<'_>> {
     let (standings, mut seen, mut entries) = (Standings::of(report), HashMap::new(), Vec::new());
     for node in report.nodes.iter().filter(|node| node.status != Status::Skipped) {
         let earlier = entries.len();
         for finding in node.outcome.findings.iter().filter(|finding| finding.status != Status::Skipped) {
-            let place = Place { node: &node.id, test_id: Some(&finding.test_id) };
-            entries.push(Entry {
+            let place = ResultId { node: &node.id, test_id: Some(&finding.test_id) };
+            entries.push(ComparedResult {
                 place,
                 occurrence: *seen.entry(place).and_modify(|count| *count += 1).or_default(),
                 status: finding.status,
@@ -147,8 +147,8 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
             });
         }
         if entries.len() == earlier || node.outcome.error.is_some() {
-            let (place, evidence) = (Place { node: &node.id, test_id: None }, Text::new(words::why(node)));
-            entries.push(Entry {
+            let (place, evidence) = (ResultId { node: &node.id, test_id: None }, Text::new(words::why(node)));
+            entries.push(ComparedResult {
                 place,
                 occurrence: 0,
                 status: node.status,
@@ -162,13 +162,13 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
 }
 
 /// The rates that moved: of each finding with several trials, and of each node over the findings in both reports.
-fn shifts<'a>(pairs: &[(Option<&Entry<'a>>, &Entry<'a>)]) -> Vec<Shift<'a>> {
+fn shifts<'a>(pairs: &[(Option<&ComparedResult<'a>>, &ComparedResult<'a>)]) -> Vec<Shift<'a>> {
     let mut rates = Vec::new();
     for node in pairs.chunk_by(|(_, a), (_, b)| a.place.node == b.place.node) {
         let shared: Vec<_> =
             node.iter().filter_map(|(old, new)| Some(((*old)?, *new))).filter(|(_, new)| !new.waived).collect();
         if shared.len() > 1 {
-            let place = Place { node: node[0].1.place.node, test_id: None };
+            let place = ResultId { node: node[0].1.place.node, test_id: None };
             rates.push((place, shared.iter().map(|it| it.0.trials).sum(), shared.iter().map(|it| it.1.trials).sum()));
         }
         let repeated = shared.iter().filter(|(old, new)| old.trials.total > 1 || new.trials.total > 1);

@@ -2,9 +2,9 @@
 
 use anstyle::Style;
 
-use super::{Change, Diff, Place, Shift};
+use super::{Change, Diff, ResultId, Shift};
 use crate::report::{
-    page::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW},
+    page::{BOLD, DIM, GREEN, PLAIN, RED, TextPage, YELLOW},
     words,
 };
 
@@ -13,7 +13,7 @@ const LISTED: usize = 100;
 const EVIDENCE_LINES: usize = 4;
 
 pub fn text(diff: &Diff) -> String {
-    let mut page = Page::for_stdout();
+    let mut page = TextPage::for_stdout();
     changes(&mut page, "Fixed", (GREEN, "✓"), &diff.fixed, false);
     changes(&mut page, "Missing", (YELLOW, "-"), &diff.missing, false);
     changes(&mut page, "Newly failing", (RED, "✗"), &diff.newly_failing, true);
@@ -34,7 +34,7 @@ pub fn text(diff: &Diff) -> String {
     page.finish()
 }
 
-fn changes(page: &mut Page, title: &str, mark: (Style, &str), changes: &[Change], evidence: bool) {
+fn changes(page: &mut TextPage, title: &str, mark: (Style, &str), changes: &[Change], evidence: bool) {
     if !changes.is_empty() {
         page.heading(title);
     }
@@ -49,7 +49,7 @@ fn changes(page: &mut Page, title: &str, mark: (Style, &str), changes: &[Change]
     page.more(2, changes.len().saturating_sub(LISTED), "more; `-o json` lists them all");
 }
 
-fn shifts(page: &mut Page, title: &str, shifts: &[&Shift]) {
+fn shifts(page: &mut TextPage, title: &str, shifts: &[&Shift]) {
     if !shifts.is_empty() {
         page.heading(title);
     }
@@ -65,7 +65,7 @@ fn shifts(page: &mut Page, title: &str, shifts: &[&Shift]) {
     page.more(2, shifts.len().saturating_sub(LISTED), "more; `-o json` lists them all");
 }
 
-fn line(page: &mut Page, mark: (Style, &str), place: Place, facts: &str) {
+fn line(page: &mut TextPage, mark: (Style, &str), place: ResultId, facts: &str) {
     let within = place.test_id.map(|_| format!("in {}", place.node)).unwrap_or_default();
     page.line(2, &[mark, (BOLD, place.test_id.unwrap_or(place.node)), (PLAIN, &within), (DIM, facts)]);
 }

@@ -30,7 +30,7 @@ const LISTED: usize = 500;
 
 #[derive(Template)]
 #[template(path = "html/report.html")]
-struct Document<'a> {
+struct HtmlDocument<'a> {
     report: &'a Report,
     standings: &'a Standings<'a>,
     troubles: Vec<Trouble<'a>>,
@@ -40,7 +40,7 @@ struct Document<'a> {
     /// How many the grid had before it was cut.
     rows: usize,
     risks: Vec<overview::Risk<'a>>,
-    sandboxes: Vec<overview::Isolation<'a>>,
+    sandboxes: Vec<overview::IsolationGroup<'a>>,
     dag: dag::Dag,
     data: String,
 }
@@ -50,10 +50,10 @@ pub fn html(report: &Report) -> String {
     let mut grid = Grid::of(report);
     let rows = grid.rows.len();
     if rows > LISTED {
-        grid.rows.sort_by_key(grid::Row::passed);
+        grid.rows.sort_by_key(grid::GridRow::passed);
         grid.rows.truncate(LISTED);
     }
-    let document = Document {
+    let document = HtmlDocument {
         report,
         standings: &standings,
         troubles: standings.troubles(report),
@@ -69,7 +69,7 @@ pub fn html(report: &Report) -> String {
     document.render().expect("the template only formats") + "\n"
 }
 
-impl<'a> Document<'a> {
+impl<'a> HtmlDocument<'a> {
     fn policy(&self) -> String {
         let [style, script] = [STYLE, SCRIPT].map(|source| STANDARD.encode(Digest::of(source).0));
         let inline = format!("style-src 'sha256-{style}'; script-src 'sha256-{script}'");
