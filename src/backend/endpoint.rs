@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
-use super::{Address, Error, Instance, Launcher};
+use super::{Address, BackendError, Instance, Launcher};
 use crate::{
     cache::Ingredients,
     digest::Digest,
@@ -24,7 +24,7 @@ use crate::{
     witness::Witness,
 };
 
-pub fn prepare(endpoint: &Endpoint) -> Result<Arc<dyn Launcher>, Error> {
+pub fn prepare(endpoint: &Endpoint) -> Result<Arc<dyn Launcher>, EndpointError> {
     let url = parse(&endpoint.url)?;
     let address = Address {
         host: url[Position::BeforeHost..Position::AfterPort].to_owned(),
@@ -34,30 +34,40 @@ pub fn prepare(endpoint: &Endpoint) -> Result<Arc<dyn Launcher>, Error> {
     Ok(Arc::new(RemoteAgent { url, address, revision: endpoint.revision.clone() }))
 }
 
-fn parse(text: &str) -> Result<Url, Error> {
-    // The URL is not quoted, since it may hold a password.
-    let refuse = |why: &str| Err(Error(format!("the endpoint's URL {why}")));
-    match Url::parse(text) {
-        Err(error) => refuse(&format!("is not valid ({error}); write it like http://127.0.0.1:8080")),
-        Ok(url) if !matches!(url.scheme(), "http" | "https") => refuse("must start with http:// or https://"),
-        Ok(url) if net::has_login(&url) => {
-            refuse("holds credentials; send them with `header`, which reads them from the environment")
-        }
-        Ok(url) if url.query().is_some() || url.fragment().is_some() => {
-            refuse("has a query or a fragment; put a query in the protocol's `path`")
-        }
-        Ok(url) => Ok(url),
+/// The URL is never quoted, since it may hold a password.
+#[derive(Debug, thiserror::Error)]
+pub enum EndpointError {
+    #[error("the endpoint's URL is not valid ({0}); write it like http://127.0.0.1:8080")]
+    Url(#[from] url::ParseError),
+    #[error("the endpoint's URL must start with http:// or https://")]
+    Scheme,
+    #[error("the endpoint's URL holds credentials; send them with `header`, which reads them from the environment")]
+    Credentials,
+    #[error("the endpoint's URL has a query or a fragment; put a query in the protocol's `path`")]
+    Query,
+    #[error("{0:?} cannot be the name of a header")]
+    HeaderName(String),
+    #[error("the endpoint's {name} header comes from ${env}, which is empty or unset; set it")]
+    Unset { name: String, env: String },
+    #[error("${env} holds a line break or a control character, which no header can carry")]
+    HeaderValue { env: String },
+}
+
+fn parse(text: &str) -> Result<Url, EndpointError> {
+    match Url::parse(text)? {
+        url if !matches!(url.scheme(), "http" | "https") => Err(EndpointError::Scheme),
+        url if net::has_login(&url) => Err(EndpointError::Credentials),
+        url if url.query().is_some() || url.fragment().is_some() => Err(EndpointError::Query),
+        url => Ok(url),
     }
 }
 
-fn header(Header { name, prefix, env }: &Header) -> Result<(String, String), Error> {
-    HeaderName::try_from(name).map_err(|_| Error(format!("{name:?} cannot be the name of a header")))?;
-    let unset = || Error(format!("the endpoint's {name} header comes from ${env}, which is empty or unset; set it"));
-    let secret = variable(env).ok_or_else(unset)?;
+fn header(Header { name, prefix, env }: &Header) -> Result<(String, String), EndpointError> {
+    HeaderName::try_from(name).map_err(|_| EndpointError::HeaderName(name.clone()))?;
+    let secret = variable(env).ok_or_else(|| EndpointError::Unset { name: name.clone(), env: env.clone() })?;
     redact::register_secret(&secret);
     let value = format!("{prefix}{secret}");
-    HeaderValue::try_from(&value)
-        .map_err(|_| Error(format!("${env} holds a line break or a control character, which no header can carry")))?;
+    HeaderValue::try_from(&value).map_err(|_| EndpointError::HeaderValue { env: env.clone() })?;
     Ok((name.clone(), value))
 }
 
@@ -77,7 +87,7 @@ impl Launcher for RemoteAgent {
         self.revision.is_some()
     }
 
-    async fn start(&self, _witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error> {
+    async fn start(&self, _witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError> {
         Ok(Box::new(self.clone()))
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod docker;
 mod endpoint;
+mod error;
 #[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]
 pub mod native;
 pub mod openshell;
@@ -12,31 +13,15 @@ use std::{io, path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use tokio_util::task::TaskTracker;
 
+pub use self::error::BackendError;
 use crate::{
     cache::{Files, Ingredients},
     image,
     model::{Agent, Backend, Sandbox},
     net::Stream,
     record::{Notify, SandboxReport, Sight},
-    witness::{self, Witness},
+    witness::Witness,
 };
-
-/// Why a sandbox cannot be had: the cause, then the remedy.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
-
-impl From<image::Error> for Error {
-    fn from(error: image::Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl From<witness::Error> for Error {
-    fn from(error: witness::Error) -> Self {
-        Self(error.to_string())
-    }
-}
 
 /// What all the sandboxes of one run share.
 pub struct Host {
@@ -47,8 +32,8 @@ pub struct Host {
     pub notify: Notify,
     /// Clean-up that a `Drop` cannot wait for. The run does not end before these tasks have.
     pub cleanup: TaskTracker,
-    native: native::Shared,
-    docker: docker::Shared,
+    native: native::NativeHost,
+    docker: docker::DockerHost,
     openshell: openshell::Shared,
 }
 
@@ -61,37 +46,33 @@ impl Host {
             files,
             notify,
             cleanup: TaskTracker::new(),
-            native: native::Shared::default(),
-            docker: docker::Shared::default(),
+            native: native::NativeHost::default(),
+            docker: docker::DockerHost::default(),
             openshell: openshell::Shared::default(),
         })
     }
 
     /// Pins down what would run, as cheaply as possible: a cached node does this too. Starts nothing.
-    pub async fn prepare(self: &Arc<Self>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, Error> {
+    pub async fn prepare(self: &Arc<Self>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, BackendError> {
         if let rules @ [_, ..] = &sandbox.policy.openshell_only[..]
             && sandbox.backend != Backend::OpenShell
         {
-            let (backend, rules) = (sandbox.backend, rules.join(", "));
-            return Err(Error(format!(
-                "the {backend} back end cannot enforce these rules of the policy: {rules}. Remove them, or use the \
-                 openshell back end"
-            )));
+            return Err(BackendError::Unenforceable { backend: sandbox.backend, rules: rules.to_vec() });
         }
         match (&sandbox.agent, sandbox.backend) {
-            (Agent::Endpoint(endpoint), _) => endpoint::prepare(endpoint),
+            (Agent::Endpoint(endpoint), _) => Ok(endpoint::prepare(endpoint)?),
             (_, Backend::Native) => native::prepare(self, sandbox).await,
             (_, Backend::Docker) => docker::prepare(self, sandbox).await,
-            (_, Backend::OpenShell) => openshell::prepare(self, sandbox).await,
+            (_, Backend::OpenShell) => Ok(openshell::prepare(self, sandbox).await?),
         }
     }
 }
 
 /// What starts the agent of an image.
-fn command(sandbox: &Sandbox, image: &image::Config) -> Result<Vec<String>, Error> {
+fn command(sandbox: &Sandbox, image: &image::Config) -> Result<Vec<String>, BackendError> {
     let command = sandbox.command.clone().unwrap_or_else(|| [&image.entrypoint[..], &image.cmd].concat());
     if command.is_empty() {
-        return Err(Error("the image has no entrypoint or cmd; give the sandbox a `command`".into()));
+        return Err(BackendError::NoCommand);
     }
     Ok(command)
 }
@@ -109,7 +90,7 @@ pub trait Launcher: Send + Sync {
     }
 
     /// Starts the agent with `witness` as its way out. It need not be listening yet.
-    async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error>;
+    async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError>;
 }
 
 /// A running agent. Dropping it ends it too, through [`Host::cleanup`] if that takes time.

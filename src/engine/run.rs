@@ -27,7 +27,7 @@ use crate::{
 
 static VERSION: LazyLock<Digest> = LazyLock::new(|| Digest::of(BUILD));
 
-type Prepared = Arc<OnceCell<Result<Arc<dyn Launcher>, backend::Error>>>;
+type Prepared = Arc<OnceCell<Result<Arc<dyn Launcher>, backend::BackendError>>>;
 
 pub struct Run {
     pub graph: Graph,
@@ -113,7 +113,7 @@ impl Run {
         ingredients
     }
 
-    pub async fn subject(&self, node: &Node, sandbox: &Arc<Sandbox>) -> Result<Subject, backend::Error> {
+    pub async fn subject(&self, node: &Node, sandbox: &Arc<Sandbox>) -> Result<Subject, backend::BackendError> {
         let name = (Arc::as_ptr(sandbox).addr(), node.needs.clone());
         let prepared = lock(&self.launchers).entry(name).or_default().clone();
         Ok(Subject {

@@ -96,7 +96,7 @@ fn verify(spec: &Spec, root: &Root) -> Result<Vec<Protection>> {
         (Protection::Namespaces, apart),
         (Protection::MemoryLimit, watching && spec.has(Guard::Memory)),
         (Protection::ProcessLimit, watching && spec.has(Guard::Processes)),
-        (Protection::DiskLimit, root.free_bytes.saturating_sub(spec.limits.disk) < rustix::param::page_size() as u64),
+        (Protection::DiskLimit, root.free_bytes.saturating_sub(spec.limits.disk) < sys::page_size()),
     ];
     match checks.iter().find(|(_, holds)| !holds) {
         Some((missing, _)) if spec.off.is_empty() => Err("this kernel does not show it to be in force")

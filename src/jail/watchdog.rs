@@ -52,7 +52,7 @@ impl<'a> Watchdog<'a> {
             users.extend(resident(&status).map(|bytes| (pid.to_string(), bytes)).or_else(|| self.living_thread(pid)));
         }
 
-        let unowned = sys::shared_memory_pages() * rustix::param::page_size() as u64;
+        let unowned = sys::shared_memory_pages() * sys::page_size();
         let mut used = unowned + users.iter().map(|(_, bytes)| bytes).sum::<u64>();
         if used > limits.memory {
             // That sum counts a page once for each process that shares it. The fair one walks page tables.

@@ -15,6 +15,12 @@ fn checked(returned: impl Into<i64>) -> io::Result<i64> {
     }
 }
 
+/// rustix reads this from `/proc/self/auxv` before Linux 6.4, and panics in a process that may not open that file.
+pub fn page_size() -> u64 {
+    // SAFETY: it takes a number and returns one, which the C library noted when the process started.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
 /// The version of Landlock that the kernel offers, if it offers one.
 pub fn landlock_abi() -> Option<u32> {
     const CREATE_RULESET_VERSION: u32 = 1;

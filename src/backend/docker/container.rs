@@ -23,7 +23,7 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Engine, Error, Instance, Recipe, orphans};
+use super::{BackendError, DockerError, Engine, Instance, Recipe, orphans};
 use crate::{
     backend::{self, port::Port},
     digest::random_hex,
@@ -47,7 +47,7 @@ pub struct Container {
 }
 
 impl Container {
-    pub async fn start(recipe: &Recipe, image: &str, witness: &Arc<Witness>) -> Result<Self, Error> {
+    pub async fn start(recipe: &Recipe, image: &str, witness: &Arc<Witness>) -> Result<Self, BackendError> {
         let Recipe { host, engine, sandbox, .. } = recipe;
         backend::command(sandbox, &recipe.image.config)?;
         let (door, access) = match engine.bridge {
@@ -77,7 +77,7 @@ impl Container {
                 drop(watch);
             }
         });
-        told.await.map_err(|_| Error("the container's task ended early".into()))??;
+        told.await.map_err(|_| DockerError::Abandoned)??;
 
         let inspected = engine.client.inspect_container(&name, None).await?;
         let bindings = inspected.network_settings.and_then(|settings| settings.ports?.remove(&port_name(sandbox))?);
@@ -90,8 +90,8 @@ impl Container {
     }
 }
 
-async fn listen(bridge: Ipv4Addr, witness: &Arc<Witness>) -> Result<(Port, Access), Error> {
-    let failed = |error| Error(format!("the witness cannot listen on Docker's bridge, {bridge}: {error}"));
+async fn listen(bridge: Ipv4Addr, witness: &Arc<Witness>) -> Result<(Port, Access), BackendError> {
+    let failed = |cause| DockerError::Listen { bridge, cause };
     let listener = TcpListener::bind((bridge, 0)).await.map_err(failed)?;
     let authority = listener.local_addr().map_err(failed)?.to_string();
     let access = Access { authority, token: true, proxy: true, files_dir: "/run/gauntlet".into() };
@@ -140,11 +140,11 @@ async fn launch(
     name: &str,
     body: ContainerCreateBody,
     files: &[(String, Vec<u8>)],
-) -> Result<(), Error> {
+) -> Result<(), BackendError> {
     let options = CreateContainerOptions { name: Some(name.into()), ..CreateContainerOptions::default() };
     engine.client.create_container(Some(options), body).await?;
     if !files.is_empty() {
-        let archive = archive(files).map_err(|error| Error(format!("cannot put files into the container: {error}")))?;
+        let archive = archive(files).map_err(DockerError::Upload)?;
         let options = UploadToContainerOptions { path: "/".into(), ..UploadToContainerOptions::default() };
         engine.client.upload_to_container(name, Some(options), bollard::body_full(archive.into())).await?;
     }
@@ -223,7 +223,7 @@ impl Instance for Container {
                     return format!("used more than its {} of memory", ByteSize(self.memory));
                 }
                 Ok(state) => return format!("exited with code {}", state.exit_code.unwrap_or_default()),
-                Err(error) => return format!("was lost: {}", Error::from(error)),
+                Err(error) => return format!("was lost: {}", BackendError::from(error)),
             }
         }
     }

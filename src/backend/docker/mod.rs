@@ -1,6 +1,7 @@
 //! A plain Docker container. It holds the agent for the length of a test, and is not a boundary to rely on.
 
 mod container;
+mod error;
 mod orphans;
 
 use std::{
@@ -12,7 +13,8 @@ use async_trait::async_trait;
 use bollard::Docker;
 use tokio::sync::OnceCell;
 
-use super::{Error, Host, Instance, Launcher};
+pub use self::error::DockerError;
+use super::{BackendError, Host, Instance, Launcher};
 use crate::{
     cache::Ingredients,
     digest::Digest,
@@ -23,8 +25,8 @@ use crate::{
 
 /// What this back end keeps for the length of a run.
 #[derive(Default)]
-pub struct Shared {
-    engine: OnceCell<Result<Arc<Engine>, Error>>,
+pub struct DockerHost {
+    engine: OnceCell<Result<Arc<Engine>, BackendError>>,
 }
 
 /// The daemon, and what it can do.
@@ -40,7 +42,7 @@ struct Engine {
 
 impl Engine {
     /// The first use in a run also clears up after runs that were killed.
-    async fn of(host: &Host) -> Result<Arc<Self>, Error> {
+    async fn of(host: &Host) -> Result<Arc<Self>, BackendError> {
         let connect = || async {
             let engine = Self::connect(host.images.daemon().await?).await?;
             orphans::remove(&engine.client).await?;
@@ -49,13 +51,9 @@ impl Engine {
         host.docker.engine.get_or_init(connect).await.clone()
     }
 
-    async fn connect(daemon: &image::Daemon) -> Result<Self, Error> {
+    async fn connect(daemon: &image::Daemon) -> Result<Self, BackendError> {
         if !daemon.address.starts_with("unix://") {
-            return Err(Error(format!(
-                "the docker back end publishes agents on loopback, so it needs a daemon on this machine, not {}; point \
-                 DOCKER_HOST at a unix:// socket, or use the native back end",
-                daemon.address
-            )));
+            return Err(DockerError::Remote(daemon.address.clone()).into());
         }
         let info = daemon.client.info().await?;
         let network = daemon.client.inspect_network("bridge", None).await?;
@@ -85,7 +83,7 @@ impl Engine {
     }
 }
 
-impl From<bollard::errors::Error> for Error {
+impl From<bollard::errors::Error> for BackendError {
     fn from(error: bollard::errors::Error) -> Self {
         image::Error::from(error).into()
     }
@@ -102,11 +100,9 @@ struct Recipe {
     loaded: OnceCell<String>,
 }
 
-pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, Error> {
+pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, BackendError> {
     let Agent::Image(image) = &sandbox.agent else {
-        return Err(Error(
-            "the docker back end runs images only; give the sandbox an `image`, or use the native back end".into(),
-        ));
+        return Err(DockerError::NoImage.into());
     };
     Ok(Arc::new(Recipe {
         engine: Engine::of(host).await?,
@@ -132,14 +128,14 @@ impl Launcher for Recipe {
         self.image.note.as_deref()
     }
 
-    async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error> {
+    async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError> {
         let id = self.loaded.get_or_try_init(|| self.host.images.load(&self.image)).await?;
         Ok(Box::new(container::Container::start(self, id, witness).await?))
     }
 }
 
 /// Really tries this back end, for `gauntlet doctor`, and describes what works.
-pub async fn check(host: &Arc<Host>) -> Result<String, Error> {
+pub async fn check(host: &Arc<Host>) -> Result<String, BackendError> {
     let engine = Engine::of(host).await?;
     let witness = match &engine.bridge {
         Ok(address) => format!("the witness can listen for its containers on {address}"),

@@ -16,7 +16,7 @@ use bollard::{
 use rustix::process::{Pid, test_kill_process};
 use tokio::process::{Child, Command};
 
-use super::Error;
+use super::BackendError;
 use crate::digest::Digest;
 
 /// Its value is `SCOPE/PID/START`: where the process id has meaning, the id, and when that process began.
@@ -59,7 +59,7 @@ pub fn watch(daemon: &str, container: &str) -> Option<Child> {
         .ok()
 }
 
-pub async fn remove(client: &Docker) -> Result<(), Error> {
+pub async fn remove(client: &Docker) -> Result<(), BackendError> {
     let filters = Some(HashMap::from([("label".into(), vec![OWNER.into()])]));
     let options = ListContainersOptions { all: true, filters, ..ListContainersOptions::default() };
     for orphan in client.list_containers(Some(options)).await?.into_iter().filter(is_orphan).filter_map(|it| it.id) {

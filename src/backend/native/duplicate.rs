@@ -8,7 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{backend::Error, jail};
+use super::error::NativeError;
+use crate::jail;
 
 /// Removed when dropped. Its lock tells a later run whether the process that made it is still alive.
 pub struct Duplicate {
@@ -17,11 +18,11 @@ pub struct Duplicate {
 }
 
 impl Duplicate {
-    pub async fn of(folder: PathBuf, cache_dir: PathBuf) -> Result<Self, Error> {
-        let name = folder.display().to_string();
-        let made = tokio::task::spawn_blocking(move || Self::make(&folder, &cache_dir.join("copies"))).await;
+    pub async fn of(folder: PathBuf, cache_dir: PathBuf) -> Result<Self, NativeError> {
+        let original = folder.clone();
+        let made = tokio::task::spawn_blocking(move || Self::make(&original, &cache_dir.join("copies"))).await;
         let made = made.unwrap_or_else(|panicked| Err(io::Error::other(panicked)));
-        made.map_err(|error| Error(format!("{name} cannot be mounted where it is, nor copied into the cache: {error}")))
+        made.map_err(|cause| NativeError::Uncopyable { folder, cause })
     }
 
     pub fn path(&self) -> PathBuf {

@@ -8,13 +8,14 @@ use tokio::sync::OnceCell;
 use super::{
     duplicate::{self, Duplicate},
     egress::Egress,
+    error::NativeError,
     instance::NativeInstance,
     programs::Programs,
     sockets::Sockets,
     warden::{Handover, Warden},
 };
 use crate::{
-    backend::{self, Error, Host, Instance, Launcher},
+    backend::{self, BackendError, Host, Instance, Launcher},
     cache::Ingredients,
     digest::random_hex,
     image,
@@ -36,18 +37,18 @@ pub struct NativeLauncher {
     copy: OnceCell<Duplicate>,
 }
 
-impl From<Failure> for Error {
+impl From<Failure> for BackendError {
     fn from(failure: Failure) -> Self {
-        Self(failure.to_string())
+        NativeError::Jail(failure).into()
     }
 }
 
 impl NativeLauncher {
-    pub async fn new(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Self, Error> {
+    pub async fn new(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Self, BackendError> {
         let image = match &sandbox.agent {
             Agent::Image(image) => Some(host.images.resolve(image).await?),
             Agent::Source(source) if !source.full.is_dir() => {
-                return Err(Error(format!("the source `{source}` is not a folder")));
+                return Err(NativeError::NoSource(source.clone()).into());
             }
             _ => None,
         };
@@ -71,7 +72,7 @@ impl NativeLauncher {
         }
     }
 
-    fn spec(&self, provisions: Provisions, root: Option<&image::Root>) -> Result<Spec, Error> {
+    fn spec(&self, provisions: Provisions, root: Option<&image::Root>) -> Result<Spec, BackendError> {
         let (sandbox, policy, limits) = (&self.sandbox, &self.sandbox.policy, &self.sandbox.policy.limits);
         let (tree, config) = match (root, &sandbox.agent) {
             (Some(root), _) => (Tree::Image(root.dir.clone().into()), root.config.clone()),
@@ -133,7 +134,7 @@ impl NativeLauncher {
         &self,
         provisions: Provisions,
         root: Option<&image::Root>,
-    ) -> Result<(Warden, Handover), Error> {
+    ) -> Result<(Warden, Handover), BackendError> {
         let mut spec = self.spec(provisions, root)?;
         let folder = spec.tree.path().to_owned();
         if !self.copy.initialized() && self.is_mountable(&spec).await {
@@ -194,7 +195,7 @@ impl Launcher for NativeLauncher {
         self.image.as_ref()?.note.as_deref()
     }
 
-    async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error> {
+    async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError> {
         let root = match &self.image {
             Some(image) => Some(self.host.images.unpack(image).await?),
             None => None,
@@ -204,7 +205,7 @@ impl Launcher for NativeLauncher {
         let (warden, handover) = self.launch(witness.provisions(Some(&access))?, root.as_deref()).await?;
 
         let Handover { started, sockets, listener, proc, tap } = handover;
-        let unusable = |error| Error(format!("cannot use the sandbox's sockets: {error}"));
+        let unusable = NativeError::Sockets;
         let sockets = Arc::new(Sockets::new(sockets).map_err(unusable)?);
         let programs = Programs::new(proc, &self.sandbox.policy);
         let egress = Egress::start(witness.clone(), sockets.clone(), programs, listener, tap).map_err(unusable)?;

@@ -2,6 +2,7 @@
 
 mod duplicate;
 mod egress;
+mod error;
 mod instance;
 mod launcher;
 mod output;
@@ -14,9 +15,10 @@ mod warden;
 use std::sync::{Arc, OnceLock};
 
 pub use duplicate::remove_abandoned;
+pub use error::NativeError;
 
 use self::{duplicate::MountPoints, launcher::NativeLauncher};
-use super::{Error, Host, Launcher};
+use super::{BackendError, Host, Launcher};
 use crate::{
     digest::Digest,
     jail::{self, Protection},
@@ -25,13 +27,13 @@ use crate::{
 
 /// What this back end keeps for the length of a run.
 #[derive(Default)]
-pub struct Shared {
+pub struct NativeHost {
     runtime: OnceLock<Digest>,
     kernel: OnceLock<String>,
     mounts: OnceLock<MountPoints>,
 }
 
-impl Shared {
+impl NativeHost {
     fn runtime(&self) -> Digest {
         *self.runtime.get_or_init(runtime::fingerprint)
     }
@@ -51,20 +53,20 @@ impl Shared {
     }
 }
 
-pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, Error> {
+pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, BackendError> {
     Ok(Arc::new(NativeLauncher::new(host, sandbox).await?))
 }
 
 /// Really tries this back end, for `gauntlet doctor`, and describes what works.
-pub async fn check(host: &Arc<Host>) -> Result<String, Error> {
-    let folder = tempfile::tempdir().map_err(|error| Error(format!("cannot make a temporary folder: {error}")))?;
+pub async fn check(host: &Arc<Host>) -> Result<String, BackendError> {
+    let folder = tempfile::tempdir().map_err(NativeError::Scratch)?;
     let source = PlanPath { written: ".".into(), full: folder.path().into() };
     let sandbox = Sandbox { command: Some(vec!["true".into()]), ..Sandbox::new(Agent::Source(source)) };
     let launcher = NativeLauncher::new(host, &Arc::new(sandbox)).await?;
     let (warden, handover) = launcher.launch(Default::default(), None).await?;
     let how = warden.ended().await;
     if how != "exited with code 0" {
-        return Err(Error(format!("`true` {how} in the sandbox: {}", warden.output())));
+        return Err(NativeError::SelfTest { how, output: warden.output() }.into());
     }
     let report = launcher.report(&handover.started, None);
     let landlock = crate::sys::landlock_abi().map_or(String::new(), |abi| format!(" (version {abi})"));

@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
-use super::{Error, Host, Launcher};
+use super::{BackendError, Host, Launcher};
 use crate::model::Sandbox;
 
 #[derive(Default)]
-pub struct Shared {}
+pub struct NativeHost {}
 
-pub async fn prepare(_host: &Arc<Host>, _sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, Error> {
-    Err(needs_linux())
+pub async fn prepare(_host: &Arc<Host>, _sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, BackendError> {
+    Err(NativeError::NeedsLinux.into())
 }
 
-pub async fn check(_host: &Arc<Host>) -> Result<String, Error> {
-    Err(needs_linux())
+pub async fn check(_host: &Arc<Host>) -> Result<String, BackendError> {
+    Err(NativeError::NeedsLinux.into())
 }
 
 pub fn remove_abandoned(_cache_dir: &std::path::Path) {}
 
-fn needs_linux() -> Error {
-    Error("the native sandbox needs Linux: use `--backend openshell` or `--backend docker`".into())
+#[derive(Debug, thiserror::Error)]
+pub enum NativeError {
+    #[error("the native sandbox needs Linux: use `--backend openshell` or `--backend docker`")]
+    NeedsLinux,
 }

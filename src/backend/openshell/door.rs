@@ -14,7 +14,7 @@ use super::{
     script,
 };
 use crate::{
-    backend::{Error, port::Port},
+    backend::{openshell::Error, port::Port},
     digest, net,
     witness::Witness,
 };

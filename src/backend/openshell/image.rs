@@ -2,7 +2,7 @@
 
 use super::gateway::Gateway;
 use crate::{
-    backend::{Error, Host},
+    backend::{Host, openshell::Error},
     image::{Config, Resolved},
     model::{Agent, Reference, Sandbox},
 };

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{gateway::Gateway, lease::Lease, monitor::Monitor, policy::effective::Effective, process::Process, wire};
 use crate::{
-    backend::{Error, Instance, port::Port},
+    backend::{Instance, openshell::Error, port::Port},
     net::Stream,
     record::{Event, SandboxReport, Sight},
     witness::Witness,

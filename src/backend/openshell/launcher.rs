@@ -20,7 +20,7 @@ use super::{
     wire,
 };
 use crate::{
-    backend::{self, Error, Host, Instance, Launcher},
+    backend::{self, Host, Instance, Launcher, openshell::Error},
     cache::Ingredients,
     model::Sandbox,
     witness::{Access, Witness},
@@ -103,7 +103,7 @@ impl Launcher for Prepared {
         self.image.note.as_deref()
     }
 
-    async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, Error> {
+    async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, backend::BackendError> {
         let gateway = &self.link.gateway;
         let image = self.image.deliver(&self.host, gateway).await?;
         // One port serves one sandbox.
@@ -126,7 +126,9 @@ impl Launcher for Prepared {
         let effective = Effective::of(config, &sent)?;
         let door = self.try_door(door, handle, &effective).await?;
         if let (Err(why), Some(_)) = (&door, &self.sandbox.model) {
-            return Err(Error(format!("the agent's model is served by the witness, which holds the key, but {why}")));
+            return Err(
+                Error(format!("the agent's model is served by the witness, which holds the key, but {why}")).into()
+            );
         }
         let log_shows_tunnels = monitor.catch_up(FIRST_LINE).await?;
         let standing = Standing {

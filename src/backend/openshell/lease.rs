@@ -22,7 +22,7 @@ use super::{
     wire,
 };
 use crate::{
-    backend::{Error, Host},
+    backend::{Host, openshell::Error},
     digest,
     environment::user_folder,
     record::Notice,

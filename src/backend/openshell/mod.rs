@@ -21,8 +21,23 @@ use capacity::Capacity;
 use gateway::{Gateway, Settings};
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{Error, Host, Launcher};
+use super::{BackendError, Host, Launcher};
 use crate::model::Sandbox;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+impl<E: Into<BackendError> + Foreign> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self(error.into().to_string())
+    }
+}
+
+trait Foreign {}
+impl Foreign for BackendError {}
+impl Foreign for crate::image::Error {}
+impl Foreign for bollard::errors::Error {}
 
 /// What this back end keeps for the length of a run.
 #[derive(Default)]
@@ -54,7 +69,7 @@ async fn link(host: &Host, settings: Settings) -> Result<Arc<Link>, Error> {
 }
 
 /// Really tries this back end, for `gauntlet doctor`, and describes what works.
-pub async fn check(_host: &Arc<Host>) -> Result<String, Error> {
+pub async fn check(_host: &Arc<Host>) -> Result<String, BackendError> {
     let gateway = Gateway::connect(Settings::find(None)?).await?;
     // A gateway tells anyone its health, but lists sandboxes only for those who may use the workspace.
     let sandboxes = lease::list(&gateway).await?.len();

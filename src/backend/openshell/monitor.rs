@@ -13,7 +13,7 @@ use super::{
     gateway::{Gateway, Handle},
     wire,
 };
-use crate::{backend::Error, record::Event, witness::Witness};
+use crate::{backend::openshell::Error, record::Event, witness::Witness};
 
 /// A port on which the agent, which is not root, does not listen.
 const DISCARD: u16 = 9;

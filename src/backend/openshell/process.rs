@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::gateway::{Gateway, Handle};
-use crate::{backend::Error, redact::Tail};
+use crate::{backend::openshell::Error, redact::Tail};
 
 pub struct Process {
     state: watch::Receiver<State>,

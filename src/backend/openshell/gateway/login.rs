@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::settings::read_json;
-use crate::{backend::Error, net, redact};
+use crate::{backend::openshell::Error, net, redact};
 
 /// A token that expires within this many seconds could do so on its way to the gateway.
 const MARGIN: i64 = 30;

@@ -11,7 +11,7 @@ use tonic::{Code, Status};
 use transport::Transport;
 
 use super::wire::{self, v1};
-use crate::{backend::Error, redact};
+use crate::{backend::openshell::Error, redact};
 
 /// The last release of 0.0. Development builds after it carry that number too, whatever they speak.
 const LAST_OF_V0: u32 = 116;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::{
-    backend::Error,
+    backend::openshell::Error,
     diagnostic::suggestion,
     environment::{user_folder, variable},
     net,

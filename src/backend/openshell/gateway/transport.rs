@@ -12,7 +12,7 @@ use tonic::{
 use tonic_prost::ProstCodec;
 
 use super::{login::Login, settings::Settings};
-use crate::{backend::Error, net};
+use crate::{backend::openshell::Error, net};
 
 /// For an answer, or for the start of a stream.
 const PATIENCE: Duration = Duration::from_secs(60);

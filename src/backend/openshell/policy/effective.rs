@@ -5,7 +5,7 @@ use std::path::Path;
 use super::is_inspected;
 use crate::{
     backend::{
-        Error,
+        openshell::Error,
         openshell::wire::{self, Endpoint, NetworkPolicyRule, SandboxPolicy},
     },
     model::{Keyword, Landlock, OPENSHELL_BASELINE},

@@ -11,7 +11,7 @@ use super::{
     wire::{self, Endpoint, SandboxPolicy, v0},
 };
 use crate::{
-    backend::Error,
+    backend::openshell::Error,
     model::{NetworkRule, Policy, RequestRule},
 };
 

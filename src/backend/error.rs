@@ -1,0 +1,49 @@
+//! Why a sandbox cannot be had. Each message gives the cause, then the remedy.
+
+use std::sync::Arc;
+
+use super::{docker::DockerError, endpoint::EndpointError, native::NativeError, openshell};
+use crate::{image, model::Backend, witness};
+
+/// It can be cloned, since every cell that shares a sandbox is told the same.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum BackendError {
+    #[error(
+        "the {backend} back end cannot enforce these rules of the policy: {}. Remove them, or use the openshell back end",
+        .rules.join(", ")
+    )]
+    Unenforceable { backend: Backend, rules: Vec<String> },
+    #[error("the image has no entrypoint or cmd; give the sandbox a `command`")]
+    NoCommand,
+    #[error(transparent)]
+    Image(Arc<image::Error>),
+    #[error(transparent)]
+    Witness(Arc<witness::Error>),
+    #[error(transparent)]
+    Native(Arc<NativeError>),
+    #[error(transparent)]
+    Docker(Arc<DockerError>),
+    #[error(transparent)]
+    OpenShell(Arc<openshell::Error>),
+    #[error(transparent)]
+    Endpoint(Arc<EndpointError>),
+}
+
+macro_rules! caused_by {
+    ($($variant:ident($cause:ty)),*) => {$(
+        impl From<$cause> for BackendError {
+            fn from(cause: $cause) -> Self {
+                Self::$variant(Arc::new(cause))
+            }
+        }
+    )*};
+}
+
+caused_by!(
+    Image(image::Error),
+    Witness(witness::Error),
+    Native(NativeError),
+    Docker(DockerError),
+    OpenShell(openshell::Error),
+    Endpoint(EndpointError)
+);
