@@ -1,6 +1,9 @@
-//! Text files as editors and spreadsheets save them.
+//! The one place where a file's bytes become text.
+//!
+//! A byte-order mark says whether a file is UTF-8 or UTF-16. Without one it is UTF-8, unless the caller names another
+//! encoding. Every line of the text ends with `\n`.
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line} is not valid {encoding}")]
@@ -9,26 +12,24 @@ pub struct Undecodable {
     pub line: usize,
 }
 
-/// Decodes UTF-8 or UTF-16, with or without a byte-order mark, and ends every line with `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, Undecodable> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (unmarked(bytes), 0));
-    let (text, malformed) = encoding.decode_without_bom_handling(&bytes[mark..]);
-    if malformed {
-        let good = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
-        return Err(Undecodable { encoding: encoding.name(), line: good.matches('\n').count() + 1 });
-    }
-    Ok(unix_lines(text.trim_start_matches('\u{feff}')))
+    decode_as(UTF_8, bytes)
 }
 
-pub fn unix_lines(text: &str) -> String {
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() }
+pub fn decode_as(encoding: &'static Encoding, bytes: &[u8]) -> Result<String, Undecodable> {
+    let (text, flaw) = read(encoding, bytes);
+    flaw.map_or(Ok(text), Err)
 }
 
-/// Every format that Gauntlet reads starts with ASCII, whose other byte in UTF-16 is zero.
-fn unmarked(bytes: &[u8]) -> &'static Encoding {
-    match bytes {
-        [1..=255, 0, ..] => UTF_16LE,
-        [0, 1..=255, ..] => UTF_16BE,
-        _ => UTF_8,
-    }
+/// For text that is only shown: what is not valid becomes U+FFFD.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    read(UTF_8, bytes).0
+}
+
+fn read(encoding: &'static Encoding, bytes: &[u8]) -> (String, Option<Undecodable>) {
+    let (text, used, malformed) = encoding.decode(bytes);
+    let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() };
+    let line = || text.chars().take_while(|c| *c != char::REPLACEMENT_CHARACTER).filter(|c| *c == '\n').count() + 1;
+    let flaw = malformed.then(|| Undecodable { encoding: used.name(), line: line() });
+    (text, flaw)
 }

@@ -103,8 +103,7 @@ fn raw_files(root: &Path, findings: &mut Findings) -> Value {
                 let name = entry.path().strip_prefix(root).unwrap_or(entry.path()).to_string_lossy().into_owned();
                 let Some(bytes) = bytes(entry.path(), &format!("{top}/{name}"), room, findings) else { continue };
                 room -= bytes.len();
-                let text = encoding::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned());
-                files.insert(name, text.into());
+                files.insert(name, encoding::decode_lossy(&bytes).into());
             }
         }
     }

@@ -126,7 +126,7 @@ fn compare(files: &Parts, payload: &Parts, findings: &mut Findings) {
 
 /// Raw files are optional on either side, and a checkout may have changed their line ends.
 fn differing_raw_files<'a>(files: Option<&'a JsonItem>, payload: Option<&JsonItem>) -> Vec<&'a String> {
-    let plain = |text: &str| encoding::unix_lines(text.trim_start_matches('\u{feff}'));
+    let plain = |text: &str| encoding::decode_lossy(text.as_bytes());
     let copy = |name: &str| payload?.value[name].as_str().map(plain);
     let files = files.and_then(|item| item.value.as_object()).into_iter().flatten();
     files.filter(|(name, text)| copy(name).is_some_and(|copy| **text != copy)).map(|(name, _)| name).collect()

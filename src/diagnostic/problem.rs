@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::HashSet, fmt, sync::Arc};
 
-use miette::{Diagnostic, LabeledSpan, SourceCode};
+use miette::{Diagnostic, LabeledSpan, Severity, SourceCode};
 
 use super::source::{Place, SourceFile, printable};
 
@@ -11,6 +11,7 @@ use super::source::{Place, SourceFile, printable};
 #[error("{message}")]
 pub struct Problem {
     message: String,
+    severity: Severity,
     position: Option<Position>,
     file: Option<Arc<SourceFile>>,
     labels: Vec<LabeledSpan>,
@@ -96,6 +97,10 @@ pub fn suggestion<S: AsRef<str>>(found: &str, candidates: impl IntoIterator<Item
 }
 
 impl Diagnostic for Problem {
+    fn severity(&self) -> Option<Severity> {
+        Some(self.severity)
+    }
+
     fn help(&self) -> Option<Box<dyn fmt::Display + '_>> {
         self.help.as_ref().map(|help| Box::new(help) as _)
     }
@@ -117,6 +122,7 @@ impl Diagnostic for Problem {
 #[derive(Debug, Default)]
 pub struct Problems {
     list: RefCell<Vec<Problem>>,
+    warnings: RefCell<Vec<Problem>>,
     /// A node is decoded once for each cell of its matrix, but its mistakes are told once.
     seen: RefCell<HashSet<(String, Option<Position>)>>,
 }
@@ -126,9 +132,24 @@ impl Problems {
     pub const MOST: usize = 100;
 
     pub fn add(&self, problem: Problem) {
-        if !self.is_full() && self.seen.borrow_mut().insert((problem.message.clone(), problem.position.clone())) {
+        if !self.is_full() && self.is_new(&problem) {
             self.list.borrow_mut().push(problem);
         }
+    }
+
+    /// Notes what the author should know, and what does not stop a run.
+    pub fn warn(&self, problem: Problem) {
+        if self.is_new(&problem) {
+            self.warnings.borrow_mut().push(Problem { severity: Severity::Warning, ..problem });
+        }
+    }
+
+    pub fn take_warnings(&self) -> Vec<Problem> {
+        self.warnings.take()
+    }
+
+    fn is_new(&self, problem: &Problem) -> bool {
+        self.seen.borrow_mut().insert((problem.message.clone(), problem.position.clone()))
     }
 
     pub fn len(&self) -> usize {

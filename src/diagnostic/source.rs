@@ -44,12 +44,16 @@ impl SourceFile {
     pub fn read(path: &Path) -> Result<Arc<Self>, Box<Problem>> {
         let text = encoding::decode(&Self::read_bytes(path)?);
         let text = text.map_err(|error| unreadable(path, error).help("save the file as UTF-8"))?;
-        Ok(Self::at(path, text))
+        Self::at(path, text)
     }
 
     /// `text` as the content of the file at `path`.
-    pub fn at(path: &Path, text: String) -> Arc<Self> {
-        Self::new(display(path), absolute(path).parent().unwrap_or(Path::new("/")), text)
+    pub fn at(path: &Path, text: String) -> Result<Arc<Self>, Box<Problem>> {
+        if text.contains('\0') {
+            let help = "save it as UTF-8, or as UTF-16 with a byte-order mark";
+            return Err(unreadable(path, "it holds NUL bytes").help(help).into());
+        }
+        Ok(Self::new(display(path), absolute(path).parent().unwrap_or(Path::new("/")), text))
     }
 
     /// A file's bytes, up to [`MAX_FILE_BYTES`].

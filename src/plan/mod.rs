@@ -35,8 +35,14 @@ pub struct Overrides {
     pub backend: Option<Backend>,
 }
 
+/// A plan without errors.
+pub struct LoadedPlan {
+    pub plan: Plan,
+    pub warnings: Vec<Problem>,
+}
+
 /// Reads a plan and all that it names. It runs nothing and touches no network.
-pub fn load(path: &Path, overrides: &Overrides, memo: Option<&dyn Memo>) -> Result<Plan, Vec<Problem>> {
+pub fn load(path: &Path, overrides: &Overrides, memo: Option<&dyn Memo>) -> Result<LoadedPlan, Vec<Problem>> {
     let problems = Problems::default();
     let files = files::read(path, &overrides.set, memo, &problems);
     let declared = names::Declared::new(&files, &problems);
@@ -49,7 +55,9 @@ pub fn load(path: &Path, overrides: &Overrides, memo: Option<&dyn Memo>) -> Resu
         problems
             .add(Problem::new(format!("`{path}` has nothing to run")).help("add a `suite`, a `mission` or a `task`"));
     }
-    problems.finish(Some(Plan { path, nodes }))
+    tracing::debug!(path, nodes = nodes.len(), errors = problems.len(), "read the plan");
+    let warnings = problems.take_warnings();
+    problems.finish(Some(LoadedPlan { plan: Plan { path, nodes }, warnings }))
 }
 
 /// The plan that `name` stands for: a path, else that name under `plans/`, with or without `.kdl`.

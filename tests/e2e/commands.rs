@@ -105,13 +105,15 @@ fn a_retry_by_nextest_is_another_trial() {
 }
 
 #[test]
-fn the_report_may_be_in_any_common_encoding() {
+fn the_report_may_be_utf_16_or_hold_stray_bytes() {
     let xml =
         "<testsuites>\r\n<testcase name=\"café\"><failure><![CDATA[a<b]]> &#38; c</failure></testcase></testsuites>";
     let utf16 = [0xfeff].into_iter().chain(xml.encode_utf16()).flat_map(u16::to_le_bytes).collect();
-    for bytes in [format!("\u{feff}{xml}").into_bytes(), utf16, xml.chars().map(|c| c as u8).collect()] {
+    for bytes in [format!("\u{feff}{xml}").into_bytes(), utf16] {
         assert_eq!(evidence(&reporting(bytes).exits(1), "café"), "a<b & c");
     }
+    let latin: Vec<u8> = xml.chars().map(|c| c as u8).collect();
+    assert_eq!(evidence(&reporting(latin).exits(1), "caf\u{fffd}"), "a<b & c");
 }
 
 #[test]

@@ -160,7 +160,6 @@ fn a_plan_means_the_same_however_it_is_saved_or_spaced() {
         ("BOM and CRLF", windows.clone().into_bytes()),
         ("UTF-16LE", utf16(&windows, u16::to_le_bytes)),
         ("UTF-16BE", utf16(&windows, u16::to_be_bytes)),
-        ("UTF-16 without a mark", utf16(CLEAN, u16::to_le_bytes)),
         ("KDL v1", v1.into_bytes()),
         ("comments", commented.into_bytes()),
     ] {
@@ -169,6 +168,8 @@ fn a_plan_means_the_same_however_it_is_saved_or_spaced() {
     assert_ne!(meaning(CLEAN.replace("two", "three").as_bytes()), expected);
     project.write("gauntlet.kdl", b"task \"a\" {\n run \"caf\xe9\"; }");
     assert!(errors(&project).contains("line 2 is not valid UTF-8"));
+    project.write("gauntlet.kdl", utf16("task \"a\"", u16::to_le_bytes));
+    assert!(errors(&project).contains("UTF-16 with a byte-order mark"));
 }
 
 #[test]

@@ -77,7 +77,9 @@ impl PlanSource {
 
     fn load(&self, path: &Path, memo: Option<&dyn Memo>) -> Result<Graph, EarlyExit> {
         let overrides = Overrides { set: self.set.clone(), backend: self.backend };
-        Ok(Graph::new(plan::load(path, &overrides, memo)?))
+        let loaded = plan::load(path, &overrides, memo)?;
+        loaded.warnings.chunks(1).for_each(console::print_problems);
+        Ok(Graph::new(loaded.plan))
     }
 }
 

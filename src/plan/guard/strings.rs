@@ -50,7 +50,7 @@ fn escape(text: &str, version: Version) -> (usize, bool) {
     }
 }
 
-fn is_forbidden(c: char) -> bool {
+pub fn is_forbidden(c: char) -> bool {
     matches!(c, '\0'..='\u{8}' | '\u{e}'..='\u{1f}' | '\u{7f}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -62,19 +62,33 @@ fn check_layout(body: &str, start: usize, escapes: bool) -> Option<Mistake> {
     if !body.starts_with(is_newline) {
         return mistake(0, "text follows the opening quotes on their line");
     }
-    let (lines, indent) = body.rsplit_once(is_newline)?;
-    if !indent.trim_end().trim_end_matches('\\').trim().is_empty() {
-        return mistake(body.len(), "text comes before the closing quotes on their line");
+    let mut lines = joined_lines(body, escapes);
+    let (last, indent) = lines.pop()?;
+    if !indent.trim().is_empty() {
+        return match body[last..].contains(is_newline) {
+            true => mistake(body.len(), "a backslash joins the closing quotes to the text"),
+            false => mistake(body.len(), "text comes before the closing quotes on their line"),
+        };
     }
-    let (indent, mut continued) = (indent.split('\\').next()?, false);
-    for line in lines.split(is_newline).filter(|line| !line.trim().is_empty()) {
-        if !continued && !line.starts_with(indent) {
-            return mistake(
-                line.as_ptr().addr() - body.as_ptr().addr(),
-                "this line is not indented as the closing quotes are",
-            );
+    let (at, _) = lines.iter().find(|(_, line)| !line.trim().is_empty() && !line.starts_with(&indent))?;
+    mistake(*at, "this line is not indented as the closing quotes are")
+}
+
+/// Each line and its offset, once every backslash before white space has been dropped with that space.
+fn joined_lines(body: &str, escapes: bool) -> Vec<(usize, String)> {
+    let (mut lines, mut line) = (Vec::new(), (0, String::new()));
+    let mut chars = body.char_indices().peekable();
+    while let Some((at, c)) = chars.next() {
+        if is_newline(c) {
+            lines.push(std::mem::replace(&mut line, (at + c.len_utf8(), String::new())));
+        } else if !escapes || c != '\\' {
+            line.1.push(c);
+        } else if let Some((_, escaped)) = chars.next_if(|(_, next)| !next.is_whitespace()) {
+            line.1.extend([c, escaped]);
+        } else {
+            while chars.next_if(|(_, next)| next.is_whitespace()).is_some() {}
         }
-        continued = escapes && line.trim_end().chars().rev().take_while(|c| *c == '\\').count() % 2 == 1;
     }
-    continued.then(|| mistake(body.len(), "a backslash joins the closing quotes to the text")).flatten()
+    lines.push(line);
+    lines
 }

@@ -1,7 +1,7 @@
 //! Unquoted words, and the habits from JSON, YAML and TOML that are mistakes in KDL. The parser finds those too, but
 //! cannot say what was meant.
 
-use super::{Mistake, Version};
+use super::{Mistake, Version, strings::is_forbidden};
 
 /// The length of the word or `=` that `text` starts with, and its mistake. `first` is whether it starts a statement.
 pub fn read(text: &str, first: bool, version: Version) -> (usize, Option<Mistake>) {
@@ -39,6 +39,9 @@ fn diagnose(word: &str, first: bool, version: Version) -> Option<(String, String
             told(&format!("`{word}` needs a `#` in KDL v2"), &format!("write #{word}"))
         }
         "#true" | "#false" | "#null" | "#inf" | "#-inf" | "#nan" => None,
+        _ if word.contains(is_forbidden) => {
+            told("this word holds an invisible character that KDL forbids", "retype it")
+        }
         _ if word.starts_with('#') => told("`#` does not start a comment in KDL", "start a comment with `//`"),
         _ if word.starts_with(['[', ']']) => {
             told("KDL has no lists in brackets", "write the values in a row: \"a\" \"b\"")

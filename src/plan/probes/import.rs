@@ -83,7 +83,7 @@ fn load(
             SourceFile::read(&path).map(|file| (file.clone(), json_lines::parse(&file, cx.problems)))?
         }
         _ if is_sheet => {
-            let file = sheet::read(&path, encoding.map(|label| label.value.as_str()))?;
+            let file = sheet::read(&path, encoding.map(|label| label.value.as_str()), cx.problems)?;
             (file.clone(), sheet::parse(&file, cx.problems)?)
         }
         _ => {

@@ -2,13 +2,15 @@
 
 use std::{ops::Range, path::Path, sync::Arc};
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use csv::StringRecord;
 use encoding_rs::{Encoding, WINDOWS_1252};
 
 use super::columns::{self, Column, Field};
 use crate::{
-    diagnostic::{Problem, Problems, SourceFile, source::unreadable},
+    diagnostic::{
+        Problem, Problems, SourceFile,
+        source::{self, unreadable},
+    },
     encoding,
     plan::tree::Element,
 };
@@ -16,45 +18,27 @@ use crate::{
 /// How far down a header is looked for.
 const MAX_TITLE_LINES: usize = 100;
 
-/// Reads a file in the encoding that `label` names, or else in Unicode or Excel's Western default.
-pub fn read(path: &Path, label: Option<&str>) -> Result<Arc<SourceFile>, Box<Problem>> {
+/// Reads a file in the encoding that `label` names. Without one it is Unicode, or else Excel's default, Windows-1252.
+pub fn read(path: &Path, label: Option<&str>, problems: &Problems) -> Result<Arc<SourceFile>, Box<Problem>> {
+    const REMEDY: &str = "save it as \"CSV UTF-8\", or name its encoding after its name: encoding=\"windows-1251\"";
     let bytes = SourceFile::read_bytes(path)?;
-    let unsaved = |why: &str| Err(unreadable(path, why).help("save it as \"CSV UTF-8\"").into());
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-        return unsaved("it is a workbook, not text");
+        return Err(unreadable(path, "it is a workbook, not text").help("save it as \"CSV UTF-8\"").into());
     }
-    let encoding = match label {
-        Some(label) => Encoding::for_label(label.as_bytes()).ok_or_else(|| {
-            Problem::new(format!("unknown encoding `{label}`")).help("write it like \"windows-1251\" or \"shift_jis\"")
-        })?,
-        None => match encoding::decode(&bytes) {
-            Ok(text) if text.contains('\0') => return unsaved("it holds NUL bytes"),
-            Ok(text) => return Ok(SourceFile::at(path, text)),
-            Err(error) => guess(&bytes).map_err(|help| unreadable(path, error).help(help))?,
-        },
+    let text = match label {
+        Some(label) => encoding::decode_as(named_encoding(label)?, &bytes),
+        None => encoding::decode(&bytes).or_else(|error| {
+            let warning = format!("`{}` is read as Windows-1252, since {error}", source::display(path));
+            encoding::decode_as(WINDOWS_1252, &bytes).inspect(|_| problems.warn(Problem::new(warning).help(REMEDY)))
+        }),
     };
-    match encoding.decode(&bytes) {
-        (text, _, false) => Ok(SourceFile::at(path, encoding::unix_lines(&text))),
-        (_, used, true) => unsaved(&format!("it is not valid {}", used.name())),
-    }
+    SourceFile::at(path, text.map_err(|error| unreadable(path, error).help(REMEDY))?)
 }
 
-/// A wrong guess would change a pattern without a word, so only the commonest case is taken on trust.
-fn guess(bytes: &[u8]) -> Result<&'static Encoding, String> {
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(bytes, true);
-    let likely = detector.guess(None, Utf8Detection::Deny);
-    let partly_unicode =
-        Encoding::for_bom(bytes).is_some() || bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii());
-    // Accented letters of the Mac and DOS code pages fall where this one has rare signs, or nothing.
-    let western = bytes.iter().all(|byte| matches!(byte, 0..=0x80 | 0x85 | 0x91..=0x97 | 0xa0..));
-    if likely != WINDOWS_1252 {
-        Err(format!("it looks like {0}: save it as \"CSV UTF-8\", or add encoding=\"{0}\" to this line", likely.name()))
-    } else if partly_unicode || !western {
-        Err("save it as \"CSV UTF-8\", or name its encoding on this line: encoding=\"macintosh\"".into())
-    } else {
-        Ok(likely)
-    }
+fn named_encoding(label: &str) -> Result<&'static Encoding, Box<Problem>> {
+    let unknown = || Problem::new(format!("unknown encoding `{label}`"));
+    Encoding::for_label(label.as_bytes())
+        .ok_or_else(|| unknown().help("write it like \"windows-1251\" or \"shift_jis\"").into())
 }
 
 pub fn parse(file: &Arc<SourceFile>, problems: &Problems) -> Result<Element, Box<Problem>> {

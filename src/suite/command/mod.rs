@@ -87,8 +87,8 @@ fn read(file: &Path) -> Result<junit::Report, String> {
         io::ErrorKind::FileTooLarge => format!("wrote more than {} MiB of JUnit XML", MAX_REPORT_BYTES >> 20),
         _ => format!("left a $GAUNTLET_JUNIT that cannot be read: {error}"),
     })?;
-    // The one other encoding that runners use is a Western code page, and tags are the same in any.
-    let text = encoding::decode(&bytes).unwrap_or_else(|_| encoding_rs::WINDOWS_1252.decode(&bytes).0.into());
+    // Runners copy whatever a test printed into the file, and a stray byte there changes no result.
+    let text = encoding::decode_lossy(&bytes);
     junit::parse(&text).map_err(|error| format!("wrote a $GAUNTLET_JUNIT that is not JUnit XML: {error}"))
 }
 
