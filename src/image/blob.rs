@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use super::Error;
+use super::error::{ImageError, StreamFault};
 use crate::digest::Digest;
 
 /// A range of an open file, so it stays readable if the file is replaced or collected. Reading uses it up.
@@ -23,7 +23,7 @@ impl Blob {
     pub fn open(path: &Path) -> io::Result<Self> {
         // Opening a pipe would wait for ever.
         if !fs::metadata(path)?.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
+            return Err(StreamFault::NotAFile.into());
         }
         Self::whole(File::open(path)?)
     }
@@ -45,7 +45,7 @@ impl Blob {
         })
     }
 
-    pub fn verify(&self, expected: Digest) -> Result<(), Error> {
+    pub fn verify(&self, expected: Digest) -> Result<(), ImageError> {
         verify(Digest::of_reader(self.clone())?, expected)
     }
 }
@@ -60,12 +60,16 @@ impl Read for Blob {
     }
 }
 
-pub fn verify(found: Digest, expected: Digest) -> Result<(), Error> {
+pub fn verify(found: Digest, expected: Digest) -> Result<(), ImageError> {
     if found == expected {
         return Ok(());
     }
-    Err(Error(format!(
-        "wrong digest: expected sha256:{expected}, found sha256:{found}; the image is damaged or has been tampered \
-         with, so build or push it again"
-    )))
+    Err(ImageError::WrongDigest { expected: expected.into(), found: found.into() })
+}
+
+/// Runs file work off the runtime's threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ImageError> + Send + 'static,
+) -> Result<T, ImageError> {
+    tokio::task::spawn_blocking(work).await.map_err(io::Error::from)?
 }

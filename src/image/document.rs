@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
-use super::{Config, Error};
+use super::error::{DocumentError, ImageError};
 use crate::digest::Digest;
 
 /// The most that one document may take. It is what registries accept.
@@ -25,8 +25,8 @@ fn architecture() -> &'static str {
     }
 }
 
-pub fn parse<T: DeserializeOwned>(what: &str, bytes: &[u8]) -> Result<T, Error> {
-    serde_json::from_slice(bytes).map_err(|error| Error(format!("its {what} is not valid: {:.200}", error.to_string())))
+pub fn parse<T: DeserializeOwned>(what: &'static str, bytes: &[u8]) -> Result<T, ImageError> {
+    serde_json::from_slice(bytes).map_err(|error| DocumentError::Invalid { what, error: error.into() }.into())
 }
 
 /// A digest written as `sha256:…`.
@@ -76,26 +76,25 @@ impl Platform {
         self.os == "linux" && self.architecture == architecture()
     }
 
-    pub fn refusal<'a>(offered: impl Iterator<Item = &'a Self>) -> Error {
+    pub fn refusal<'a>(offered: impl Iterator<Item = &'a Self>) -> ImageError {
         let offered: Vec<_> = offered.take(16).map(|it| format!("{:.20}/{:.20}", it.os, it.architecture)).collect();
-        let ours = format!("linux/{}", architecture());
-        Error(format!("it is built for {}, not for this machine; build it with --platform {ours}", offered.join(", ")))
+        DocumentError::OtherPlatform { offered, ours: architecture() }.into()
     }
 }
 
-pub struct Manifest {
+pub struct ImageManifest {
     pub config: Descriptor,
     pub layers: Vec<Descriptor>,
 }
 
 /// What a tag or a digest leads to.
-pub enum Document {
+pub enum ImageDocument {
     Index(Vec<Descriptor>),
-    Manifest(Manifest),
+    Manifest(ImageManifest),
 }
 
-impl Document {
-    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+impl ImageDocument {
+    pub fn parse(bytes: &[u8]) -> Result<Self, ImageError> {
         #[derive(Deserialize)]
         struct Either {
             manifests: Option<Vec<Descriptor>>,
@@ -105,16 +104,16 @@ impl Document {
         match parse("manifest", bytes)? {
             Either { manifests: Some(entries), config: None, layers: None } => Ok(Self::Index(entries)),
             Either { manifests: None, config: Some(config), layers } => {
-                Ok(Self::Manifest(Manifest { config, layers: layers.unwrap_or_default() }))
+                Ok(Self::Manifest(ImageManifest { config, layers: layers.unwrap_or_default() }))
             }
             // One that is both would be different images to different tools.
-            _ => Err(Error("it has neither an OCI nor a Docker v2 manifest; push it again with a current tool".into())),
+            _ => Err(DocumentError::UnknownManifest.into()),
         }
     }
 }
 
 /// The entry of an index that runs on this machine.
-pub fn choose(entries: &[Descriptor]) -> Result<Digest, Error> {
+pub fn choose(entries: &[Descriptor]) -> Result<Digest, ImageError> {
     let platforms = || entries.iter().filter_map(|entry| Some((entry.platform.as_ref()?, entry.digest.0)));
     // The lowest variant runs on every processor.
     let ours = platforms().filter(|(platform, _)| platform.is_ours()).min_by_key(|(platform, _)| &platform.variant);
@@ -122,14 +121,25 @@ pub fn choose(entries: &[Descriptor]) -> Result<Digest, Error> {
     match (ours, unlabelled.next()) {
         (Some((_, digest)), _) => Ok(digest),
         (None, Some(digest)) if unlabelled.all(|other| other == digest) => Ok(digest),
-        (None, Some(_)) => Err(Error("its index lists several images and no platform for them".into())),
-        (None, None) if entries.is_empty() => Err(Error("its index lists no image".into())),
+        (None, Some(_)) => Err(DocumentError::AmbiguousIndex.into()),
+        (None, None) if entries.is_empty() => Err(DocumentError::EmptyIndex.into()),
         (None, None) => Err(Platform::refusal(platforms().map(|(platform, _)| platform))),
     }
 }
 
-pub fn too_nested() -> Error {
-    Error(format!("its indexes are nested more than {NESTING} deep"))
+pub fn too_nested() -> ImageError {
+    DocumentError::TooNested(NESTING).into()
+}
+
+/// How an image says that its program is to be started.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub entrypoint: Vec<String>,
+    pub cmd: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub working_dir: Option<String>,
+    /// `user`, `uid`, `user:group` or `uid:gid`.
+    pub user: Option<String>,
 }
 
 /// What an image is made of.
@@ -143,17 +153,17 @@ pub struct Contents {
 }
 
 /// Reads an image's configuration.
-pub fn describe(json: Vec<u8>) -> Result<(Config, Contents), Error> {
+pub fn describe(json: Vec<u8>) -> Result<(Config, Contents), ImageError> {
     #[derive(Deserialize)]
     struct Whole {
         #[serde(flatten)]
         platform: Platform,
-        config: Option<Process>,
-        rootfs: Layers,
+        config: Option<RawConfig>,
+        rootfs: RootFs,
     }
     #[derive(Default, Deserialize)]
     #[serde(rename_all = "PascalCase")]
-    struct Process {
+    struct RawConfig {
         entrypoint: Option<Vec<String>>,
         cmd: Option<Vec<String>>,
         env: Option<Vec<String>>,
@@ -161,14 +171,14 @@ pub fn describe(json: Vec<u8>) -> Result<(Config, Contents), Error> {
         user: Option<String>,
     }
     #[derive(Deserialize)]
-    struct Layers {
+    struct RootFs {
         diff_ids: Option<Vec<Sha256>>,
     }
 
     let Whole { platform, config, rootfs } = parse("configuration", &json)?;
     let layers: Vec<_> = rootfs.diff_ids.into_iter().flatten().map(|digest| digest.0).collect();
     if layers.len() > LAYERS {
-        return Err(Error(format!("it has {} layers, and the most is {LAYERS}; squash it", layers.len())));
+        return Err(DocumentError::TooTall { layers: layers.len(), most: LAYERS }.into());
     }
     let process = config.unwrap_or_default();
     let variable = |pair: &String| pair.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));

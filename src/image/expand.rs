@@ -11,7 +11,7 @@ use ruzstd::decoding::{
     errors::{FrameDecoderError, ReadFrameHeaderError},
 };
 
-use super::budget::Budget;
+use super::{allowance::Allowance, error::StreamFault};
 use crate::digest::{Digest, Hasher};
 
 /// The most that the headers of one tar entry may take.
@@ -31,29 +31,29 @@ impl Compression {
             [0x1f, 0x8b, 8, ..] => Ok(Self::Gzip),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Ok(Self::Zstd),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', ..] => {
-                Err(io::Error::other("it is compressed with xz or bzip2; use gzip, zstd or no compression"))
+                Err(StreamFault::UnknownCompression.into())
             }
             _ => Ok(Self::None),
         }
     }
 }
 
-/// A stream decompressed, hashed and charged to a budget.
+/// A stream decompressed, hashed and charged to a allowance.
 pub struct Expanded<'a> {
     plain: Box<dyn Read + 'a>,
     hasher: Hasher,
-    budget: &'a Budget,
+    allowance: &'a Allowance,
 }
 
 impl<'a> Expanded<'a> {
-    pub fn new(stored: impl Read + 'a, budget: &'a Budget) -> io::Result<Self> {
+    pub fn new(stored: impl Read + 'a, allowance: &'a Allowance) -> io::Result<Self> {
         let mut stored = BufReader::with_capacity(128 << 10, stored);
         let plain: Box<dyn Read> = match Compression::of(stored.fill_buf()?)? {
             Compression::None => Box::new(stored),
             Compression::Gzip => Box::new(MultiGzDecoder::new(stored)),
             Compression::Zstd => Box::new(Zstd { stored, frame: FrameDecoder::new() }),
         };
-        Ok(Self { plain, hasher: Hasher::default(), budget })
+        Ok(Self { plain, hasher: Hasher::default(), allowance })
     }
 
     /// Reads what is left, and gives the digest of the whole.
@@ -66,7 +66,7 @@ impl<'a> Expanded<'a> {
 impl Read for Expanded<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.plain.read(buffer)?;
-        self.budget.spend(read as u64)?;
+        self.allowance.spend(read as u64)?;
         self.hasher.update(&buffer[..read]);
         Ok(read)
     }
@@ -111,7 +111,7 @@ impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.inner.read(buffer)?;
         let left = self.ration.get().checked_sub(read as u64);
-        self.ration.set(left.ok_or_else(|| io::Error::other("an entry's headers are larger than 1 MiB"))?);
+        self.ration.set(left.ok_or(StreamFault::LargeHeaders)?);
         Ok(read)
     }
 }

@@ -21,8 +21,8 @@ use std::{
 use tar::{Archive, Entry, EntryType};
 
 use super::{
-    Error,
-    budget::{Budget, INODE},
+    allowance::{Allowance, INODE},
+    error::{ImageError, StreamFault},
     expand::{HEADERS, Rationed},
     tree,
 };
@@ -34,18 +34,33 @@ const DEPTH: usize = 128;
 /// Leaves room for the cache folder's own path within the system's limit.
 const LENGTH: usize = 2048;
 
+/// Tar fills each file's content up to a multiple of this.
+const BLOCK: u64 = 512;
+
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";
 
-pub fn apply(root: &Path, layer: impl Read, budget: &Budget) -> Result<(), Error> {
-    let mut changes = Changes { root, budget, written: HashSet::new(), pruned: HashSet::new(), last_folder: None };
-    let ration = Cell::new(HEADERS);
+pub fn apply(root: &Path, layer: impl Read, allowance: &Allowance) -> Result<(), ImageError> {
+    let mut changes = Changes {
+        root,
+        allowance,
+        written: HashSet::new(),
+        pruned: HashSet::new(),
+        omitted: HashSet::new(),
+        last_folder: None,
+    };
+    let (ration, mut padding) = (Cell::new(HEADERS), 0);
     for entry in Archive::new(Rationed { inner: layer, ration: &ration }).entries()? {
-        let mut entry = entry?;
+        let mut entry = match entry {
+            // Some builders stop after the last file's content, without filling its block. The digest shows that no more is missing.
+            Err(_) if HEADERS - ration.get() < padding => break,
+            entry => entry?,
+        };
+        padding = entry.size().wrapping_neg() % BLOCK;
         let path = entry.path()?.into_owned();
         ration.set(u64::MAX);
         let applied = changes.apply(&path, &mut entry).and_then(|()| io::copy(&mut entry, &mut io::sink()));
-        applied.map_err(|error| Error::from(error).within(format_args!("`{:.200}`", path.to_string_lossy())))?;
+        applied.map_err(|error| ImageError::from(error).within(format_args!("`{:.200}`", path.to_string_lossy())))?;
         ration.set(HEADERS);
     }
     Ok(())
@@ -53,11 +68,13 @@ pub fn apply(root: &Path, layer: impl Read, budget: &Budget) -> Result<(), Error
 
 struct Changes<'a> {
     root: &'a Path,
-    budget: &'a Budget,
+    allowance: &'a Allowance,
     /// What this layer has written, with the folders above it. A whiteout hides only what lower layers wrote.
     written: HashSet<Digest>,
     /// The folders that hold nothing of lower layers any more.
     pruned: HashSet<Digest>,
+    /// The devices and pipes of this layer, which are not made.
+    omitted: HashSet<Digest>,
     /// A folder's name in the layer and its place on disk, since entries come folder by folder.
     last_folder: Option<(PathBuf, PathBuf)>,
 }
@@ -65,11 +82,11 @@ struct Changes<'a> {
 impl Changes<'_> {
     fn apply(&mut self, path: &Path, entry: &mut Entry<impl Read>) -> io::Result<()> {
         let kind = entry.header().entry_type();
-        self.budget.spend(INODE)?;
-        self.budget.afford(entry.size())?;
+        self.allowance.spend(INODE)?;
+        self.allowance.afford(entry.size())?;
         if kind.is_gnu_sparse() {
             // Its holes are not in the stream, which is charged as it is read.
-            self.budget.spend(entry.size())?;
+            self.allowance.spend(entry.size())?;
         }
         let Some((folder, name)) = split(path)?.filter(|_| !kind.is_pax_global_extensions()) else { return Ok(()) };
         if name.as_bytes().starts_with(WHITEOUT) {
@@ -84,23 +101,31 @@ impl Changes<'_> {
             Ok(_) => self.remove(&target)?,
             Err(_) => {}
         }
-        let linked = || entry.link_name()?.ok_or_else(|| io::Error::other("it is a link to nothing"));
+        let linked = || entry.link_name()?.ok_or(io::Error::from(StreamFault::EmptyLink));
         match kind {
             _ if is_folder => tree::make_folder(&target),
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => write_file(&target, entry),
             EntryType::Symlink => symlink(linked()?, &target),
             EntryType::Link => self.hard_link(&linked()?, &target),
             // A sandbox brings its own devices, and a pipe would join every sandbox of this image.
-            EntryType::Char | EntryType::Block | EntryType::Fifo => Ok(()),
-            _ => Err(io::Error::other("it is not a kind of file that a layer can hold")),
+            EntryType::Char | EntryType::Block | EntryType::Fifo => {
+                self.omitted.insert(key(&target));
+                Ok(())
+            }
+            _ => Err(StreamFault::UnknownKind.into()),
         }
     }
 
     fn hard_link(&mut self, source: &Path, target: &Path) -> io::Result<()> {
-        let missing = || io::Error::other("it is a hard link to a file that the image does not have");
-        let (folder, name) = split(source)?.ok_or_else(missing)?;
-        let source = self.folder(folder, false)?.map(|folder| folder.join(name));
-        tree::link(&source.filter(|source| source.symlink_metadata().is_ok()).ok_or_else(missing)?, target, self.budget)
+        let (folder, name) = split(source)?.ok_or(StreamFault::DanglingHardLink)?;
+        match self.folder(folder, false)?.map(|folder| folder.join(name)) {
+            Some(source) if source.symlink_metadata().is_ok() => tree::link(&source, target, self.allowance),
+            Some(source) if self.omitted.contains(&key(&source)) => {
+                self.omitted.insert(key(target));
+                Ok(())
+            }
+            _ => Err(StreamFault::DanglingHardLink.into()),
+        }
     }
 
     fn white_out(&mut self, folder: &Path, name: &[u8]) -> io::Result<()> {
@@ -111,7 +136,7 @@ impl Changes<'_> {
         }
         let hidden = &name[WHITEOUT.len()..];
         if matches!(hidden, b"" | b"." | b"..") {
-            return Err(io::Error::other("it is a whiteout that names no file"));
+            return Err(StreamFault::EmptyWhiteout.into());
         }
         self.folder(folder, false)?.map_or(Ok(()), |folder| self.hide(&folder.join(OsStr::from_bytes(hidden))))
     }
@@ -153,7 +178,7 @@ impl Changes<'_> {
         if let Some((_, found)) = self.last_folder.as_ref().filter(|(last, _)| last == path) {
             return Ok(found.clone());
         }
-        let found = self.folder(path, true)?.ok_or_else(|| io::Error::other("its path leads through a file"))?;
+        let found = self.folder(path, true)?.ok_or(StreamFault::ThroughFile)?;
         self.last_folder = Some((path.to_owned(), found.clone()));
         Ok(found)
     }
@@ -172,9 +197,7 @@ impl Changes<'_> {
                 _ => {
                     inside.push(name);
                     if inside.as_os_str().len() > LENGTH || inside.iter().count() > DEPTH {
-                        return Err(io::Error::other(format!(
-                            "its path has more than {DEPTH} folders or {LENGTH} bytes"
-                        )));
+                        return Err(StreamFault::LongPath { depth: DEPTH, length: LENGTH }.into());
                     }
                     let here = self.root.join(&inside);
                     match fs::symlink_metadata(&here) {
@@ -184,20 +207,20 @@ impl Changes<'_> {
                             ahead.extend(names(&fs::read_link(&here)?));
                         }
                         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                        Err(_) if create => self.budget.spend(INODE).and_then(|()| tree::make_folder(&here))?,
+                        Err(_) if create => self.allowance.spend(INODE).and_then(|()| tree::make_folder(&here))?,
                         _ => return Ok(None),
                     }
                 }
             }
         }
-        Err(io::Error::other("its path leads through too many links"))
+        Err(StreamFault::TooManyLinks.into())
     }
 }
 
 /// A path's folder and last name, or `None` for the root itself.
 fn split(path: &Path) -> io::Result<Option<(&Path, &OsStr)>> {
     if path.components().any(|part| part == Component::ParentDir) {
-        return Err(io::Error::other("it uses `..`, which no image builder writes; do not trust this image"));
+        return Err(StreamFault::DotDot.into());
     }
     Ok(path.parent().zip(path.file_name()))
 }
@@ -215,11 +238,11 @@ fn write_file(target: &Path, entry: &mut Entry<impl Read>) -> io::Result<()> {
         .flatten()
         .any(|field| field.key_bytes().starts_with(b"GNU.sparse."))
     {
-        return Err(io::Error::other("it is a PAX sparse file; make the layer without tar's --sparse"));
+        return Err(StreamFault::PaxSparse.into());
     }
     let mut file = BufWriter::with_capacity(entry.size().clamp(1, 256 << 10) as usize, File::create_new(target)?);
     if io::copy(entry, &mut file)? != entry.size() {
-        return Err(io::Error::other("the layer ends in the middle of it"));
+        return Err(StreamFault::CutShort.into());
     }
     let file = file.into_inner()?;
     // The agent runs as one unprivileged user who must be able to read it all, so only "executable" carries over.
@@ -242,7 +265,7 @@ mod tests {
     use proptest::{collection::vec, prop_assert_eq, sample::select, strategy::Strategy};
     use tar::EntryType;
 
-    use super::{Budget, apply, tree};
+    use super::{Allowance, apply, tree};
     use crate::seeded::seeded;
 
     /// Everything under `folder`, but for `skip`, with each file's content.
@@ -271,7 +294,7 @@ mod tests {
             let outside = temp.path().join("x/".repeat(40));
             fs::create_dir_all(outside.join("b")).unwrap();
             fs::write(outside.join("a"), "outside").unwrap();
-            let (budget, mut base) = (Budget::of(u64::MAX), outside.join("empty"));
+            let (allowance, mut base) = (Allowance::of(u64::MAX), outside.join("empty"));
             tree::make_folder(&base).unwrap();
             for (number, entries) in layers.iter().enumerate() {
                 let mut layer = tar::Builder::new(Vec::new());
@@ -290,10 +313,10 @@ mod tests {
                     .unwrap();
                 }
                 let root = outside.join(number.to_string());
-                tree::share(&base, &root, &budget).unwrap();
+                tree::share(&base, &root, &allowance).unwrap();
                 let before = snapshot(temp.path(), &root);
                 // Refusing a layer is as good as containing it.
-                let _ = apply(&root, &layer.into_inner().unwrap()[..], &budget);
+                let _ = apply(&root, &layer.into_inner().unwrap()[..], &allowance);
                 prop_assert_eq!(before, snapshot(temp.path(), &root));
                 prop_assert_eq!(outside.join("a").metadata().unwrap().nlink(), 1);
                 base = root;

@@ -5,33 +5,34 @@ use std::{io::Read, ops::Range};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    Error, Origin, Resolved, Store,
-    blob::{Blob, verify},
-    blocking,
-    budget::Budget,
+    allowance::Allowance,
+    blob::{Blob, blocking, verify},
     document::Descriptor,
+    error::{DocumentError, ImageError},
     expand::Expanded,
-    layout::{Layout, Member},
+    layout::{ImageLayout, LayoutMember},
+    resolved::{ImageSource, Resolved},
+    store::ImageStore,
 };
 use crate::{digest::Digest, model::ImageName, record::Notice};
 
 const DOWNLOADS_AT_ONCE: usize = 3;
 
 pub struct Layers<'a> {
-    store: &'a Store,
-    places: Vec<Place<'a>>,
+    store: &'a ImageStore,
+    places: Vec<StoredLayer<'a>>,
     /// The digest of each layer's plain form.
     pub digests: &'a [Digest],
-    pub budget: Budget,
+    pub allowance: Allowance,
 }
 
-enum Place<'a> {
+enum StoredLayer<'a> {
     Registry(&'a ImageName, &'a Descriptor),
     /// With the digest of its stored form, if there is one.
     Disk(Blob, Option<Digest>),
 }
 
-impl Place<'_> {
+impl StoredLayer<'_> {
     fn size(&self) -> u64 {
         match self {
             Self::Registry(_, descriptor) => descriptor.size,
@@ -48,27 +49,30 @@ pub struct Layer {
 }
 
 impl<'a> Layers<'a> {
-    pub async fn open(store: &'a Store, image: &'a Resolved) -> Result<Self, Error> {
-        let on_disk = |layout: &Layout, members: &[Member]| -> Result<Vec<_>, Error> {
-            members.iter().map(|member| Ok(Place::Disk(layout.blob(member)?, member.digest))).collect()
+    pub async fn open(store: &'a ImageStore, image: &'a Resolved) -> Result<Self, ImageError> {
+        let on_disk = |layout: &ImageLayout, members: &[LayoutMember]| -> Result<Vec<_>, ImageError> {
+            members.iter().map(|member| Ok(StoredLayer::Disk(layout.blob(member)?, member.digest))).collect()
         };
         let places = match &image.origin {
-            Origin::Registry { name, layers } => layers.iter().map(|layer| Place::Registry(name, layer)).collect(),
-            Origin::Local { path, layers } => on_disk(&Layout::open(path, &store.shelf, &store.files).await?, layers)?,
-            Origin::Daemon => {
+            ImageSource::Registry { name, layers } => {
+                layers.iter().map(|layer| StoredLayer::Registry(name, layer)).collect()
+            }
+            ImageSource::Local { path, layers } => {
+                on_disk(&ImageLayout::open(path, &store.shelf, &store.files).await?, layers)?
+            }
+            ImageSource::Daemon => {
                 (store.notify)(Notice::info(format!("exporting {} from Docker", image.reference)));
                 let archive = store.daemon().await?.export(&image.digest, store.shelf.scratch()?).await?;
-                let layout = blocking(move || Layout::index(&archive)).await?;
+                let layout = blocking(move || ImageLayout::index(&archive)).await?;
                 on_disk(&layout, &layout.image(None)?.layers)?
             }
         };
         let digests = &image.contents.layers;
         if places.len() != digests.len() {
-            let (listed, configured) = (places.len(), digests.len());
-            return Err(Error(format!("its manifest lists {listed} layers and its configuration {configured}")));
+            return Err(DocumentError::LayersDisagree { listed: places.len(), configured: digests.len() }.into());
         }
-        let budget = Budget::for_stored(places.iter().map(Place::size).fold(0, u64::saturating_add))?;
-        Ok(Self { store, places, digests, budget })
+        let allowance = Allowance::for_stored(places.iter().map(StoredLayer::size).fold(0, u64::saturating_add))?;
+        Ok(Self { store, places, digests, allowance })
     }
 
     /// How many bytes a layer is stored in.
@@ -76,15 +80,15 @@ impl<'a> Layers<'a> {
         self.places[index].size()
     }
 
-    pub async fn fetch(&self, range: Range<usize>) -> Result<Vec<Layer>, Error> {
+    pub async fn fetch(&self, range: Range<usize>) -> Result<Vec<Layer>, ImageError> {
         stream::iter(range).map(|index| self.fetch_one(index)).buffered(DOWNLOADS_AT_ONCE).try_collect().await
     }
 
-    async fn fetch_one(&self, index: usize) -> Result<Layer, Error> {
+    async fn fetch_one(&self, index: usize) -> Result<Layer, ImageError> {
         let blob = match &self.places[index] {
-            Place::Registry(name, descriptor) => self.store.registries.layer(name, descriptor).await,
-            Place::Disk(blob, None) => Ok(blob.clone()),
-            Place::Disk(blob, Some(digest)) => {
+            StoredLayer::Registry(name, descriptor) => self.store.registries.layer(name, descriptor).await,
+            StoredLayer::Disk(blob, None) => Ok(blob.clone()),
+            StoredLayer::Disk(blob, Some(digest)) => {
                 let (blob, digest) = (blob.clone(), *digest);
                 blocking(move || blob.verify(digest).map(|()| blob)).await
             }
@@ -98,9 +102,13 @@ impl<'a> Layers<'a> {
 impl Layer {
     /// Passes the plain layer to `consume`. Its digest is known only afterwards, so on an error the caller must throw
     /// away what was made of it.
-    pub fn read(self, budget: &Budget, consume: impl FnOnce(&mut dyn Read) -> Result<(), Error>) -> Result<(), Error> {
+    pub fn read(
+        self,
+        allowance: &Allowance,
+        consume: impl FnOnce(&mut dyn Read) -> Result<(), ImageError>,
+    ) -> Result<(), ImageError> {
         let read = || {
-            let mut plain = Expanded::new(self.blob, budget)?;
+            let mut plain = Expanded::new(self.blob, allowance)?;
             consume(&mut plain)?;
             verify(plain.finish()?, self.digest)
         };

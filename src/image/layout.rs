@@ -12,13 +12,12 @@ use std::{
 use serde::Deserialize;
 
 use super::{
-    Config, Error,
-    blob::{Blob, verify},
-    blocking,
-    budget::Budget,
-    document::{self, Contents, Document},
+    allowance::Allowance,
+    blob::{Blob, blocking, verify},
+    document::{self, Config, Contents, ImageDocument},
+    error::{ImageError, LayoutError},
     expand::{Compression, Expanded, HEADERS, Rationed},
-    shelf::{Entry, Found, Shelf},
+    shelf::{Found, Shelf, ShelfEntry},
 };
 use crate::{cache::Files, digest::Digest};
 
@@ -26,19 +25,19 @@ const MEMBERS: usize = 65_536;
 /// No tool gives a longer name to a member that matters.
 const NAME: usize = 256;
 
-pub enum Layout {
+pub enum ImageLayout {
     Folder(PathBuf),
     Archive(HashMap<PathBuf, Blob>),
 }
 
 /// A file of a layout, and the digest that it must have.
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct LayoutMember {
     path: PathBuf,
     pub digest: Option<Digest>,
 }
 
-impl Member {
+impl LayoutMember {
     fn blob(digest: Digest) -> Self {
         Self { path: format!("blobs/sha256/{digest}").into(), digest: Some(digest) }
     }
@@ -55,18 +54,16 @@ impl Member {
 pub struct Listed {
     pub digest: Digest,
     pub described: (Config, Contents),
-    pub layers: Vec<Member>,
+    pub layers: Vec<LayoutMember>,
 }
 
-impl Layout {
+impl ImageLayout {
     /// Reads only headers, except the first time that it meets a compressed archive.
-    pub async fn open(path: &Path, shelf: &Shelf, files: &Arc<Files>) -> Result<Self, Error> {
+    pub async fn open(path: &Path, shelf: &Shelf, files: &Arc<Files>) -> Result<Self, ImageError> {
         if path.is_dir() {
             return Ok(Self::Folder(path.to_owned()));
         }
-        let mut archive = Blob::open(path).map_err(|error| {
-            Error(format!("cannot read it: {error}; if a task makes it, list that task in the sandbox's `needs`"))
-        })?;
+        let mut archive = Blob::open(path).map_err(|error| LayoutError::Unreadable(error.into()))?;
         let mut start = Vec::new();
         archive.clone().take(8).read_to_end(&mut start)?;
         if Compression::of(&start)? != Compression::None {
@@ -78,18 +75,15 @@ impl Layout {
     }
 
     /// Finds where each member of a plain archive lies.
-    pub fn index(archive: &Blob) -> Result<Self, Error> {
-        let invalid = |error: io::Error| {
-            let why = format!("it is not a whole tar archive ({:.100})", error.to_string());
-            Error(format!("{why}; make it again, with `docker save` for instance"))
-        };
+    pub fn index(archive: &Blob) -> Result<Self, ImageError> {
+        let invalid = |error: io::Error| LayoutError::NotTar(error.into());
         let (mut members, mut links) = (HashMap::new(), Vec::new());
         let ration = Cell::new(HEADERS);
         archive.file().rewind()?;
         let mut tar = tar::Archive::new(Rationed { inner: archive.file(), ration: &ration });
         for (count, entry) in tar.entries_with_seek()?.enumerate() {
             if count == MEMBERS {
-                return Err(Error(format!("the archive has more than {MEMBERS} members; save fewer images in it")));
+                return Err(LayoutError::TooManyMembers(MEMBERS).into());
             }
             ration.set(HEADERS);
             let entry = entry.map_err(invalid)?;
@@ -112,18 +106,18 @@ impl Layout {
         Ok(Self::Archive(members))
     }
 
-    pub fn blob(&self, member: &Member) -> Result<Blob, Error> {
+    pub fn blob(&self, member: &LayoutMember) -> Result<Blob, ImageError> {
         let found = match self {
             Self::Folder(dir) => Blob::open(&dir.join(&member.path)),
             Self::Archive(members) => members.get(&member.path).cloned().ok_or(io::ErrorKind::NotFound.into()),
         };
-        found.map_err(|error| Error(format!("cannot read its `{:.200}`: {error}", member.path.to_string_lossy())))
+        found.map_err(|error| LayoutError::UnreadableMember { member: member.path.clone(), error: error.into() }.into())
     }
 
-    fn read(&self, member: &Member) -> Result<Vec<u8>, Error> {
+    fn read(&self, member: &LayoutMember) -> Result<Vec<u8>, ImageError> {
         let (mut blob, mut bytes) = (self.blob(member)?, Vec::new());
         if blob.size > document::SIZE {
-            return Err(Error(format!("its `{:.200}` is larger than 4 MiB", member.path.to_string_lossy())));
+            return Err(LayoutError::LargeMember(member.path.clone()).into());
         }
         blob.read_to_end(&mut bytes)?;
         member.digest.map_or(Ok(()), |expected| verify(Digest::of(&bytes), expected))?;
@@ -131,19 +125,18 @@ impl Layout {
     }
 
     /// The image called `tag`, or the only one.
-    pub fn image(&self, tag: Option<&str>) -> Result<Listed, Error> {
-        let [saved, index] = ["manifest.json", "index.json"].map(Member::named);
+    pub fn image(&self, tag: Option<&str>) -> Result<Listed, ImageError> {
+        let [saved, index] = ["manifest.json", "index.json"].map(LayoutMember::named);
         if self.blob(&saved).is_ok() {
             self.saved_image(&self.read(&saved)?, tag)
         } else if self.blob(&index).is_ok() {
             self.oci_image(&self.read(&index)?, tag)
         } else {
-            let remedy = "use `docker save`, not `docker export`, or an OCI layout";
-            Err(Error(format!("it holds no image, since it has neither manifest.json nor index.json; {remedy}")))
+            Err(LayoutError::NoImage.into())
         }
     }
 
-    fn saved_image(&self, list: &[u8], tag: Option<&str>) -> Result<Listed, Error> {
+    fn saved_image(&self, list: &[u8], tag: Option<&str>) -> Result<Listed, ImageError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "PascalCase")]
         struct Saved {
@@ -153,25 +146,30 @@ impl Layout {
         }
         let list: Vec<Saved> = document::parse("manifest.json", list)?;
         let chosen = select(list, tag, |saved| saved.repo_tags.iter().flatten().map(String::as_str).collect())?;
-        let [saved] = &chosen[..] else { return Err(Error("it holds several images that no tag tells apart".into())) };
-        let config = self.read(&Member::named(&saved.config))?;
+        let [saved] = &chosen[..] else { return Err(LayoutError::Untagged.into()) };
+        let config = self.read(&LayoutMember::named(&saved.config))?;
         // A layer's name is not always its digest. The configuration has the digests that count.
-        let layers = saved.layers.iter().flatten().map(|name| Member { digest: None, ..Member::named(name) }).collect();
+        let layers = saved
+            .layers
+            .iter()
+            .flatten()
+            .map(|name| LayoutMember { digest: None, ..LayoutMember::named(name) })
+            .collect();
         Ok(Listed { digest: Digest::of(&config), described: document::describe(config)?, layers })
     }
 
-    fn oci_image(&self, index: &[u8], tag: Option<&str>) -> Result<Listed, Error> {
-        let Document::Index(entries) = Document::parse(index)? else {
-            return Err(Error("its index.json is not an index".into()));
+    fn oci_image(&self, index: &[u8], tag: Option<&str>) -> Result<Listed, ImageError> {
+        let ImageDocument::Index(entries) = ImageDocument::parse(index)? else {
+            return Err(LayoutError::NotAnIndex.into());
         };
         let mut entries = select(entries, tag, |entry| entry.names().collect())?;
         for _ in 0..document::NESTING {
             let digest = document::choose(&entries)?;
-            match Document::parse(&self.read(&Member::blob(digest))?)? {
-                Document::Index(inner) => entries = inner,
-                Document::Manifest(manifest) => {
-                    let described = document::describe(self.read(&Member::blob(manifest.config.digest.0))?)?;
-                    let layers = manifest.layers.iter().map(|layer| Member::blob(layer.digest.0)).collect();
+            match ImageDocument::parse(&self.read(&LayoutMember::blob(digest))?)? {
+                ImageDocument::Index(inner) => entries = inner,
+                ImageDocument::Manifest(manifest) => {
+                    let described = document::describe(self.read(&LayoutMember::blob(manifest.config.digest.0))?)?;
+                    let layers = manifest.layers.iter().map(|layer| LayoutMember::blob(layer.digest.0)).collect();
                     return Ok(Listed { digest, described, layers });
                 }
             }
@@ -181,7 +179,7 @@ impl Layout {
 }
 
 /// The entries that are called `tag`. They must all be one image, which may have an entry for each platform.
-fn select<T>(mut entries: Vec<T>, tag: Option<&str>, names: impl Fn(&T) -> Vec<&str>) -> Result<Vec<T>, Error> {
+fn select<T>(mut entries: Vec<T>, tag: Option<&str>, names: impl Fn(&T) -> Vec<&str>) -> Result<Vec<T>, ImageError> {
     let known: Vec<_> = entries.iter().flat_map(&names).take(16).map(|name| format!("{name:.100}")).collect();
     let known = if known.is_empty() { "no tag".into() } else { known.join(", ") };
     if let Some(tag) = tag {
@@ -193,9 +191,9 @@ fn select<T>(mut entries: Vec<T>, tag: Option<&str>, names: impl Fn(&T) -> Vec<&
         entries.retain(|entry| if exact { names(entry).contains(&tag) } else { names(entry).iter().any(matches) });
     }
     match entries.first().map(&names) {
-        None => Err(Error(format!("it holds no such image; it has {known}"))),
+        None => Err(LayoutError::NoSuchTag { known }.into()),
         Some(first) if entries.iter().all(|entry| names(entry) == first) => Ok(entries),
-        Some(_) => Err(Error(format!("it holds several images ({known}); put `:` and one of those after the path"))),
+        Some(_) => Err(LayoutError::SeveralImages { known }.into()),
     }
 }
 
@@ -212,16 +210,16 @@ fn normalise(path: &Path) -> PathBuf {
 }
 
 /// The plain form of a compressed archive. It is kept, so that later runs can skip over the layers.
-async fn decompress(archive: Blob, digest: Digest, shelf: &Shelf) -> Result<Blob, Error> {
-    let held = match shelf.find(Entry::Archive(digest)).await? {
+async fn decompress(archive: Blob, digest: Digest, shelf: &Shelf) -> Result<Blob, ImageError> {
+    let held = match shelf.find(ShelfEntry::Archive(digest)).await? {
         Found::Ready(held) => held,
         Found::Missing(claim) => {
-            let budget = Budget::for_stored(archive.size)?;
-            let _guard = budget.guard();
+            let allowance = Allowance::for_stored(archive.size)?;
+            let _guard = allowance.guard();
             let expand = move || {
                 let mut plain = File::create_new(&claim.path)?;
-                io::copy(&mut Expanded::new(archive.clone(), &budget)?, &mut plain)?;
-                archive.verify(digest).map_err(|_| Error("it changed while it was being read; try again".into()))?;
+                io::copy(&mut Expanded::new(archive.clone(), &allowance)?, &mut plain)?;
+                archive.verify(digest).map_err(|_| LayoutError::Changed)?;
                 plain.sync_data()?;
                 Ok(claim.publish()?)
             };

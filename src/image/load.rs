@@ -14,21 +14,24 @@ use serde_json::json;
 use tokio_util::io::ReaderStream;
 
 use super::{
-    Error, Origin, Resolved, Store, blocking,
-    budget::Budget,
+    allowance::Allowance,
+    blob::blocking,
+    error::ImageError,
     layers::{Layer, Layers},
-    shelf::{Entry, Found},
+    resolved::{ImageSource, Resolved},
+    shelf::{Found, ShelfEntry},
+    store::ImageStore,
 };
 use crate::{digest::Digest, record::Notice};
 
-impl Store {
+impl ImageStore {
     /// Sees to it that the Docker daemon has exactly this image, and gives its id there. It adds no tag.
-    pub async fn load(&self, image: &Resolved) -> Result<String, Error> {
+    pub async fn load(&self, image: &Resolved) -> Result<String, ImageError> {
         self.loaded(image).await.map_err(|error| image.blame(error))
     }
 
-    async fn loaded(&self, image: &Resolved) -> Result<String, Error> {
-        if matches!(image.origin, Origin::Daemon) {
+    async fn loaded(&self, image: &Resolved) -> Result<String, ImageError> {
+        if matches!(image.origin, ImageSource::Daemon) {
             return Ok(image.digest.clone());
         }
         let daemon = self.daemon().await?;
@@ -38,19 +41,19 @@ impl Store {
             return Ok(id);
         }
         let _turn = self.turns.acquire().await;
-        let Found::Missing(claim) = self.shelf.find(Entry::Load(configuration)).await? else {
-            return Err(Error("the image store is damaged; run `gauntlet cache clear`".into()));
+        let Found::Missing(claim) = self.shelf.find(ShelfEntry::Load(configuration)).await? else {
+            return Err(ImageError::DamagedStore);
         };
         if daemon.image(&id).await?.is_some() {
             return Ok(id);
         }
 
         let layers = Layers::open(self, image).await?;
-        let _guard = layers.budget.guard();
+        let _guard = layers.allowance.guard();
         let fetched = layers.fetch(0..layers.digests.len()).await?;
         (self.notify)(Notice::info(format!("loading {} into Docker", image.reference)));
-        let (json, budget) = (image.contents.json.clone(), layers.budget.clone());
-        let claim = blocking(move || write_archive(&claim.path, &json, fetched, &budget).map(|()| claim)).await?;
+        let (json, allowance) = (image.contents.json.clone(), layers.allowance.clone());
+        let claim = blocking(move || write_archive(&claim.path, &json, fetched, &allowance).map(|()| claim)).await?;
 
         let archive = ReaderStream::with_capacity(tokio::fs::File::open(&claim.path).await?, 256 << 10);
         let options = ImportImageOptions { quiet: true, ..ImportImageOptions::default() };
@@ -62,7 +65,12 @@ impl Store {
 }
 
 /// Writes what `docker save` would, with plain layers, since older daemons cannot read zstd.
-fn write_archive(path: &Path, configuration: &[u8], layers: Vec<Layer>, budget: &Budget) -> Result<(), Error> {
+fn write_archive(
+    path: &Path,
+    configuration: &[u8],
+    layers: Vec<Layer>,
+    allowance: &Allowance,
+) -> Result<(), ImageError> {
     let header = |size: usize| {
         let mut header = tar::Header::new_gnu();
         header.set_mode(0o644);
@@ -74,7 +82,7 @@ fn write_archive(path: &Path, configuration: &[u8], layers: Vec<Layer>, budget: 
     for (name, layer) in names.iter().zip(layers) {
         let mut header = header(0);
         let mut member = archive.append_writer(&mut header, name)?;
-        layer.read(budget, |plain| Ok(io::copy(plain, &mut member).map(drop)?))?;
+        layer.read(allowance, |plain| Ok(io::copy(plain, &mut member).map(drop)?))?;
         member.finish()?;
     }
     let list = json!([{"Config": "config.json", "Layers": names}]).to_string();

@@ -15,7 +15,7 @@ use std::{
 
 use rustix::fs::{FlockOperation, flock};
 
-use super::{Error, document, tree};
+use super::{document, error::ImageError, tree};
 use crate::{
     digest::Digest,
     disk::{self, touch, write_atomically},
@@ -25,7 +25,7 @@ const AREAS: [&str; 3] = ["ready", "partial", "locks"];
 
 /// The kinds of entry. Each is named by a digest.
 #[derive(Clone, Copy)]
-pub enum Entry {
+pub enum ShelfEntry {
     /// A manifest, a configuration or a layer, as a registry serves it.
     Blob(Digest),
     /// An unpacked stack of layers.
@@ -38,7 +38,7 @@ pub enum Entry {
     Load(Digest),
 }
 
-impl Entry {
+impl ShelfEntry {
     fn name(self) -> String {
         match self {
             Self::Blob(digest) => format!("blob-{digest}"),
@@ -57,7 +57,7 @@ pub struct Shelf {
 
 pub enum Found {
     Ready(Held),
-    Missing(Claim),
+    Missing(ShelfClaim),
 }
 
 /// A whole entry, which stays while this lives.
@@ -68,7 +68,7 @@ pub struct Held {
 }
 
 /// The sole right to make an entry. Dropping it removes what was made so far.
-pub struct Claim {
+pub struct ShelfClaim {
     /// Where to make it.
     pub path: PathBuf,
     ready: PathBuf,
@@ -77,7 +77,7 @@ pub struct Claim {
 }
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
-pub struct Usage {
+pub struct Footprint {
     /// Unpacked images, and the bases that they share.
     pub images: u64,
     pub bytes: u64,
@@ -89,7 +89,7 @@ impl Shelf {
     }
 
     /// The entry, or the right to make it. Waits while someone else is making it.
-    pub async fn find(&self, entry: Entry) -> Result<Found, Error> {
+    pub async fn find(&self, entry: ShelfEntry) -> Result<Found, ImageError> {
         self.create()?;
         // It polls because a maker keeps a shared lock afterwards, behind which an exclusive wait would never end.
         loop {
@@ -104,7 +104,7 @@ impl Shelf {
     }
 
     /// The entry, if it is ready.
-    pub fn hold(&self, entry: Entry) -> io::Result<Option<Held>> {
+    pub fn hold(&self, entry: ShelfEntry) -> io::Result<Option<Held>> {
         let path = self.path("ready", &entry.name());
         if !path.exists() {
             return Ok(None);
@@ -114,26 +114,26 @@ impl Shelf {
     }
 
     /// Drops a file that has turned out to be damaged.
-    pub fn evict(&self, entry: Entry) -> io::Result<()> {
+    pub fn evict(&self, entry: ShelfEntry) -> io::Result<()> {
         disk::remove(&self.path("ready", &entry.name()))
     }
 
     /// Reads a small entry, which needs no lock.
-    pub fn read(&self, entry: Entry) -> Option<Vec<u8>> {
+    pub fn read(&self, entry: ShelfEntry) -> Option<Vec<u8>> {
         let path = self.path("ready", &entry.name());
         let small = path.metadata().is_ok_and(|found| found.len() <= document::SIZE);
         (small && touch(&path)).then(|| fs::read(path).ok()).flatten()
     }
 
     /// Keeps a small entry if it can: one that is missing is fetched again.
-    pub fn write(&self, entry: Entry, bytes: &[u8]) {
+    pub fn write(&self, entry: ShelfEntry, bytes: &[u8]) {
         if self.create().is_ok() {
             let _ = write_atomically(&self.path("ready", &entry.name()), bytes);
         }
     }
 
     /// A file without a name, which goes when it is closed.
-    pub fn scratch(&self) -> Result<File, Error> {
+    pub fn scratch(&self) -> Result<File, ImageError> {
         self.create()?;
         Ok(tempfile::tempfile_in(self.dir.join("partial"))?)
     }
@@ -161,19 +161,18 @@ impl Shelf {
         Ok(before.saturating_sub(self.usage()?.bytes))
     }
 
-    pub fn usage(&self) -> io::Result<Usage> {
+    pub fn usage(&self) -> io::Result<Footprint> {
         let images = self.names("ready")?.iter().filter(|name| name.starts_with("root-")).count() as u64;
         let mut seen = HashSet::new();
-        Ok(Usage { images, bytes: AREAS.iter().map(|area| tree::size(&self.dir.join(area), &mut seen)).sum() })
+        Ok(Footprint { images, bytes: AREAS.iter().map(|area| tree::size(&self.dir.join(area), &mut seen)).sum() })
     }
 
-    fn create(&self) -> Result<(), Error> {
+    fn create(&self) -> Result<(), ImageError> {
         // Unpacked files are readable by anyone, so it is these folders that keep a private image private.
         let create = |area| DirBuilder::new().recursive(true).mode(0o700).create(self.dir.join(area));
         let made = self.dir.ancestors().nth(2).map_or(Ok(()), fs::create_dir_all);
-        made.and_then(|()| AREAS.into_iter().try_for_each(create)).map_err(|error| {
-            Error(format!("cannot write to {}: {error}; choose another folder with --cache-dir", self.dir.display()))
-        })
+        made.and_then(|()| AREAS.into_iter().try_for_each(create))
+            .map_err(|error| ImageError::Unwritable { dir: self.dir.clone(), error: error.into() })
     }
 
     fn path(&self, area: &str, name: &str) -> PathBuf {
@@ -185,11 +184,11 @@ impl Shelf {
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     }
 
-    fn claim(&self, name: &str) -> io::Result<Option<Claim>> {
+    fn claim(&self, name: &str) -> io::Result<Option<ShelfClaim>> {
         let Some(lock) = self.lock(name, FlockOperation::NonBlockingLockExclusive)? else { return Ok(None) };
         let [ready, path, lock_path] = AREAS.map(|area| self.path(area, name));
         disk::remove(&path)?;
-        Ok(Some(Claim { path, ready, lock_path, lock: Some(lock) }))
+        Ok(Some(ShelfClaim { path, ready, lock_path, lock: Some(lock) }))
     }
 
     fn lock(&self, name: &str, how: FlockOperation) -> io::Result<Option<File>> {
@@ -203,7 +202,7 @@ impl Shelf {
     }
 }
 
-impl Claim {
+impl ShelfClaim {
     pub fn publish(mut self) -> io::Result<Held> {
         fs::rename(&self.path, &self.ready)?;
         let lock = self.lock.take().expect("a claim has its lock until it is published");
@@ -212,7 +211,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for ShelfClaim {
     fn drop(&mut self) {
         if self.lock.is_some() {
             // What cannot be removed now is swept by a later run.

@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use super::budget::Budget;
+use super::{allowance::Allowance, error::StreamFault};
 
 /// Makes a folder that anyone may read, whatever the umask.
 pub fn make_folder(path: &Path) -> io::Result<()> {
@@ -17,16 +17,16 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Gives the file or link at `from` a second name, or a copy where the file system will not.
-pub fn link(from: &Path, to: &Path, budget: &Budget) -> io::Result<()> {
+pub fn link(from: &Path, to: &Path, allowance: &Allowance) -> io::Result<()> {
     let found = fs::symlink_metadata(from)?;
     if found.is_symlink() {
         symlink(fs::read_link(from)?, to)
     } else if !found.is_file() {
-        Err(io::Error::other("it is a hard link to a folder"))
+        Err(StreamFault::HardLinkToFolder.into())
     } else if fs::hard_link(from, to).is_ok() {
         Ok(())
     } else {
-        budget.spend(found.len())?;
+        allowance.spend(found.len())?;
         let mut copy = File::create_new(to)?;
         io::copy(&mut File::open(from)?, &mut copy)?;
         copy.set_permissions(found.permissions())?;
@@ -36,13 +36,13 @@ pub fn link(from: &Path, to: &Path, budget: &Budget) -> io::Result<()> {
 
 /// Makes `to` a folder like `from` that shares its files. A layer replaces files and never changes one, so what is then
 /// done to `to` leaves `from` as it was.
-pub fn share(from: &Path, to: &Path, budget: &Budget) -> io::Result<()> {
-    budget.afford(0)?;
+pub fn share(from: &Path, to: &Path, allowance: &Allowance) -> io::Result<()> {
+    allowance.afford(0)?;
     make_folder(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let (from, to) = (entry.path(), to.join(entry.file_name()));
-        if entry.file_type()?.is_dir() { share(&from, &to, budget) } else { link(&from, &to, budget) }?;
+        if entry.file_type()?.is_dir() { share(&from, &to, allowance) } else { link(&from, &to, allowance) }?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use docker_credential::{CredentialRetrievalError as Missing, DockerCredential as Credential, get_credential};
+use docker_credential::DockerCredential as Credential;
 use regex::Regex;
 use reqwest::header::{self, HeaderMap, HeaderValue};
 use serde::Deserialize;
@@ -14,20 +14,23 @@ use tokio::sync::OnceCell;
 use url::{Url, form_urlencoded};
 
 use super::{
-    DOCKER_HUB,
-    client::{Failure, small_body},
+    stored,
+    transfer::{small_body, unexpected},
 };
-use crate::{image::Error, redact::register_secret, sync::lock};
+use crate::{
+    image::error::{ImageError, LoginFault, RegistryError},
+    sync::lock,
+};
 
-pub struct Login {
+pub struct RegistryLogin {
     host: String,
     /// Or why there is none. A helper can be slow or can prompt, so it is asked once, and only when needed.
-    credential: OnceCell<Result<Credential, String>>,
+    credential: OnceCell<Result<Credential, LoginFault>>,
     /// The `Authorization` header that last served, by repository.
     proofs: Mutex<HashMap<String, HeaderValue>>,
 }
 
-impl Login {
+impl RegistryLogin {
     pub fn new(host: &str) -> Self {
         Self { host: host.to_owned(), credential: OnceCell::new(), proofs: Mutex::default() }
     }
@@ -42,7 +45,7 @@ impl Login {
         http: &reqwest::Client,
         repository: &str,
         headers: &HeaderMap,
-    ) -> Result<Option<HeaderValue>, Failure> {
+    ) -> Result<Option<HeaderValue>, ImageError> {
         let challenges = headers.get_all(header::WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
         let proof = match (challenges.into_iter().find_map(token_service), self.credential().await) {
             (Some(service), _) => format!("Bearer {}", self.token(http, service, repository).await?),
@@ -51,16 +54,15 @@ impl Login {
             }
             (None, _) => return Ok(None),
         };
-        let mut proof =
-            HeaderValue::try_from(proof).map_err(|_| Error("the registry gave a malformed token".into()))?;
+        let mut proof = HeaderValue::try_from(proof).map_err(|_| RegistryError::BadToken)?;
         proof.set_sensitive(true);
         lock(&self.proofs).insert(repository.to_owned(), proof.clone());
         Ok(Some(proof))
     }
 
-    async fn token(&self, http: &reqwest::Client, at: TokenService, repository: &str) -> Result<String, Failure> {
+    async fn token(&self, http: &reqwest::Client, at: TokenService, repository: &str) -> Result<String, ImageError> {
         #[derive(Deserialize)]
-        struct Granted {
+        struct TokenAnswer {
             token: Option<String>,
             access_token: Option<String>,
         }
@@ -87,53 +89,29 @@ impl Login {
         let answer = request.send().await?;
         match answer.status().as_u16() {
             200 => {}
-            400..=404 => return Err(self.refusal().await.into()),
-            _ => return Err(Failure::of_answer("the registry's token service", &answer)),
+            400..=404 => return Err(self.refusal().await),
+            _ => return Err(unexpected("the registry's token service", &answer)),
         }
-        let granted = serde_json::from_slice::<Granted>(&small_body(answer).await?).ok();
+        let granted = serde_json::from_slice::<TokenAnswer>(&small_body(answer).await?).ok();
         let token =
             granted.and_then(|granted| granted.token.filter(|token| !token.is_empty()).or(granted.access_token));
-        Ok(token.ok_or_else(|| Error("the registry's token service gave no token".into()))?)
+        Ok(token.ok_or(RegistryError::BadToken)?)
     }
 
-    pub async fn refusal(&self) -> Error {
-        let why = self
-            .credential()
-            .await
-            .as_ref()
-            .err()
-            .map_or("it does not accept your credentials for this name", |why| why);
-        Error(format!("the registry refused access: {why}; check the name, and run `docker login {}`", self.host))
+    pub async fn refusal(&self) -> ImageError {
+        let why = self.credential().await.as_ref().err().map_or(LoginFault::Rejected, Clone::clone);
+        RegistryError::Refused { host: self.host.clone(), why }.into()
     }
 
-    async fn credential(&self) -> &Result<Credential, String> {
+    async fn credential(&self) -> &Result<Credential, LoginFault> {
         let find = || async {
             let host = self.host.clone();
-            tokio::task::spawn_blocking(move || stored(&host)).await.unwrap_or_else(|error| Err(error.to_string()))
+            tokio::task::spawn_blocking(move || stored::credential(&host))
+                .await
+                .unwrap_or(Err(LoginFault::HelperBroken))
         };
         self.credential.get_or_init(find).await
     }
-}
-
-fn stored(host: &str) -> Result<Credential, String> {
-    let found = match host {
-        DOCKER_HUB => get_credential("https://index.docker.io/v1/").or_else(|_| get_credential(host)),
-        _ => get_credential(host),
-    };
-    // What a helper printed is not repeated, since it may be the secret.
-    let credential = found.map_err(|missing| match missing {
-        Missing::NoCredentialConfigured | Missing::ConfigNotFound => "Docker has no credentials for it".into(),
-        Missing::ConfigReadError => "Docker's config.json is missing or cannot be read".into(),
-        Missing::HelperFailure { helper, .. } => format!("{helper} gave no credentials for it"),
-        Missing::HelperCommunicationError => "the credential helper in Docker's config.json cannot be run".into(),
-        Missing::MalformedHelperResponse => "the credential helper's answer is malformed".into(),
-        Missing::CredentialDecodingError | Missing::CredentialMismatchError => {
-            String::from("its entry in Docker's config.json is malformed")
-        }
-    })?;
-    let (Credential::IdentityToken(secret) | Credential::UsernamePassword(_, secret)) = &credential;
-    register_secret(secret);
-    Ok(credential)
 }
 
 struct TokenService {

@@ -2,38 +2,41 @@
 
 mod auth;
 mod client;
+mod download;
+mod stored;
+mod transfer;
 
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
 };
 
-use client::{Client, Failure, retry};
-use reqwest::{Method, StatusCode};
+use client::RegistryClient;
+use download::Download;
+use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncSeekExt, AsyncWriteExt};
+use stored::DOCKER_HUB;
+use transfer::retry;
 
 use super::{
-    Error, Origin, Resolved,
-    blob::{Blob, verify},
-    blocking,
-    document::{self, Descriptor, Document, Sha256},
-    shelf::{Entry, Found, Shelf},
+    blob::{Blob, blocking, verify},
+    document::{self, Descriptor, ImageDocument, Sha256},
+    error::ImageError,
+    resolved::{ImageSource, Resolved},
+    shelf::{Found, Shelf, ShelfEntry},
 };
 use crate::{
-    digest::{Digest, Hasher},
+    digest::Digest,
     model::ImageName,
     record::{Notice, Notify},
     sync::lock,
 };
 
-const DOCKER_HUB: &str = "registry-1.docker.io";
-
 pub struct Registries {
     shelf: Shelf,
     offline: bool,
     notify: Notify,
-    clients: Mutex<HashMap<String, Arc<Client>>>,
+    clients: Mutex<HashMap<String, Arc<RegistryClient>>>,
 }
 
 /// What a tag stood for when it was last asked about.
@@ -59,9 +62,9 @@ impl Registries {
         Self { shelf, offline, notify, clients: Mutex::default() }
     }
 
-    pub async fn resolve(&self, name: &ImageName) -> Result<Resolved, Error> {
+    pub async fn resolve(&self, name: &ImageName) -> Result<Resolved, ImageError> {
         let tag = name.tag.as_deref().unwrap_or("latest");
-        let memo = Entry::Tag(Digest::of_value(&(locate(name), tag)));
+        let memo = ShelfEntry::Tag(Digest::of_value(&(locate(name), tag)));
         let last_known = self.shelf.read(memo).and_then(|json| serde_json::from_slice::<LastKnown>(&json).ok());
         if let Some(digest) = name.digest {
             return self.pinned(name, digest).await;
@@ -73,7 +76,7 @@ impl Registries {
             return Ok(Resolved { note: Some(note), ..resolved });
         }
         let digest = self.current(name, tag).await.map_err(|error| match last_known {
-            Some(_) => Error(format!("{error} (--offline would use the last digest known)")),
+            Some(_) => ImageError::KnownOffline(error.into()),
             None => error,
         })?;
         let resolved = self.pinned(name, digest).await?;
@@ -83,7 +86,7 @@ impl Registries {
     }
 
     /// Asks with HEAD, which Docker Hub does not count as a pull.
-    async fn current(&self, name: &ImageName, tag: &str) -> Result<Digest, Error> {
+    async fn current(&self, name: &ImageName, tag: &str) -> Result<Digest, ImageError> {
         let (client, repository) = self.client(name)?;
         let path = format!("manifests/{tag}");
         let answer = retry(|| client.send(Method::HEAD, &repository, &path, 0)).await?;
@@ -94,130 +97,74 @@ impl Registries {
         }
         let bytes = client.document(&repository, &path).await?;
         let digest = Digest::of(&bytes);
-        self.shelf.write(Entry::Blob(digest), &bytes);
+        self.shelf.write(ShelfEntry::Blob(digest), &bytes);
         Ok(digest)
     }
 
-    async fn pinned(&self, name: &ImageName, mut digest: Digest) -> Result<Resolved, Error> {
+    async fn pinned(&self, name: &ImageName, mut digest: Digest) -> Result<Resolved, ImageError> {
         for _ in 0..=document::NESTING {
-            match Document::parse(&self.document(name, "manifests", digest).await?)? {
-                Document::Index(entries) => digest = document::choose(&entries)?,
-                Document::Manifest(manifest) => {
+            match ImageDocument::parse(&self.document(name, "manifests", digest).await?)? {
+                ImageDocument::Index(entries) => digest = document::choose(&entries)?,
+                ImageDocument::Manifest(manifest) => {
                     let described = document::describe(self.document(name, "blobs", manifest.config.digest.0).await?)?;
                     let name = ImageName { digest: Some(digest), ..name.clone() };
-                    return Ok(Resolved::new(digest, described, Origin::Registry { name, layers: manifest.layers }));
+                    return Ok(Resolved::new(
+                        digest,
+                        described,
+                        ImageSource::Registry { name, layers: manifest.layers },
+                    ));
                 }
             }
         }
         Err(document::too_nested())
     }
 
-    async fn document(&self, name: &ImageName, area: &str, digest: Digest) -> Result<Vec<u8>, Error> {
-        if let Some(bytes) = self.shelf.read(Entry::Blob(digest)).filter(|bytes| Digest::of(bytes) == digest) {
+    async fn document(&self, name: &ImageName, area: &str, digest: Digest) -> Result<Vec<u8>, ImageError> {
+        if let Some(bytes) = self.shelf.read(ShelfEntry::Blob(digest)).filter(|bytes| Digest::of(bytes) == digest) {
             return Ok(bytes);
         }
         let (client, repository) = self.client(name)?;
         let bytes = client.document(&repository, &format!("{area}/sha256:{digest}")).await?;
         verify(Digest::of(&bytes), digest)?;
-        self.shelf.write(Entry::Blob(digest), &bytes);
+        self.shelf.write(ShelfEntry::Blob(digest), &bytes);
         Ok(bytes)
     }
 
     /// A layer with the right digest. One that is being fetched already, by any run, is waited for.
-    pub async fn layer(&self, name: &ImageName, layer: &Descriptor) -> Result<Blob, Error> {
+    pub async fn layer(&self, name: &ImageName, layer: &Descriptor) -> Result<Blob, ImageError> {
         let digest = layer.digest.0;
         loop {
-            match self.shelf.find(Entry::Blob(digest)).await? {
+            match self.shelf.find(ShelfEntry::Blob(digest)).await? {
                 Found::Ready(held) => {
                     let blob = Blob::open(&held.path)?;
                     match blocking(move || blob.verify(digest).map(|()| blob)).await {
                         Ok(blob) => return Ok(blob),
-                        Err(_) => self.shelf.evict(Entry::Blob(digest))?,
+                        Err(_) => self.shelf.evict(ShelfEntry::Blob(digest))?,
                     }
                 }
                 Found::Missing(claim) => {
                     let (client, repository) = self.client(name)?;
-                    let download = Download {
-                        file: tokio::fs::File::create_new(&claim.path).await?,
-                        hasher: Hasher::default(),
-                        progress: Progress {
-                            what: format!("{} layer {}", name.repository, digest.short()),
-                            done: 0,
-                            total: layer.size,
-                            notify: &self.notify,
-                        },
-                    };
+                    let what = format!("{} layer {}", name.repository, digest.short());
+                    let download =
+                        Download::new(tokio::fs::File::create_new(&claim.path).await?, what, layer.size, &self.notify);
                     let (download, path) = (tokio::sync::Mutex::new(download), format!("blobs/sha256:{digest}"));
                     retry(|| async { download.lock().await.resume(&client, &repository, &path).await }).await?;
-                    verify(download.into_inner().hasher.finish(), digest)?;
+                    verify(download.into_inner().digest(), digest)?;
                     return Ok(Blob::open(&claim.publish()?.path)?);
                 }
             }
         }
     }
 
-    fn client(&self, name: &ImageName) -> Result<(Arc<Client>, String), Error> {
+    fn client(&self, name: &ImageName) -> Result<(Arc<RegistryClient>, String), ImageError> {
         if self.offline {
-            return Err(Error("it is not in the cache, and --offline forbids fetching it; run once without".into()));
+            return Err(ImageError::Offline);
         }
         let (host, repository) = locate(name);
         let mut clients = lock(&self.clients);
         if !clients.contains_key(host) {
-            clients.insert(host.to_owned(), Arc::new(Client::new(host)?));
+            clients.insert(host.to_owned(), Arc::new(RegistryClient::new(host)?));
         }
         Ok((clients[host].clone(), repository))
-    }
-}
-
-struct Download<'a> {
-    file: tokio::fs::File,
-    hasher: Hasher,
-    progress: Progress<'a>,
-}
-
-impl Download<'_> {
-    /// Fetches what is still missing.
-    async fn resume(&mut self, client: &Client, repository: &str, path: &str) -> Result<(), Failure> {
-        let mut answer = client.send(Method::GET, repository, path, self.progress.done).await?;
-        if answer.status() != StatusCode::PARTIAL_CONTENT {
-            self.file.rewind().await?;
-            (self.hasher, self.progress.done) = (Hasher::default(), 0);
-        }
-        while let Some(chunk) = answer.chunk().await? {
-            if chunk.len() as u64 > self.progress.total - self.progress.done {
-                return Err(Error("the registry sent more of it than the manifest says there is".into()).into());
-            }
-            self.file.write_all(&chunk).await?;
-            self.hasher.update(&chunk);
-            self.progress.advance(chunk.len() as u64);
-        }
-        self.file.flush().await?;
-        if self.progress.done < self.progress.total {
-            return Err(Failure::passing("the registry sent less of it than the manifest says there is".into()));
-        }
-        Ok(())
-    }
-}
-
-struct Progress<'a> {
-    what: String,
-    done: u64,
-    total: u64,
-    notify: &'a Notify,
-}
-
-impl Progress<'_> {
-    fn advance(&mut self, bytes: u64) {
-        self.done += bytes;
-        (self.notify)(Notice::Transfer { what: &self.what, done: self.done, total: self.total });
-    }
-}
-
-impl Drop for Progress<'_> {
-    /// Takes away the bar of a download that failed.
-    fn drop(&mut self) {
-        if (1..self.total).contains(&self.done) {
-            self.advance(self.total - self.done);
-        }
     }
 }

@@ -221,3 +221,21 @@ fn plan_check_rejects_a_malformed_reference() {
         Project::new().plan(&plan_for(reference)).run(&["plan", "check"]).exits(0);
     }
 }
+
+#[test]
+fn what_docker_forgives_in_a_layer_is_forgiven() {
+    if !have_busybox() {
+        return;
+    }
+    let pipe = Tar::default()
+        .header(tar::EntryType::Fifo, "pipe", "", 0o666, 0)
+        .hard_link("same", "pipe")
+        .hard_link("again", "same");
+    let unpadded = |name, kept: usize| Tar::default().file(name, name).0[..512 + kept].to_vec();
+    let image = Image::agent().layer(pipe).stored_layer(&unpadded("one", 3), super::craft::gzip);
+    let project = Project::new().plan(&plan(r#"image "oci:image""#, "cat /one /two", "onetwo"));
+    image.clone().stored_layer(&unpadded("two", 100), super::craft::gzip).write(&project, "image");
+    project.apply(&[]).exits(0);
+    image.stored_layer(&unpadded("two", 2), super::craft::gzip).write(&project, "image");
+    super::broke(project.apply(&[]), "the layer ends in the middle of it");
+}

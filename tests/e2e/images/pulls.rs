@@ -108,6 +108,39 @@ fn a_helper_s_password_buys_a_token_that_stays_with_the_registry() {
 }
 
 #[test]
+fn credentials_are_taken_in_the_order_that_docker_takes_them() {
+    if !have_busybox() {
+        return;
+    }
+    let contents = Contents::of(&Image::agent());
+    // `ci:current`
+    let registry = with_tokens(&contents, &contents.serve(), |request| {
+        request.header("authorization") == "Basic Y2k6Y3VycmVudA=="
+    });
+    let auths = |entry| json!({&registry.address: entry});
+    let (current, old) = (auths(json!({"auth": "Y2k6Y3VycmVudA=="})), auths(json!({"auth": "Y2k6b2xk"})));
+    let unrelated = json!({"auths": {"other.example.test": {"auth": "Y2k6b2xk"}}}).to_string();
+    for (variable, file) in [
+        (json!({"auths": current}).to_string(), json!({"auths": old})),
+        (unrelated, json!({"auths": current})),
+        (String::new(), json!({"auths": old, "credsStore": "vault"})),
+        (String::new(), json!({"auths": current, "credsStore": "absent"})),
+        (String::new(), json!({"auths": auths(json!({"auth": ""})), "credsStore": "vault"})),
+        (
+            String::new(),
+            json!({"auths": auths(json!({"auth": "", "identitytoken": "", "username": "ci", "password": "current"}))}),
+        ),
+    ] {
+        let helper = "#!/bin/sh\nread -r _; echo '{\"Username\": \"ci\", \"Secret\": \"current\"}'\n";
+        let project =
+            project_for(&registry).program("docker-credential-vault", helper).env("DOCKER_AUTH_CONFIG", variable);
+        let forecast = project.file("docker/config.json", file.to_string()).apply(&["--dry-run"]).node("look");
+        assert!(forecast["key"].is_string(), "{file}: {forecast}");
+    }
+    broke(project_for(&registry).env("DOCKER_AUTH_CONFIG", "{").apply(&[]), "DOCKER_AUTH_CONFIG cannot be read");
+}
+
+#[test]
 fn an_identity_token_is_exchanged() {
     if !have_busybox() {
         return;

@@ -11,10 +11,9 @@ use std::{
 use bytesize::ByteSize;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Error;
+use super::error::{ImageError, LIMIT_VARIABLE, StreamFault};
 use crate::environment::variable;
 
-const VARIABLE: &str = "GAUNTLET_IMAGE_LIMIT";
 const FLOOR: u64 = 1 << 30;
 const RATIO: u64 = 100;
 const CEILING: u64 = 32 << 30;
@@ -23,29 +22,26 @@ const CEILING: u64 = 32 << 30;
 pub const INODE: u64 = 4096;
 
 #[derive(Clone)]
-pub struct Budget {
+pub struct Allowance {
     limit: u64,
     spent: Arc<AtomicU64>,
     abandoned: CancellationToken,
 }
 
-impl Budget {
+impl Allowance {
     pub fn of(limit: u64) -> Self {
         Self { limit, spent: Arc::default(), abandoned: CancellationToken::new() }
     }
 
-    /// The budget of an image that is stored in `stored` bytes.
-    pub fn for_stored(stored: u64) -> Result<Self, Error> {
-        let limit = match variable(VARIABLE) {
+    /// The allowance of an image that is stored in `stored` bytes.
+    pub fn for_stored(stored: u64) -> Result<Self, ImageError> {
+        let limit = match variable(LIMIT_VARIABLE) {
             None => stored.saturating_mul(RATIO).saturating_add(FLOOR).min(CEILING),
-            Some(text) => match text.parse::<ByteSize>() {
-                Ok(size) => size.0,
-                Err(_) => return Err(Error(format!("${VARIABLE} is {text:?}; set it to a size such as 64GiB"))),
-            },
+            Some(text) => text.parse::<ByteSize>().map_err(|_| ImageError::BadLimit(text))?.0,
         };
-        let budget = Self::of(limit);
-        budget.afford(stored)?;
-        Ok(budget)
+        let allowance = Self::of(limit);
+        allowance.afford(stored)?;
+        Ok(allowance)
     }
 
     /// Makes all spending fail once it is dropped, which stops a thread that nobody is waiting for any more.
@@ -56,13 +52,10 @@ impl Budget {
     /// Fails if `bytes` more would be too many.
     pub fn afford(&self, bytes: u64) -> io::Result<()> {
         if self.abandoned.is_cancelled() {
-            return Err(io::Error::other("it is no longer needed"));
+            return Err(StreamFault::Abandoned.into());
         }
         if self.spent.load(Ordering::Relaxed).saturating_add(bytes) > self.limit {
-            return Err(io::Error::other(format!(
-                "it expands to more than {}, as a decompression bomb would; if it really is that large, raise ${VARIABLE}",
-                ByteSize(self.limit)
-            )));
+            return Err(StreamFault::OverBudget(ByteSize(self.limit)).into());
         }
         Ok(())
     }
