@@ -1,5 +1,6 @@
-//! Gives cache keys a fingerprint of Gauntlet's own source. Two builds with one version number, as from two commits,
-//! may judge differently; two builds of the same source, on any machines, share their results.
+//! Gives cache keys a fingerprint of Gauntlet's own source and of the versions of its libraries. Two builds with one
+//! version number, as from two commits, may judge differently; two builds of the same source, on any machines, share
+//! their results.
 
 use std::{fs, io, path::Path};
 
@@ -9,6 +10,11 @@ fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=src");
     let mut hasher = Sha256::new();
     hash(Path::new("src"), &mut hasher)?;
+    // A crate that another one depends on has no lock file of its own.
+    if let Ok(lock) = fs::read("Cargo.lock") {
+        println!("cargo::rerun-if-changed=Cargo.lock");
+        hasher.update(lock);
+    }
     let digits: String = hasher.finalize().iter().take(8).map(|byte| format!("{byte:02x}")).collect();
     println!("cargo::rustc-env=GAUNTLET_SOURCE={digits}");
     Ok(())

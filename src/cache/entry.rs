@@ -3,35 +3,35 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Ingredients;
+use super::key::Ingredients;
 use crate::{digest::Digest, record::Outcome};
 
 /// A finished result. There is no way to make one of an error, so the cache cannot hold one.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct CacheEntry {
     node: String,
     created: Timestamp,
-    result: Finished,
+    result: StoredResult,
     ingredients: Ingredients,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Finished {
+enum StoredResult {
     Task { outputs: Digest },
     Cell { outcome: Box<Outcome>, bundle: Option<serde_json::Value> },
 }
 
-impl Entry {
+impl CacheEntry {
     /// A task that succeeded, with the digest of what it made.
     pub fn of_task(node: &str, ingredients: Ingredients, outputs: Digest) -> Self {
-        Self { node: node.to_owned(), created: Timestamp::now(), result: Finished::Task { outputs }, ingredients }
+        Self { node: node.to_owned(), created: Timestamp::now(), result: StoredResult::Task { outputs }, ingredients }
     }
 
     /// `None` unless every trial reached a verdict.
     pub fn of_cell(node: &str, ingredients: Ingredients, outcome: &Outcome) -> Option<Self> {
         let mut outcome = outcome.is_complete().then(|| Box::new(outcome.clone()))?;
-        let result = Finished::Cell { bundle: outcome.bundle.take(), outcome };
+        let result = StoredResult::Cell { bundle: outcome.bundle.take(), outcome };
         Some(Self { node: node.to_owned(), created: Timestamp::now(), result, ingredients })
     }
 
@@ -49,15 +49,15 @@ impl Entry {
 
     pub fn outputs(&self) -> Option<Digest> {
         match self.result {
-            Finished::Task { outputs } => Some(outputs),
-            Finished::Cell { .. } => None,
+            StoredResult::Task { outputs } => Some(outputs),
+            StoredResult::Cell { .. } => None,
         }
     }
 
     pub fn into_outcome(self) -> Option<Outcome> {
         match self.result {
-            Finished::Cell { outcome, bundle } => Some(Outcome { bundle, ..*outcome }),
-            Finished::Task { .. } => None,
+            StoredResult::Cell { outcome, bundle } => Some(Outcome { bundle, ..*outcome }),
+            StoredResult::Task { .. } => None,
         }
     }
 

@@ -8,7 +8,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use super::{Shelf, Store};
+use super::store::{Shelf, Store};
 use crate::{
     digest::{Digest, Hasher},
     sync::lock,
@@ -21,11 +21,11 @@ use crate::{
 /// just changed is not remembered.
 #[derive(Debug, Default)]
 pub struct Files {
-    memory: Mutex<Memory>,
+    memory: Mutex<KnownFiles>,
 }
 
 #[derive(Debug, Default)]
-struct Memory {
+struct KnownFiles {
     /// From a stamp to the content's digest, and whether this run has used it.
     known: HashMap<Digest, (Digest, bool)>,
     grown: bool,
@@ -38,7 +38,7 @@ impl Files {
         let (digests, _) = bytes.as_chunks();
         let (pairs, _) = digests.as_chunks();
         let known = pairs.iter().map(|[stamp, content]| (Digest(*stamp), (Digest(*content), false))).collect();
-        Self { memory: Mutex::new(Memory { known, grown: false }) }
+        Self { memory: Mutex::new(KnownFiles { known, grown: false }) }
     }
 
     pub fn save(&self, store: &Store, plan: &Path) {

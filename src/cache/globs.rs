@@ -5,18 +5,16 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use rayon::prelude::*;
 
-use super::Files;
+use super::{files::Files, listing::Hashed};
 use crate::{
     digest::{Digest, Hasher},
     model::{Wildcards, literal_prefix},
 };
-
-/// Files by the name that the plan would give them, in a fixed order.
-pub type Hashed = Vec<(String, Digest)>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unhashable {
@@ -36,11 +34,11 @@ impl Unhashable {
 }
 
 /// Says which files and folders to leave out.
-type Skip<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+type LeaveOut<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
 
 impl Files {
     /// What a glob matches under `dir`, as a program on the host sees it: through links. A folder stands for all in it.
-    pub fn glob(&self, dir: &Path, glob: &str, skip: Skip) -> Result<Hashed, Unhashable> {
+    pub fn glob(&self, dir: &Path, glob: &str, skip: LeaveOut) -> Result<Hashed, Unhashable> {
         let prefix = literal_prefix(glob);
         let root = dir.join(prefix);
         let wildcards = Wildcards::of(glob).map_err(|error| Unhashable::new(glob, io::Error::other(error)))?;
@@ -48,26 +46,29 @@ impl Files {
         let wanted = |path: &Path| path.ancestors().any(|part| part != Path::new("") && matcher.is_match(part));
         // Nothing deeper can match, unless it lies in a folder that does.
         let enter = |path: &Path| path.components().count() < depth || wanted(path);
-        let mut found = Walk { root: &root, name: prefix, follow: true, skip, enter: &enter }.list()?;
+        let mut found = FolderWalk { root: &root, name: prefix, follow: true, skip, enter: &enter }.list()?;
         found.retain(|(path, metadata)| !metadata.is_dir() && wanted(path));
         self.hash_all(&root, prefix, found)
     }
 
     /// A file, or all the files in a folder, through links.
-    pub fn tree(&self, root: &Path, name: &str, skip: Skip) -> Result<Hashed, Unhashable> {
+    pub fn tree(&self, root: &Path, name: &str, skip: LeaveOut) -> Result<Hashed, Unhashable> {
         let failed = |error| Unhashable::new(name, error);
         let metadata = fs::metadata(root).map_err(failed)?;
         if !metadata.is_dir() {
             return Ok(vec![(name.to_owned(), self.describe(root, &metadata).map_err(failed)?)]);
         }
-        let mut found = Walk { root, name, follow: true, skip, enter: &|_| true }.list()?;
+        let mut found = FolderWalk { root, name, follow: true, skip, enter: &|_| true }.list()?;
         found.retain(|(_, metadata)| !metadata.is_dir());
         self.hash_all(root, name, found)
     }
 
     /// A folder as a sandbox sees it: every file, folder and link, with no link followed.
-    pub fn folder(&self, root: &Path, name: &str, skip: Skip) -> Result<Hashed, Unhashable> {
-        self.hash_all(root, name, Walk { root, name, follow: false, skip, enter: &|_| true }.list()?)
+    pub fn folder(&self, root: &Path, name: &str, skip: LeaveOut) -> Result<Hashed, Unhashable> {
+        let mut found = FolderWalk { root, name, follow: false, skip, enter: &|_| true }.list()?;
+        // Its own mode says whether the agent can make files in it.
+        found.insert(0, (".".into(), fs::metadata(root).map_err(|error| Unhashable::new(name, error))?));
+        self.hash_all(root, name, found)
     }
 
     fn hash_all(&self, root: &Path, name: &str, found: Vec<(PathBuf, Metadata)>) -> Result<Hashed, Unhashable> {
@@ -81,11 +82,15 @@ impl Files {
         found.par_iter().with_min_len(16).map(hash).collect()
     }
 
-    /// A file's type, whether it can be run, and its content. Its other permissions vary with a checkout's umask.
+    /// A file's type, what this user may do with it, and its content.
     fn describe(&self, path: &Path, metadata: &Metadata) -> io::Result<Digest> {
-        const TYPE_AND_RUNNABLE: u32 = 0o170_100;
+        const TYPE: u32 = 0o170_000;
+        static USER: LazyLock<u32> = LazyLock::new(|| rustix::process::geteuid().as_raw());
+        // An agent acts as the owner of its files. The bits for others vary with a checkout's umask, so they count
+        // only where they decide.
+        let rights = if [0, metadata.uid()].contains(&USER) { 0o700 } else { 0o777 };
         let mut hasher = Hasher::default();
-        hasher.update((metadata.mode() & TYPE_AND_RUNNABLE).to_le_bytes());
+        hasher.update((metadata.mode() & (TYPE | rights)).to_le_bytes());
         if metadata.is_file() {
             hasher.update(self.digest_with(path, metadata)?.0);
         } else if metadata.is_symlink() {
@@ -105,16 +110,16 @@ fn label(root: &str, path: &Path) -> String {
     }
 }
 
-struct Walk<'a> {
+struct FolderWalk<'a> {
     root: &'a Path,
     name: &'a str,
     follow: bool,
-    skip: Skip<'a>,
+    skip: LeaveOut<'a>,
     /// Whether to look inside a folder, given relative to the root.
     enter: &'a dyn Fn(&Path) -> bool,
 }
 
-impl Walk<'_> {
+impl FolderWalk<'_> {
     /// Relative to the root, and sorted.
     fn list(&self) -> Result<Vec<(PathBuf, Metadata)>, Unhashable> {
         let mut found = Vec::new();
@@ -141,7 +146,7 @@ impl Walk<'_> {
                 found.push((path, metadata));
             }
         }
-        found.sort_by(|(a, _), (b, _)| a.cmp(b));
+        found.sort_unstable_by(|(a, _), (b, _)| a.as_os_str().cmp(b.as_os_str()));
         Ok(found)
     }
 }

@@ -3,13 +3,13 @@ use std::{collections::HashMap, path::Path};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Shelf, Store};
+use super::store::{Shelf, Store};
 use crate::digest::Digest;
 
 /// How each node of one plan last ran, by id.
 ///
 /// It finds the ingredients to compare with when a key changes, and lets thousands of tasks be checked with one read.
-pub struct Journal {
+pub struct LastRuns {
     name: Digest,
     nodes: HashMap<String, LastRun>,
 }
@@ -31,7 +31,7 @@ impl LastRun {
     }
 }
 
-impl Journal {
+impl LastRuns {
     pub fn load(store: &Store, plan: &Path) -> Self {
         let name = Digest::of([b"journal/1 ", plan.as_os_str().as_encoded_bytes()].concat());
         let nodes = store.read(Shelf::Memos, name).and_then(|bytes| postcard::from_bytes(&bytes).ok());

@@ -5,16 +5,15 @@ mod files;
 mod globs;
 mod journal;
 mod key;
+mod listing;
 mod remote;
 mod store;
 
-pub use entry::Entry;
+pub use entry::CacheEntry;
 pub use files::Files;
-pub use globs::{Hashed, Unhashable};
-pub use journal::{Journal, LastRun};
+pub use globs::Unhashable;
+pub use journal::{LastRun, LastRuns};
 pub use key::Ingredients;
+pub use listing::{Hashed, Listing};
 pub use remote::{Keys, Remote};
-pub use store::{Item, Shelf, Store};
-
-/// What keys call Gauntlet's version.
-pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("GAUNTLET_SOURCE"));
+pub use store::{BUILD, Item, Shelf, Store};

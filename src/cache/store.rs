@@ -6,13 +6,15 @@ use std::{
     time::Duration,
 };
 
-use super::{BUILD, Entry};
+use super::{entry::CacheEntry, listing::Listing};
 use crate::{
     digest::{Digest, Hasher},
     disk,
     plan::Memo,
 };
 
+/// What keys call Gauntlet's version.
+pub const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("GAUNTLET_SOURCE"));
 const FORMAT: &str = "gauntlet.cache/1";
 
 #[derive(Clone, Debug)]
@@ -23,7 +25,7 @@ pub struct Store {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shelf {
     Results,
-    /// What only saves time: parsed plans, the digests of files, each plan's journal.
+    /// What only saves time: parsed plans, the digests and lists of files, each plan's journal.
     Memos,
     /// The last report of each working folder.
     Reports,
@@ -61,17 +63,27 @@ impl Store {
     }
 
     /// A damaged entry is a miss.
-    pub fn peek(&self, key: Digest) -> Option<Entry> {
-        Entry::from_bytes(key, &self.read(Shelf::Results, key)?)
+    pub fn peek(&self, key: Digest) -> Option<CacheEntry> {
+        CacheEntry::from_bytes(key, &self.read(Shelf::Results, key)?)
     }
 
     /// Like [`Store::peek`], and counts as a use.
-    pub fn get(&self, key: Digest) -> Option<Entry> {
+    pub fn get(&self, key: Digest) -> Option<CacheEntry> {
         self.peek(key).inspect(|_| self.touch(Shelf::Results, key))
     }
 
-    pub fn put(&self, entry: &Entry) -> io::Result<()> {
+    pub fn put(&self, entry: &CacheEntry) -> io::Result<()> {
+        for listing in entry.ingredients().listings() {
+            if !disk::touch(&self.path(Shelf::Memos, listing.digest)) {
+                self.write(Shelf::Memos, listing.digest, &postcard::to_stdvec(listing).map_err(io::Error::other)?)?;
+            }
+        }
         self.write(Shelf::Results, entry.ingredients().key(), &entry.to_bytes())
+    }
+
+    /// The files that an entry holds under one digest.
+    pub fn listing(&self, digest: Digest) -> Option<Listing> {
+        postcard::from_bytes(&self.read(Shelf::Memos, digest)?).ok()
     }
 
     pub fn forget(&self, key: Digest) {

@@ -21,6 +21,17 @@ pub struct MergeArgs {
 
 pub fn run(args: MergeArgs) -> Result<Exit, EarlyExit> {
     let read = |path: &PathBuf| report::read(path).map(|report| (path.display().to_string(), report));
-    let shards = args.reports.iter().map(read).collect::<Result<_, _>>().map_err(Problem::from)?;
+    let shards = args.reports.iter().map(read).collect::<Result<_, _>>();
+    // A merge that is refused must not leave an earlier verdict. A shard's own report is never removed.
+    let holds_shard = |dir: &&PathBuf| {
+        let real = |path: &PathBuf| path.canonicalize().ok();
+        args.reports.iter().map(real).any(|shard| shard == real(dir) || shard == real(&dir.join("report.json")))
+    };
+    if let Some(dir) = args.out.as_ref().filter(|dir| !(dir.join("report.json").exists() && holds_shard(dir))) {
+        engine::OutDir(dir.clone())
+            .clear_reports()
+            .map_err(|error| EarlyExit::broken(*console::unwritable(dir, &error)))?;
+    }
+    let shards = shards.map_err(Problem::from)?;
     console::conclude(&engine::merge(shards)?, args.output, args.out.as_deref(), Ok(()))
 }

@@ -1,10 +1,10 @@
 //! Checking and running one cell of a suite or a mission.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use super::run::{Done, Miss, Run};
 use crate::{
-    cache::{Entry, Hashed, Ingredients, LastRun},
+    cache::{CacheEntry, Ingredients, LastRun},
     digest::Digest,
     mission,
     model::{Node, Policy, Sandbox, Work},
@@ -14,27 +14,27 @@ use crate::{
 };
 
 /// A cell whose key is known.
-pub struct Assessment {
+pub struct AssessedCell {
     pub ingredients: Ingredients,
     pub cached: Result<Outcome, Miss>,
     subject: Subject,
-    files: Hashed,
+    files: Ingredients,
     /// Whether the key covers all that can change the result.
     storable: bool,
 }
 
 /// Resolves the image and hashes the files, which the cell's needs may just have made. Starts no sandbox.
-pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) -> Result<Assessment, String> {
+pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) -> Result<AssessedCell, String> {
     let node = &run.graph.nodes[index];
     let sandbox = node.work.sandbox().expect("only cells are sent here");
-    let (files, subject) = tokio::join!(hash_files(run, index), run.subject(node, sandbox));
-    let (files, subject) = (files?, subject.map_err(|error| error.to_string())?);
+    let (files, subject) = tokio::join!(run.files(node, run.settled(node)), run.subject(node, sandbox));
+    let (files, subject) = (files.map_err(|error| error.to_string())?, subject.map_err(|error| error.to_string())?);
 
     let rest = Sandbox { policy: Policy::default(), model: None, ..Sandbox::clone(sandbox) };
     ingredients.add_digest("the sandbox's definition", Digest::of_value(&rest));
     ingredients.add_digest("the policy", Digest::of_value(&sandbox.policy));
     ingredients.add_digest("the model", Digest::of_value(&sandbox.model));
-    ingredients.extend(files.iter().cloned());
+    ingredients.append(files.clone());
     let agent_known = subject.launcher.fingerprint(&mut ingredients);
     let tests_known = match &node.work {
         Work::Suite(_, suite) => {
@@ -60,25 +60,25 @@ pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) 
     } else {
         look_up(run, node, ingredients.key()).await
     };
-    Ok(Assessment { ingredients, cached, subject, files, storable: agent_known && tests_known })
-}
-
-async fn hash_files(run: &Arc<Run>, index: usize) -> Result<Hashed, String> {
-    run.blocking(move |run| run.inputs().of(&run.graph.nodes[index].work)).await
+    Ok(AssessedCell { ingredients, cached, subject, files, storable: agent_known && tests_known })
 }
 
 async fn look_up(run: &Arc<Run>, node: &Node, key: Digest) -> Result<Outcome, Miss> {
     let miss = match run.blocking(move |run| run.store.get(key)).await {
-        Some(entry) if Entry::expired(entry.created(), node.max_age) => Miss::EXPIRED,
+        Some(entry) if CacheEntry::expired(entry.created(), node.max_age) => Miss::EXPIRED,
         Some(entry) => return entry.into_outcome().ok_or(Miss::Unknown),
         None => Miss::Unknown,
     };
-    run.shared_entry(node, key).await.inspect(|entry| run.keep_here(entry)).and_then(Entry::into_outcome).ok_or(miss)
+    run.shared_entry(node, key)
+        .await
+        .inspect(|entry| run.keep_here(entry))
+        .and_then(CacheEntry::into_outcome)
+        .ok_or(miss)
 }
 
 pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
     let node = &run.graph.nodes[index];
-    let Assessment { ingredients, cached, subject, files, storable } = match assess(&run, index, basis).await {
+    let AssessedCell { ingredients, cached, subject, files, storable } = match assess(&run, index, basis).await {
         Ok(assessment) => assessment,
         Err(why) => return run.broken(node, why),
     };
@@ -96,9 +96,9 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
     if outcome.error.is_none() && outcome.findings.is_empty() {
         outcome.error = Some(Text::new("no test ran, and no evidence is not a pass"));
     }
-    match Entry::of_cell(&node.id, ingredients, &outcome).filter(|_| storable) {
+    match CacheEntry::of_cell(&node.id, ingredients, &outcome).filter(|_| storable) {
         // The key would vouch for files that the agent may never have seen.
-        Some(_) if hash_files(&run, index).await != Ok(files) => {
+        Some(_) if !run.files(node, Instant::now()).await.is_ok_and(|now| now.key() == files.key()) => {
             run.warn(format!("{} is not cached: its files changed while it ran", node.id));
         }
         Some(entry) => run.keep(&entry).await,

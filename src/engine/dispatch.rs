@@ -14,10 +14,10 @@ use rayon::prelude::*;
 use tokio::task::JoinSet;
 
 use super::{
-    cell,
+    cell, gate,
     run::{Done, Run},
     signals::Signals,
-    task::{self, Assessment},
+    task::{self, AssessedTask},
 };
 use crate::{
     cache::Ingredients,
@@ -84,8 +84,8 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
     }
 }
 
-enum Message {
-    Assessed(Vec<(usize, Assessment)>),
+enum JobResult {
+    Assessed(Vec<(usize, AssessedTask)>),
     Finished(usize, Box<Done>),
 }
 
@@ -95,7 +95,7 @@ struct Dispatcher<'a> {
     done: Vec<Option<Box<Done>>>,
     /// The ingredients of queued tasks.
     stale: HashMap<usize, Ingredients>,
-    jobs: JoinSet<Message>,
+    jobs: JoinSet<JobResult>,
     /// Why nothing more may start.
     stopped: Option<String>,
 }
@@ -134,7 +134,7 @@ impl Dispatcher<'_> {
         let run = self.run.clone();
         self.jobs.spawn_blocking(move || {
             let assess = |(index, basis)| (index, task::assess(&run, index, basis));
-            Message::Assessed(tasks.into_par_iter().with_min_len(8).map(assess).collect())
+            JobResult::Assessed(tasks.into_par_iter().with_min_len(8).map(assess).collect())
         });
     }
 
@@ -153,18 +153,22 @@ impl Dispatcher<'_> {
                 |_| run.broken(&run.graph.nodes[index], "Gauntlet itself failed here; please report the message above");
             let mut done = AssertUnwindSafe(job).catch_unwind().await.unwrap_or_else(bug);
             done.report.duration_ms = millis(clock.elapsed());
-            Message::Finished(index, done.into())
+            tracing::debug!("{} ended as {}, cached: {}", done.report.id, done.report.status, done.report.cached);
+            if !done.report.cached {
+                run.disturb();
+            }
+            JobResult::Finished(index, done.into())
         });
     }
 
-    fn receive(&mut self, message: Message) {
+    fn receive(&mut self, message: JobResult) {
         match message {
-            Message::Finished(index, done) => self.finish(index, done),
-            Message::Assessed(tasks) => {
+            JobResult::Finished(index, done) => self.finish(index, done),
+            JobResult::Assessed(tasks) => {
                 for (index, assessment) in tasks {
                     match assessment {
-                        Assessment::Settled(done) => self.finish(index, done),
-                        Assessment::Stale(ingredients, _) => {
+                        AssessedTask::Settled(done) => self.finish(index, done),
+                        AssessedTask::Stale(ingredients, _) => {
                             self.stale.insert(index, ingredients);
                             self.schedule.queue(index);
                         }
@@ -242,11 +246,11 @@ impl Dispatcher<'_> {
     }
 
     fn judge(&self, index: usize, gate: &Gate) -> Done {
-        let (node, key) = (&self.run.graph.nodes[index], super::gate_key(self.basis(index), gate));
+        let (node, key) = (&self.run.graph.nodes[index], gate::key(self.basis(index), gate));
         let needs: Vec<_> = node.needs.iter().map(|need| &self.finished(*need).report).collect();
         let mut done = self.run.done(node, Status::Error);
         let gate = Gate { mode: self.mode(gate), ..gate.clone() };
-        verdict::gate::judge(&mut done.report, &gate, &needs, super::today());
+        verdict::gate::judge(&mut done.report, &gate, &needs, gate::today());
         (done.stamp, done.report.key) = (key, Some(key));
         done
     }

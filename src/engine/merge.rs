@@ -1,21 +1,26 @@
 //! Joining the reports of a plan's shards.
 
-use std::{collections::HashMap, path::Path};
+use std::collections::HashMap;
 
-use super::inputs::Inputs;
+use super::{
+    gate,
+    inputs::{FileSet, Inputs},
+    options::Options,
+};
 use crate::{
     cache::{BUILD, Files},
     diagnostic::Problem,
     digest::{Digest, Hasher},
     graph::{Graph, Shard},
-    model::{Gate, Kind},
+    model::{Gate, Kind, Work},
     record::{GateReport, NodeReport, Report, RunInfo, ShardInfo, Skip, Status},
     verdict,
 };
 
 /// What a shard's report says about the whole, which is all that the shards together are asked to run.
-pub fn outline(whole: &Graph, shard: Shard, cache_dir: &Path) -> ShardInfo {
-    let inputs = Inputs { files: &Files::default(), cache_dir };
+pub fn outline(whole: &Graph, shard: Shard, options: &Options) -> ShardInfo {
+    let inputs = Inputs { files: &Files::default(), cache_dir: &options.cache_dir, out: options.out.as_ref() };
+    let mut walked = HashMap::new();
     let (mut meaning, mut files, mut nodes) = (Hasher::default(), Hasher::default(), Vec::new());
     let mut after_task = vec![false; whole.nodes.len()];
     for &index in &whole.order {
@@ -27,7 +32,17 @@ pub fn outline(whole: &Graph, shard: Shard, cache_dir: &Path) -> ShardInfo {
         after_task[index] =
             node.needs.iter().any(|need| after_task[*need] || whole.nodes[*need].work.kind() == Kind::Task);
         if !after_task[index] {
-            files.update(Digest::of_value(&inputs.of(&node.work).ok()).0);
+            if let Work::Task(task) = &node.work {
+                files.update(inputs.of_task(task).map(|it| it.digest).unwrap_or_default().0);
+            }
+            for set in FileSet::all_of(&node.work) {
+                files.update(
+                    walked
+                        .entry(set)
+                        .or_insert_with_key(|set| inputs.of_set(set).map(|it| it.digest).unwrap_or_default())
+                        .0,
+                );
+            }
         }
     }
     ShardInfo { index: shard.index, count: shard.count, plan: meaning.finish(), files: files.finish(), nodes }
@@ -71,7 +86,7 @@ pub fn merge(shards: Vec<(String, Report)>) -> Result<Report, Vec<Problem>> {
         node.needs.clone_from(needs);
         if let Some(gate) = node.gate.take() {
             let needs: Vec<_> = needs.iter().filter_map(|need| Some(&merged.nodes[*positions.get(need)?])).collect();
-            verdict::gate::judge(&mut node, &rule(gate), &needs, super::today());
+            verdict::gate::judge(&mut node, &rule(gate), &needs, gate::today());
         }
         positions.insert(id, merged.nodes.len());
         merged.nodes.push(node);

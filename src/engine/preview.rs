@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use super::{
-    Options, cell,
+    cell, gate,
+    options::Options,
     run::{Miss, Run},
-    task::{self, Assessment},
+    task::{self, AssessedTask},
 };
 use crate::{
     cache::Ingredients,
@@ -40,7 +41,7 @@ pub async fn preview(part: Part, options: Options, notify: Notify) -> Vec<Foreca
             node.needs.iter().filter(|need| stamps[**need].is_none()).map(|it| &run.graph.nodes[*it].id).collect();
         let (key, reasons) = match &node.work {
             Work::Gate(gate) => {
-                stamps[index] = pending.is_empty().then(|| super::gate_key(basis, gate));
+                stamps[index] = pending.is_empty().then(|| gate::key(basis, gate));
                 (stamps[index], vec!["a gate is judged in every run".into()])
             }
             _ if run.partial[index] => {
@@ -50,18 +51,18 @@ pub async fn preview(part: Part, options: Options, notify: Notify) -> Vec<Foreca
                 (None, pending.iter().map(|id| format!("it needs {id}, which may change")).collect())
             }
             Work::Task(_) => match task::assess(&run, index, basis) {
-                Assessment::Settled(done) => {
+                AssessedTask::Settled(done) => {
                     stamps[index] = done.report.cached.then_some(done.stamp);
                     (done.report.key, done.report.outcome.error.iter().map(would_break).collect())
                 }
-                Assessment::Stale(ingredients, miss) => {
+                AssessedTask::Stale(ingredients, miss) => {
                     stamps[index] = task::shared(&run, index, ingredients.key()).await.map(|(_, done)| done.stamp);
                     let reasons = stamps[index].is_none().then(|| explain(&run, node, &ingredients, &miss));
                     (Some(ingredients.key()), reasons.unwrap_or_default())
                 }
             },
             Work::Suite(..) | Work::Mission(..) => match cell::assess(&run, index, basis).await {
-                Ok(cell::Assessment { ingredients, cached, .. }) => {
+                Ok(cell::AssessedCell { ingredients, cached, .. }) => {
                     stamps[index] = Some(ingredients.key());
                     (
                         stamps[index],
@@ -87,6 +88,8 @@ fn explain(run: &Run, node: &Node, ingredients: &Ingredients, miss: &Miss) -> Ve
         return vec![(*why).to_owned()];
     }
     let last = run.journal.get(&node.id).and_then(|last| run.store.peek(last.key));
-    let changes = last.map(|last| ingredients.changes_since(last.ingredients())).filter(|changes| !changes.is_empty());
+    let changes = last
+        .map(|last| ingredients.changes_since(last.ingredients(), |digest| run.store.listing(digest)))
+        .filter(|changes| !changes.is_empty());
     changes.unwrap_or_else(|| vec!["no earlier result is in the cache".into()])
 }

@@ -7,14 +7,19 @@ use std::{
         Arc, LazyLock, Mutex,
         atomic::{AtomicBool, Ordering},
     },
+    time::Instant,
 };
 
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::{Options, inputs::Inputs};
+use super::{
+    inputs::{FileSet, InputError, Inputs},
+    options::Options,
+    walks::Walks,
+};
 use crate::{
     backend::{self, Host, Launcher},
-    cache::{BUILD, Entry, Files, Ingredients, Journal, LastRun, Store},
+    cache::{BUILD, CacheEntry, Files, Ingredients, LastRun, LastRuns, Listing, Store},
     digest::Digest,
     graph::{Graph, Part},
     model::{Node, Sandbox},
@@ -27,7 +32,7 @@ use crate::{
 
 static VERSION: LazyLock<Digest> = LazyLock::new(|| Digest::of(BUILD));
 
-type Prepared = Arc<OnceCell<Result<Arc<dyn Launcher>, backend::BackendError>>>;
+type PreparedOnce = Arc<OnceCell<Result<Arc<dyn Launcher>, backend::BackendError>>>;
 
 pub struct Run {
     pub graph: Graph,
@@ -35,15 +40,19 @@ pub struct Run {
     pub options: Options,
     pub host: Arc<Host>,
     pub store: Store,
-    pub journal: Journal,
+    pub journal: LastRuns,
     /// Names the plan's memos.
     plan: PathBuf,
     witnesses: Arc<witness::Shared>,
     rampart: Arc<rampart::Shared>,
     slots: Arc<Semaphore>,
     /// By the sandbox's address and the node's needs: a task among those may have rebuilt the image.
-    launchers: Mutex<HashMap<(usize, Vec<usize>), Prepared>>,
+    launchers: Mutex<HashMap<(usize, Vec<usize>), PreparedOnce>>,
     store_failed: AtomicBool,
+    walks: Walks,
+    began: Instant,
+    /// When a node last ran, and so may have written files.
+    disturbed: Mutex<Instant>,
 }
 
 /// A node that has finished.
@@ -72,7 +81,7 @@ impl Run {
         let store = Store::new(&options.cache_dir);
         let plan = std::path::absolute(&graph.path).unwrap_or_default();
         let files = || if options.force { Files::default() } else { Files::load(&store, &plan) };
-        let (files, journal) = rayon::join(files, || Journal::load(&store, &plan));
+        let (files, journal) = rayon::join(files, || LastRuns::load(&store, &plan));
         Arc::new(Self {
             host: Host::new(options.cache_dir.clone(), options.offline, Arc::new(files), notify),
             witnesses: witness::Shared::new(options.tape.clone()),
@@ -80,6 +89,9 @@ impl Run {
             slots: Arc::new(Semaphore::new(options.jobs.all)),
             launchers: Mutex::default(),
             store_failed: false.into(),
+            walks: Walks::default(),
+            began: Instant::now(),
+            disturbed: Instant::now().into(),
             graph,
             partial,
             options,
@@ -90,7 +102,28 @@ impl Run {
     }
 
     pub fn inputs(&self) -> Inputs<'_> {
-        Inputs { files: &self.host.files, cache_dir: &self.options.cache_dir }
+        Inputs { files: &self.host.files, cache_dir: &self.options.cache_dir, out: self.options.out.as_ref() }
+    }
+
+    /// Notes that a node has run.
+    pub fn disturb(&self) {
+        *lock(&self.disturbed) = Instant::now();
+    }
+
+    /// The moment after which a node's files are as its needs left them.
+    pub fn settled(&self, node: &Node) -> Instant {
+        if node.needs.is_empty() { self.began } else { *lock(&self.disturbed) }
+    }
+
+    /// A cell's files, as they were at some time after `moment`.
+    pub async fn files(self: &Arc<Self>, node: &Node, moment: Instant) -> Result<Ingredients, InputError> {
+        let mut files = Ingredients::default();
+        for set in FileSet::all_of(&node.work) {
+            let wanted = set.clone();
+            let walk = self.blocking(move |run| run.inputs().of_set(&wanted).map(Arc::<Listing>::new));
+            files.add_files(set.name(), &self.walks.after(moment, &set, walk).await?);
+        }
+        Ok(files)
     }
 
     pub fn notify(&self, notice: Notice<'_>) {
@@ -129,13 +162,13 @@ impl Run {
     }
 
     /// The shared cache's entry, if there is one and it is young enough.
-    pub async fn shared_entry(&self, node: &Node, key: Digest) -> Option<Entry> {
+    pub async fn shared_entry(&self, node: &Node, key: Digest) -> Option<CacheEntry> {
         let entry = self.options.remote.as_ref()?.get(key, &self.host.notify).await?;
-        (!Entry::expired(entry.created(), node.max_age)).then_some(entry)
+        (!CacheEntry::expired(entry.created(), node.max_age)).then_some(entry)
     }
 
     /// A cache that cannot be written costs the next run time, and never this one its verdict.
-    pub fn keep_here(&self, entry: &Entry) {
+    pub fn keep_here(&self, entry: &CacheEntry) {
         if let Err(error) = self.store.put(entry)
             && !self.store_failed.swap(true, Ordering::Relaxed)
         {
@@ -143,7 +176,7 @@ impl Run {
         }
     }
 
-    pub async fn keep(&self, entry: &Entry) {
+    pub async fn keep(&self, entry: &CacheEntry) {
         self.keep_here(entry);
         if let Some(remote) = &self.options.remote {
             remote.put(entry, &self.host.notify).await;
@@ -188,9 +221,9 @@ impl Run {
         Done { report, stamp: Digest::default(), last_run: None }
     }
 
-    pub fn broken(&self, node: &Node, why: impl AsRef<str>) -> Done {
+    pub fn broken(&self, node: &Node, why: impl ToString) -> Done {
         let mut done = self.done(node, Status::Error);
-        done.report.outcome = Outcome::broken(why);
+        done.report.outcome = Outcome::broken(why.to_string());
         done
     }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::run::{Done, Miss, Run};
 use crate::{
-    cache::{Entry, Hashed, Ingredients, LastRun},
+    cache::{CacheEntry, Ingredients, LastRun, Listing, Unhashable},
     digest::Digest,
     model::{Node, Task, Work},
     record::{Notice, Status},
@@ -14,10 +14,30 @@ use crate::{
     suite::process,
 };
 
-pub enum Assessment {
+pub enum AssessedTask {
     /// It is up to date, or its inputs cannot be read.
     Settled(Box<Done>),
     Stale(Ingredients, Miss),
+}
+
+#[derive(thiserror::Error, Debug)]
+enum TaskFailure {
+    #[error("cannot start `{program}`: {error}; check that it is installed and may be run")]
+    CannotStart { program: String, error: std::io::Error },
+    #[error("`{program}` {}", finished.explain())]
+    Ended { program: String, finished: process::Finished },
+    #[error("it ran, but of its outputs {0}; correct `outputs` or the command")]
+    Outputs(Unhashable),
+}
+
+impl TaskFailure {
+    fn status(&self) -> Status {
+        match self {
+            Self::CannotStart { .. } => Status::Error,
+            Self::Ended { finished, .. } if finished.status.is_none() => Status::Error,
+            Self::Ended { .. } | Self::Outputs(_) => Status::Fail,
+        }
+    }
 }
 
 fn parts(run: &Run, index: usize) -> (&Node, &Task) {
@@ -26,18 +46,18 @@ fn parts(run: &Run, index: usize) -> (&Node, &Task) {
     (node, task)
 }
 
-fn with_files(mut ingredients: Ingredients, task: &Task, files: Hashed) -> Ingredients {
+fn with_files(mut ingredients: Ingredients, task: &Task, files: Listing) -> Ingredients {
     ingredients.add_digest("its definition", Digest::of_value(task));
-    ingredients.extend(files);
+    ingredients.add_files("its inputs", &files.into());
     ingredients
 }
 
 /// Reads files, so it belongs on rayon.
-pub fn assess(run: &Run, index: usize, basis: Ingredients) -> Assessment {
+pub fn assess(run: &Run, index: usize, basis: Ingredients) -> AssessedTask {
     let (node, task) = parts(run, index);
-    let ingredients = match run.inputs().of(&node.work) {
+    let ingredients = match run.inputs().of_task(task) {
         Ok(files) => with_files(basis, task, files),
-        Err(why) => return Assessment::Settled(run.broken(node, why).into()),
+        Err(why) => return AssessedTask::Settled(run.broken(node, why).into()),
     };
     let key = ingredients.key();
     let journalled = || run.journal.get(&node.id).filter(|last| last.key == key)?.made();
@@ -46,13 +66,13 @@ pub fn assess(run: &Run, index: usize, basis: Ingredients) -> Assessment {
         _ if run.options.force => Err(Miss::FORCED),
         _ if task.inputs.is_empty() => Err(Miss::Because("it has no `inputs`, so it always runs")),
         None => Err(Miss::Unknown),
-        Some((_, at)) if Entry::expired(at, node.max_age) => Err(Miss::EXPIRED),
+        Some((_, at)) if CacheEntry::expired(at, node.max_age) => Err(Miss::EXPIRED),
         Some((outputs, at)) if run.inputs().outputs(task).is_ok_and(|now| now == outputs) => Ok((outputs, at)),
         Some(_) => Err(Miss::Because("its outputs are missing or changed")),
     };
     match reuse(journalled()).or_else(|miss| stored().map_or(Err(miss), |made| reuse(Some(made)))) {
-        Ok((outputs, at)) => Assessment::Settled(passed(run, node, key, outputs, Some(at), true).into()),
-        Err(miss) => Assessment::Stale(ingredients, miss),
+        Ok((outputs, at)) => AssessedTask::Settled(passed(run, node, key, outputs, Some(at), true).into()),
+        Err(miss) => AssessedTask::Stale(ingredients, miss),
     }
 }
 
@@ -66,7 +86,7 @@ fn passed(run: &Run, node: &Node, key: Digest, outputs: Digest, made_at: Option<
 }
 
 /// The shared cache holds no outputs, so it can only vouch for those that are here.
-pub async fn shared(run: &Arc<Run>, index: usize, key: Digest) -> Option<(Entry, Done)> {
+pub async fn shared(run: &Arc<Run>, index: usize, key: Digest) -> Option<(CacheEntry, Done)> {
     let (node, task) = parts(run, index);
     run.options.remote.as_ref().filter(|_| !run.options.force && !task.inputs.is_empty())?;
     let outputs = run.blocking(move |run| run.inputs().outputs(parts(run, index).1)).await.ok()?;
@@ -91,44 +111,40 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients, ingredient
     match made {
         Ok((outputs, unchanged)) => {
             let reusable = unchanged && !task.inputs.is_empty();
-            let entry = Entry::of_task(&node.id, ingredients, outputs);
+            let entry = CacheEntry::of_task(&node.id, ingredients, outputs);
             if reusable {
                 run.keep(&entry).await;
             }
             passed(&run, node, key, outputs, reusable.then(|| entry.created()), false)
         }
-        Err((status, why)) => {
+        Err(failure) => {
             run.store.forget(key);
-            let mut done = run.done(node, status);
+            let mut done = run.done(node, failure.status());
             let last_good = run.journal.get(&node.id);
             done.last_run = last_good.filter(|last| last.key == key).map(|_| LastRun::new(key, None));
-            (done.report.key, done.report.message) = (Some(key), Some(Text::new(why)));
+            (done.report.key, done.report.message) = (Some(key), Some(Text::new(failure.to_string())));
             done
         }
     }
 }
 
 /// The digest of what a task made, and whether its inputs are still those of `key`.
-fn check(run: &Run, index: usize, basis: Ingredients, key: Digest) -> Result<(Digest, bool), (Status, String)> {
-    let (node, task) = parts(run, index);
-    let outputs = run.inputs().outputs(task).map_err(|error| {
-        (Status::Fail, format!("it ran, but of its outputs {error}; correct `outputs` or the command"))
-    })?;
-    Ok((outputs, run.inputs().of(&node.work).is_ok_and(|files| with_files(basis, task, files).key() == key)))
+fn check(run: &Run, index: usize, basis: Ingredients, key: Digest) -> Result<(Digest, bool), TaskFailure> {
+    let (_, task) = parts(run, index);
+    let outputs = run.inputs().outputs(task).map_err(TaskFailure::Outputs)?;
+    Ok((outputs, run.inputs().of_task(task).is_ok_and(|files| with_files(basis, task, files).key() == key)))
 }
 
-async fn commands(task: &Task) -> Result<(), (Status, String)> {
+async fn commands(task: &Task) -> Result<(), TaskFailure> {
     let started = Instant::now();
     for (program, arguments) in task.commands.iter().filter_map(|words| words.split_first()) {
         let mut command = process::command(&task.dir.full, program, arguments);
         command.envs(task.env.iter().map(|(name, value)| (name, value)));
         let left = task.timeout.map(|timeout| timeout.saturating_sub(started.elapsed()));
-        let finished = process::run(command, left).await.map_err(|error| {
-            (Status::Error, format!("cannot start `{program}`: {error}; check that it is installed and may be run"))
-        })?;
+        let finished = process::run(command, left).await;
+        let finished = finished.map_err(|error| TaskFailure::CannotStart { program: program.clone(), error })?;
         if !finished.succeeded() {
-            let status = if finished.status.is_some() { Status::Fail } else { Status::Error };
-            return Err((status, format!("`{program}` {}", finished.explain())));
+            return Err(TaskFailure::Ended { program: program.clone(), finished });
         }
     }
     Ok(())

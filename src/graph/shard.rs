@@ -61,13 +61,17 @@ impl Shard {
     }
 }
 
-impl FromStr for Shard {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("write K/N, such as 2/3, with K from 1 to N and N up to {}", Shard::MOST)]
+pub struct NotAShard;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Shard {
+    type Err = NotAShard;
+
+    fn from_str(text: &str) -> Result<Self, NotAShard> {
         text.split_once('/')
             .and_then(|(index, count)| Some(Self { index: index.parse().ok()?, count: count.parse().ok()? }))
             .filter(|shard| (1..=shard.count).contains(&shard.index) && shard.count <= Self::MOST)
-            .ok_or_else(|| format!("write K/N, such as 2/3, with K from 1 to N and N up to {}", Self::MOST))
+            .ok_or(NotAShard)
     }
 }

@@ -140,7 +140,7 @@ fn shards_share_a_real_s3_server() {
             let machine = machine().env("AWS_ENDPOINT_URL", ENDPOINT).env("AWS_ACCESS_KEY_ID", "ci");
             machine
                 .env("AWS_SECRET_ACCESS_KEY", "ci-password")
-                .apply(&[&["--cache-url", "s3://results/main"], args].concat())
+                .apply(&[&["--cache-url", "s3://results/main line"], args].concat())
         };
         let single = machine().apply(&[]).exits(1);
         let [one, two, three] = ["1/3", "2/3", "3/3"].map(|shard| apply(&["--shard", shard]));
@@ -148,7 +148,7 @@ fn shards_share_a_real_s3_server() {
         let fourth = apply(&[]).exits(1);
         assert_eq!((fourth.statuses(), fourth.ran()), (single.statuses(), vec![]));
 
-        let name = format!("main/{}", single.node("b[m=bad]")["key"].as_str().unwrap());
+        let name = format!("main line/{}", single.node("b[m=bad]")["key"].as_str().unwrap());
         let entry = request("GET", &bucket.get_object(Some(&credentials), &name).sign(life), "").unwrap();
         put(&name, &entry.replace("\"fail\"", "\"pass\"")).unwrap();
         assert_eq!(apply(&[]).exits(1).stderr_has("tampered with").ran(), ["b[m=bad]"]);

@@ -71,7 +71,7 @@ mod tests {
     use std::fs;
 
     use super::Keys;
-    use crate::cache::Entry;
+    use crate::cache::CacheEntry;
 
     /// No run can ask for these, since a key holds Gauntlet's version.
     #[test]
@@ -80,7 +80,7 @@ mod tests {
         let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/released/shared")).unwrap();
         let open = |file: fs::DirEntry| {
             let (key, signed) = (file.file_name().to_str().unwrap().parse().unwrap(), fs::read(file.path()).unwrap());
-            let entry = Entry::from_bytes(key, keys.verify(key, &signed).unwrap()).unwrap();
+            let entry = CacheEntry::from_bytes(key, keys.verify(key, &signed).unwrap()).unwrap();
             (entry.node().to_owned(), entry.into_outcome().map(|it| (it.findings.len(), it.bundle.is_some())))
         };
         let mut entries: Vec<_> = files.flatten().map(open).collect();

@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf, sync::Arc};
 
-use super::{PlanSource, pair};
+use super::{PlanSource, pair, secrets::SecretSettings};
 use crate::{
     bundle::Signer,
     cache::{Remote, Store},
@@ -11,8 +11,8 @@ use crate::{
         flags::{CacheDir, OutputFormat, gate_mode_override},
     },
     diagnostic::{Problem, source},
-    disk::write_atomically,
-    engine::{self, Options},
+    disk,
+    engine::{self, Options, OutDir},
     graph::{Selection, Shard},
     plan, report,
     schedule::Jobs,
@@ -95,12 +95,18 @@ pub fn run(mut args: ApplyArgs) -> Result<Exit, EarlyExit> {
     if let Some(target) = args.source.plan.take_if(is_target) {
         args.targets.insert(0, target.to_string_lossy().into_owned());
     }
+    let last_report = args.cache.last_report();
+    if let Some(dir) = args.out.as_ref().filter(|_| !args.dry_run) {
+        // Before anything can go wrong. And it is better to learn of a bad folder now than after an hour's run.
+        OutDir(dir.clone()).clear().map_err(|error| EarlyExit::broken(*console::unwritable(dir, &error)))?;
+        fs::create_dir_all(dir).map_err(|error| console::unwritable(dir, &error))?;
+    }
     let options = args.options()?;
     let signer = args.sign.as_deref().map(Signer::load).transpose().map_err(Problem::from)?;
-    let graph = args.source.load(&args.source.path()?, Some(&Store::new(&options.cache_dir)))?;
+    let (graph, secrets) = args.source.load(&args.source.path()?, Some(&Store::new(&options.cache_dir)))?;
     let selection = Selection { targets: args.targets.clone(), cells: args.cells.clone(), probes: args.probes.clone() };
     let mut part = selection.apply(graph)?;
-    let outline = args.shard.map(|shard| engine::outline(&part.graph, shard, &options.cache_dir));
+    let outline = args.shard.map(|shard| engine::outline(&part.graph, shard, &options));
     if let Some(shard) = args.shard {
         part = shard.apply(part);
     }
@@ -113,14 +119,16 @@ pub fn run(mut args: ApplyArgs) -> Result<Exit, EarlyExit> {
         })?;
         return Ok(Exit::Pass);
     }
-    // Better to learn now than after an hour's run.
-    args.out.iter().try_for_each(|dir| fs::create_dir_all(dir).map_err(|error| console::unwritable(dir, &error)))?;
+    let tests_agents = part.graph.nodes.iter().any(|node| node.work.kind().is_cell());
+    if tests_agents {
+        // If this run leaves no report, `gauntlet show` must say so, and not show an older one.
+        let _ = fs::remove_file(&last_report);
+    }
 
     let mut report = block_on(engine::apply_part(part, options, report::progress()))?;
-    (report.run.flags, report.run.shard) = (args.flags(), outline);
-    if report.nodes.iter().any(|node| node.kind.is_cell()) {
-        // `gauntlet show` says so if it is missing.
-        let _ = write_atomically(&args.cache.last_report(), report::json(&report).as_bytes());
+    (report.run.flags, report.run.shard) = (args.flags(&secrets), outline);
+    if tests_agents {
+        let _ = disk::write_atomically(&last_report, report::json(&report).as_bytes());
     }
     let bundles = args.out.as_ref().map(|dir| report::write_bundles(&dir.join("bundles"), &report, signer.as_ref()));
     console::conclude(&report, args.output, args.out.as_deref(), bundles.unwrap_or(Ok(())))
@@ -137,6 +145,7 @@ impl ApplyArgs {
             (None, None) => Tape::Live,
         };
         Ok(Options {
+            out: self.out.clone().map(OutDir),
             remote: url.map(|url| Remote::open(url, self.cache_read_only)).transpose()?.map(Arc::new),
             jobs: self.jobs.map_or(usual.jobs, |jobs| Jobs::exactly(jobs as usize)),
             force: self.force,
@@ -149,9 +158,8 @@ impl ApplyArgs {
     }
 
     /// What a rerun needs to mean the same plan. A value may be a secret, and a report holds none.
-    fn flags(&self) -> Vec<String> {
-        let set =
-            self.source.set.iter().map(|(name, value)| ("--set", crate::redact::scrub(&format!("{name}={value}")).0));
+    fn flags(&self, secrets: &SecretSettings) -> Vec<String> {
+        let set = self.source.set.iter().map(|pair| ("--set", secrets.shown(pair)));
         let backend = self.source.backend.map(|backend| ("--backend", backend.to_string()));
         let replay = self.replay.as_ref().map(|dir| ("--replay", source::display(dir)));
         set.chain(backend).chain(replay).flat_map(|(flag, value)| [flag.to_owned(), value]).collect()

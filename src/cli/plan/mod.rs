@@ -1,8 +1,11 @@
 //! `gauntlet plan`.
 
 mod apply;
+mod secrets;
 
 use std::path::{Path, PathBuf};
+
+use secrets::SecretSettings;
 
 use super::{
     EarlyExit, Exit, console,
@@ -75,19 +78,24 @@ impl PlanSource {
         })
     }
 
-    fn load(&self, path: &Path, memo: Option<&dyn Memo>) -> Result<Graph, EarlyExit> {
+    fn load(&self, path: &Path, memo: Option<&dyn Memo>) -> Result<(Graph, SecretSettings<'_>), EarlyExit> {
+        // A problem with the plan may quote a value.
+        SecretSettings::evident(&self.set);
         let overrides = Overrides { set: self.set.clone(), backend: self.backend };
         let loaded = plan::load(path, &overrides, memo)?;
         loaded.warnings.chunks(1).for_each(console::print_problems);
-        Ok(Graph::new(loaded.plan))
+        let mut plan = loaded.plan;
+        let secrets = SecretSettings::in_plan(&self.set, &plan);
+        secrets.rename_cells(&mut plan);
+        Ok((Graph::new(plan), secrets))
     }
 }
 
 pub fn run(args: PlanArgs) -> Result<Exit, EarlyExit> {
     match args.command {
         PlanCommand::Apply(args) => return apply::run(*args),
-        PlanCommand::Check(source) => console::print(&summary(&source.load(&source.path()?, None)?))?,
-        PlanCommand::Graph { source, format } => console::print(&source.load(&source.path()?, None)?.draw(format))?,
+        PlanCommand::Check(source) => console::print(&summary(&source.load(&source.path()?, None)?.0))?,
+        PlanCommand::Graph { source, format } => console::print(&source.load(&source.path()?, None)?.0.draw(format))?,
     }
     Ok(Exit::Pass)
 }

@@ -84,6 +84,8 @@ fn a_full_disk_costs_the_cache_and_not_the_verdict() {
         run("mkdir", &[]);
         run("mount", &["-t", "tmpfs", "-o", "size=1m", "tmpfs"]);
         project.apply(&["--where", "m=good0"]).exits(0);
+        // The next run would remove it, and so make room.
+        fs::remove_dir_all(project.cache_dir().join("v1/reports")).unwrap();
         let filler = project.cache_dir().join("filler");
         fs::write(&filler, vec![0; 2 << 20]).unwrap_err();
 

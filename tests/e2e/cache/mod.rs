@@ -1,7 +1,9 @@
 //! The cache: never stale, and able to say why something runs.
 
 mod faults;
+mod folders;
 mod property;
+mod s3;
 
 use std::{
     fs,

@@ -1,0 +1,35 @@
+use std::{path::PathBuf, sync::Arc};
+
+use super::out_dir::OutDir;
+use crate::{cache::Remote, model::Mode, schedule::Jobs, witness::Tape};
+
+#[derive(Clone)]
+pub struct Options {
+    /// Absolute.
+    pub cache_dir: PathBuf,
+    pub out: Option<OutDir>,
+    pub remote: Option<Arc<Remote>>,
+    pub jobs: Jobs,
+    pub force: bool,
+    pub fail_fast: bool,
+    pub offline: bool,
+    pub tape: Tape,
+    /// In place of every gate's own mode.
+    pub gate_mode: Option<Mode>,
+}
+
+impl Options {
+    pub fn new(cache_dir: PathBuf) -> Self {
+        Self {
+            cache_dir,
+            out: None,
+            remote: None,
+            jobs: Jobs::for_cores(std::thread::available_parallelism().map_or(1, usize::from)),
+            force: false,
+            fail_fast: false,
+            offline: false,
+            tape: Tape::Live,
+            gate_mode: None,
+        }
+    }
+}
