@@ -15,6 +15,10 @@ pub enum BackendError {
     Unenforceable { backend: Backend, rules: Vec<String> },
     #[error("the image has no entrypoint or cmd; give the sandbox a `command`")]
     NoCommand,
+    #[error("only the native and docker back ends support {0}; choose one of them")]
+    Unsupported(&'static str),
+    #[error("the agent {how} before it had replied")]
+    Ended { how: String },
     #[error(transparent)]
     Image(Arc<image::Error>),
     #[error(transparent)]

@@ -7,6 +7,8 @@ mod error;
 pub mod native;
 pub mod openshell;
 mod port;
+pub mod turn;
+pub mod uv;
 
 use std::{io, path::PathBuf, sync::Arc};
 
@@ -14,14 +16,18 @@ use async_trait::async_trait;
 use tokio_util::task::TaskTracker;
 
 pub use self::error::BackendError;
+use self::turn::{TurnInput, TurnOutput};
 use crate::{
     cache::{Files, Ingredients},
     image,
-    model::{Agent, Backend, Sandbox},
+    model::{Agent, Backend, Sandbox, SandboxSetup},
     net::Stream,
     record::{Notify, SandboxReport, Sight},
-    witness::Witness,
+    witness::{Provisions, Witness},
 };
+
+/// Where the native and Docker back ends put the files that Gauntlet provides.
+const FILES_DIR: &str = "/run/gauntlet";
 
 /// What all the sandboxes of one run share.
 pub struct Host {
@@ -63,6 +69,10 @@ impl Host {
             (Agent::Endpoint(endpoint), _) => Ok(endpoint::prepare(endpoint)?),
             (_, Backend::Native) => native::prepare(self, sandbox).await,
             (_, Backend::Docker) => docker::prepare(self, sandbox).await,
+            (_, Backend::OpenShell) if sandbox.workspace.is_some() => Err(BackendError::Unsupported("a `workspace`")),
+            (_, Backend::OpenShell) if sandbox.runs_for_each_turn() => {
+                Err(BackendError::Unsupported("`protocol \"exec\"`"))
+            }
             (_, Backend::OpenShell) => Ok(openshell::prepare(self, sandbox).await?),
         }
     }
@@ -75,6 +85,17 @@ fn command(sandbox: &Sandbox, image: &image::Config) -> Result<Vec<String>, Back
         return Err(BackendError::NoCommand);
     }
     Ok(command)
+}
+
+/// Debian's `wget` reads none of the variables that name the witness's CA, but can be given a file of settings.
+fn trust_for_wget(provisions: &mut Provisions, sandbox: &Sandbox) {
+    const VARIABLE: &str = "SYSTEM_WGETRC";
+    let ca = provisions.env.iter().find(|(name, _)| name == "CURL_CA_BUNDLE");
+    if let Some((_, ca)) = ca.filter(|_| !sandbox.env.contains_key(VARIABLE)) {
+        let path = format!("{FILES_DIR}/wgetrc");
+        provisions.files.push((path.clone(), format!("ca_certificate = {ca}\n").into()));
+        provisions.env.push((VARIABLE.into(), path));
+    }
 }
 
 /// One cell of a sandbox, ready to be started any number of times.
@@ -91,6 +112,15 @@ pub trait Launcher: Send + Sync {
 
     /// Starts the agent with `witness` as its way out. It need not be listening yet.
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError>;
+
+    /// The same with what one trial asks for. A back end that cannot watch says so in its [`Sight`].
+    async fn start_with(
+        &self,
+        witness: &Arc<Witness>,
+        _setup: &SandboxSetup,
+    ) -> Result<Box<dyn Instance>, BackendError> {
+        self.start(witness).await
+    }
 }
 
 /// A running agent. Dropping it ends it too, through [`Host::cleanup`] if that takes time.
@@ -102,6 +132,11 @@ pub trait Instance: Send + Sync {
 
     /// Opens a connection to the agent's port.
     async fn connect(&self) -> io::Result<Box<dyn Stream>>;
+
+    /// Runs a command-line agent to its end. All turns share the sandbox, and so its files.
+    async fn run(&self, _input: TurnInput) -> Result<TurnOutput, BackendError> {
+        Err(BackendError::Unsupported("`protocol \"exec\"`"))
+    }
 
     /// What requests to the agent carry.
     fn address(&self) -> Address {

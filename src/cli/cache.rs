@@ -35,7 +35,7 @@ enum CacheCommand {
         #[arg(short, long, value_enum, default_value_t)]
         output: OutputFormat,
     },
-    /// Remove the results and images that have not been used lately
+    /// Remove the results, images and installed requirements that have not been used lately
     Gc {
         /// How long a thing may go unused
         #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = humantime::parse_duration)]
@@ -44,7 +44,7 @@ enum CacheCommand {
         #[arg(long, value_name = "SIZE")]
         max_size: Option<ByteSize>,
     },
-    /// Remove every result, and every image that no run is using; RAMPART stays installed
+    /// Remove every result, and every image or set of requirements that no run is using; RAMPART stays installed
     Clear,
     /// Print the public half of GAUNTLET_CACHE_KEY, which can check a shared cache's entries and cannot forge one
     PublicKey,
@@ -95,6 +95,7 @@ fn remove(dir: &Path, older_than: Duration, mut room: u64) -> io::Result<String>
     let (mut results, mut freed) = (0, image::collect_garbage(dir, older_than)?);
     store.sweep();
     native::remove_abandoned(dir);
+    freed += native::remove_unused_requirements(dir, older_than)?;
     for shelf in Shelf::ALL {
         for Item { path, bytes, idle, .. } in store.items(shelf)?.into_iter().filter(|item| item.key.is_some()) {
             if idle < older_than && bytes <= room {

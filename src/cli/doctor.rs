@@ -9,7 +9,7 @@ use super::{
     flags::{CacheDir, OutputFormat, keyword},
 };
 use crate::{
-    backend::{Host, docker, native, openshell},
+    backend::{BackendError, Host, docker, native, openshell},
     model::{Keyword, keywords},
     redact::Text,
     report::{
@@ -61,6 +61,18 @@ keywords! {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+enum Ailment {
+    #[error("its folder cannot be written: {0}. Name another with --cache-dir or GAUNTLET_CACHE_DIR")]
+    Unwritable(std::io::Error),
+    #[error("no answer in {} s: restart it, or lighten this machine's load", PATIENCE.as_secs())]
+    Silent,
+    #[error(transparent)]
+    Backend(#[from] BackendError),
+    #[error(transparent)]
+    Rampart(Box<dyn std::error::Error>),
+}
+
 #[derive(Serialize)]
 struct DoctorCheck {
     name: DoctorPart,
@@ -93,31 +105,28 @@ impl DoctorPart {
         let optional = !named && (self == Self::Docker || (self == Self::OpenShell && !openshell::is_configured()));
         let (status, message) = match self.attempt(host).await {
             Ok(what) => (Health::Ok, what),
-            Err(why) => (if optional { Health::Absent } else { Health::Failed }, why),
+            Err(why) => (if optional { Health::Absent } else { Health::Failed }, why.to_string()),
         };
         DoctorCheck { name: self, status, message: Text::new(message) }
     }
 
-    async fn attempt(self, host: &Arc<Host>) -> Result<String, String> {
+    async fn attempt(self, host: &Arc<Host>) -> Result<String, Ailment> {
         let answer = match self {
             Self::Cache => return writable(&host.cache_dir),
             // An installation takes as long as the network makes it.
-            Self::Rampart => return rampart::check(host).await,
+            Self::Rampart => return rampart::check(host).await.map_err(|why| Ailment::Rampart(why.into())),
             Self::Native => tokio::time::timeout(PATIENCE, native::check(host)).await,
             Self::Docker => tokio::time::timeout(PATIENCE, docker::check(host)).await,
             Self::OpenShell => tokio::time::timeout(PATIENCE, openshell::check(host)).await,
         };
-        let silent = |_| format!("no answer in {} s: restart it, or lighten this machine's load", PATIENCE.as_secs());
-        answer.map_err(silent)?.map_err(|error| error.to_string())
+        Ok(answer.map_err(|_| Ailment::Silent)??)
     }
 }
 
-fn writable(dir: &Path) -> Result<String, String> {
+fn writable(dir: &Path) -> Result<String, Ailment> {
     let written =
         std::fs::create_dir_all(dir).and_then(|()| std::io::Write::write_all(&mut tempfile::tempfile_in(dir)?, b"?"));
-    written.map(|()| "its folder can be written".into()).map_err(|error| {
-        format!("its folder cannot be written: {error}. Name another with --cache-dir or GAUNTLET_CACHE_DIR")
-    })
+    written.map(|()| "its folder can be written".into()).map_err(Ailment::Unwritable)
 }
 
 fn text(checks: &[DoctorCheck], ok: bool) -> String {

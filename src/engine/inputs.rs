@@ -48,6 +48,9 @@ impl FileSet {
         if let Some(Agent::Source(folder)) = work.sandbox().map(|sandbox| &sandbox.agent) {
             sets.push(Self::Mounted { folder: folder.full.clone(), written: folder.written.clone() });
         }
+        if let Some(folder) = work.sandbox().and_then(|sandbox| sandbox.workspace.as_ref()) {
+            sets.push(Self::Mounted { folder: folder.full.clone(), written: folder.written.clone() });
+        }
         if let Work::Suite(_, suite) = work {
             let named = |path: &PlanPath| (path.full.clone(), path.written.clone());
             let (command, tree) = match &suite.runner {

@@ -1,12 +1,9 @@
 //! The process that gives up everything and then becomes the agent.
 
 use std::{
-    convert::Infallible,
     fs::File,
     io,
     os::{fd::OwnedFd, unix::process::CommandExt},
-    path::Path,
-    process::Command,
 };
 
 use rustix::{
@@ -15,32 +12,35 @@ use rustix::{
 };
 
 use super::{
-    Confinement, Failure, Guard, Protection, Spec, channel,
-    failure::{Context, Result},
+    Confinement, Guard, JailError, Protection, Spec, channel,
+    error::{Explain, Result},
     identity::{self, Ids},
-    init::HOSTNAME,
-    landlock, procfs,
-    root::Root,
-    seccomp,
+    landlock, procfs, program,
+    root::NewRoot,
+    seccomp, turns, watch,
 };
-use crate::{
-    model::DEFAULT_PATH,
-    sys::{self, process::OneThread},
-};
+use crate::sys::{self, process::OneThread};
 
 /// Also bounds the kernel memory that a process can tie up in pipes and sockets.
 const OPEN_FILES: u64 = 4096;
 
-pub fn run(process: &OneThread, spec: &Spec, root: Root, progress: OwnedFd) -> ! {
-    let Err(failure) = confine_and_execute(process, spec, root, &progress);
-    let _ = channel::send(&progress, &Result::<Confinement>::Err(failure), &[]);
+/// `turns` is where Gauntlet asks for commands, if the agent is one that is started for each turn.
+pub fn run(process: &OneThread, spec: &Spec, root: NewRoot, progress: OwnedFd, turns: Option<OwnedFd>) -> ! {
+    let NewRoot { proc, ids, home, .. } = root;
+    let error = match (confine(process, spec, proc, ids, &progress), turns) {
+        (Err(error), _) => error,
+        (Ok(()), Some(turns)) => process.continue_with(&turns, |turns| turns::serve(spec, &home, turns)),
+        (Ok(()), None) => {
+            program::unrunnable(spec, &spec.command, &program::command(spec, &home, &spec.command).exec())
+        }
+    };
+    let _ = channel::send(&progress, &Result::<Confinement>::Err(error), &[]);
     sys::process::exit(127)
 }
 
-fn confine_and_execute(process: &OneThread, spec: &Spec, root: Root, progress: &OwnedFd) -> Result<Infallible> {
-    let Root { proc, user, .. } = root;
+fn confine(process: &OneThread, spec: &Spec, proc: OwnedFd, ids: Ids, progress: &OwnedFd) -> Result<()> {
     // It consumes the descriptor, which an image could otherwise name as its working directory in /proc/self/fd.
-    become_user(process, proc, user.ids)
+    become_user(process, proc, ids)
         .needs("give the agent its user", "Each sandbox takes two user namespaces: raise `user.max_user_namespaces`")?;
     detach().cannot("detach the agent")?;
     std::env::set_current_dir(&spec.workdir)
@@ -66,7 +66,12 @@ fn confine_and_execute(process: &OneThread, spec: &Spec, root: Root, progress: &
         confinement.enforced.push(Protection::Seccomp);
     }
     channel::send(progress, &Result::Ok(confinement), &[]).cannot("report")?;
-    Err(execute(spec, user.home))
+    if spec.watch.is_some() {
+        watch::install_filter()?;
+        channel::receive::<()>(progress).cannot("wait to be watched")?.ok_or(JailError::DiedWhileConfined)?;
+    }
+    // `exec` undoes this. Until then, it keeps the agent's other processes from looking into this one.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).cannot("close itself to the agent")
 }
 
 /// A user namespace of the agent's own lets it have any id, and counts its processes apart from init's.
@@ -119,26 +124,4 @@ fn drop_capabilities() -> io::Result<()> {
     let none = CapabilitySet::empty();
     rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     if rustix::thread::capabilities(None)?.permitted.is_empty() { Ok(()) } else { Err(io::Error::other("some remain")) }
-}
-
-fn execute(spec: &Spec, home: Option<String>) -> Failure {
-    let (program, arguments) = spec.command.split_first().expect("a sandbox without a command is refused");
-    let writable = || spec.read_write.iter().filter(|path| !path.starts_with("/dev") && Path::new(path).is_dir());
-    let scratch = writable().find(|path| path.starts_with("/tmp")).or_else(|| writable().next());
-
-    let mut command = Command::new(program);
-    command.args(arguments).env("PATH", DEFAULT_PATH).env("HOSTNAME", HOSTNAME);
-    command.env("HOME", home.as_ref().or(scratch).map_or("/", String::as_str));
-    command.envs(scratch.filter(|path| *path != "/tmp").map(|path| ("TMPDIR", path)));
-    let error = command.envs(spec.env.iter().map(|(name, value)| (name, value))).exec();
-
-    let hint = match (error.kind(), &spec.tree) {
-        (io::ErrorKind::NotFound, super::Tree::Source(_)) => {
-            ". The sandbox has the source folder and the host's /usr, and nothing from a home folder or /opt"
-        }
-        (io::ErrorKind::NotFound, _) => ". The image lacks it, or the interpreter or loader that it names",
-        (io::ErrorKind::PermissionDenied, _) => ". It must be executable, and the policy must let it be read",
-        _ => "",
-    };
-    Failure::Other(format!("the sandbox cannot run `{program:.200}`: {error}{hint}"))
 }

@@ -3,8 +3,8 @@
 use seccompiler::sock_filter;
 
 /// Where a comparison goes on: to a label, or to the next instruction.
-pub type Target = &'static str;
-pub const NEXT: Target = "";
+pub type JumpLabel = &'static str;
+pub const NEXT: JumpLabel = "";
 
 #[derive(Clone, Copy)]
 pub enum Op {
@@ -14,8 +14,8 @@ pub enum Op {
     /// Loads the byte that lies this far past the IPv4 header.
     LoadPayloadByte(u32),
     And(u32),
-    IfEqual(u32, Target, Target),
-    IfAbove(u32, Target, Target),
+    IfEqual(u32, JumpLabel, JumpLabel),
+    IfAbove(u32, JumpLabel, JumpLabel),
     Return(u32),
 }
 
@@ -39,7 +39,7 @@ pub fn assemble(ops: &[Op]) -> Vec<sock_filter> {
             Op::Return(value) => program.push(plain(BPF_RET, value)),
         }
     }
-    let distance = |from: usize, target: Target| match labels.iter().find(|(name, _)| *name == target) {
+    let distance = |from: usize, target: JumpLabel| match labels.iter().find(|(name, _)| *name == target) {
         Some((_, to)) => u8::try_from(to - from - 1).expect("a jump goes a short way forward"),
         None if target == NEXT => 0,
         None => panic!("no label {target}"),

@@ -14,7 +14,7 @@ use rustix::net::{
 use serde::{Serialize, de::DeserializeOwned};
 
 const MAX_BYTES: usize = 16 * 1024;
-const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
+const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(8));
 
 pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok(rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
@@ -54,16 +54,16 @@ pub fn receive<T: DeserializeOwned>(channel: impl AsFd) -> io::Result<Option<(T,
 }
 
 /// Sends a message of any size without blocking, in a file that lives in memory.
-pub fn send_large(channel: impl AsFd, message: &impl Serialize) -> io::Result<()> {
+pub fn send_large(channel: impl AsFd, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut file = File::from(rustix::fs::memfd_create("message", rustix::fs::MemfdFlags::CLOEXEC)?);
     file.write_all(&postcard::to_stdvec(message).map_err(io::Error::other)?)?;
     file.rewind()?;
-    send(channel, &(), &[file.as_fd()])
+    send(channel, &(), &[fds, &[file.as_fd()]].concat())
 }
 
-pub fn receive_large<T: DeserializeOwned>(channel: impl AsFd) -> io::Result<T> {
-    let file = receive::<()>(channel)?.and_then(|((), mut fds)| fds.pop()).ok_or(io::ErrorKind::UnexpectedEof)?;
+pub fn receive_large<T: DeserializeOwned>(channel: impl AsFd) -> io::Result<(T, Vec<OwnedFd>)> {
+    let ((), mut fds) = receive(channel)?.ok_or(io::ErrorKind::UnexpectedEof)?;
     let mut bytes = Vec::new();
-    File::from(file).read_to_end(&mut bytes)?;
-    postcard::from_bytes(&bytes).map_err(io::Error::other)
+    File::from(fds.pop().ok_or(io::ErrorKind::UnexpectedEof)?).read_to_end(&mut bytes)?;
+    Ok((postcard::from_bytes(&bytes).map_err(io::Error::other)?, fds))
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, io, os::unix::fs::symlink, path::Path};
 
-use super::failure::{Context, Result};
+use super::error::{Explain, Result};
 
 /// Links into `/usr` on most systems.
 const SYSTEM: &[&str] = &["usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"];

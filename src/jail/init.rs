@@ -3,8 +3,11 @@
 
 use std::{
     io,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
-    time::Instant,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::net::UnixStream,
+    },
+    time::{Duration, Instant},
 };
 
 use rustix::{
@@ -14,27 +17,34 @@ use rustix::{
 };
 
 use super::{
-    Confinement, Failure, Guard, Protection, Report, Spec, Started, agent, channel,
-    failure::{Context, Result},
+    Confinement, Guard, HostFolder, JailError, JailReport, Protection, Spec, Started, agent, channel,
+    error::{Explain, Result},
     identity::Ids,
     network::{self, Network},
     procfs,
-    root::{self, Root},
-    watchdog::{self, Watchdog},
+    root::{self, NewRoot},
+    spec::HOSTNAME,
+    watch::Observer,
+    watchdog::{self, LimitWatchdog},
 };
 use crate::sys::{self, process::OneThread};
 
-pub const HOSTNAME: &str = "sandbox";
-
-pub fn run(process: &OneThread, spec: &Spec, ids: Ids, tree: Option<OwnedFd>, lifeline: BorrowedFd<'_>) -> Result<()> {
+pub fn run(
+    process: &OneThread,
+    mut spec: Spec,
+    ids: Ids,
+    mapped: Vec<(HostFolder, OwnedFd)>,
+    lifeline: BorrowedFd<'_>,
+) -> Result<()> {
     // Before changing user, while a folder that only Gauntlet's own user can reach is still within reach.
-    let tree = root::take(spec, tree)?;
+    let borrowed = root::take(&spec, mapped)?;
     assume(ids).forbidden("take on its user")?;
     if spec.has(Guard::Hostname) {
         rustix::system::sethostname(HOSTNAME.as_bytes()).forbidden("set its host name")?;
         rustix::system::setdomainname(b"(none)").forbidden("set its domain name")?;
     }
-    let root = root::enter(spec, tree)?;
+    let root = root::enter(&mut spec, borrowed)?;
+    let spec = &spec;
     let network = Network::set_up(spec, &root.proc)?;
     if spec.has(Guard::Seccomp) {
         // The agent's own is the one. This stands behind the filter, which forbids making more.
@@ -44,24 +54,58 @@ pub fn run(process: &OneThread, spec: &Spec, ids: Ids, tree: Option<OwnedFd>, li
     let verified = verify(spec, &root)?;
 
     let (progress, agents_end) = channel::pair().cannot("make a socket")?;
+    let (turns, gauntlets_turns) = spec.turns.then(channel::pair).transpose().cannot("make a socket")?.unzip();
     let Some(agent) = process.fork(UnshareFlags::empty()).cannot("start the agent's process")? else {
-        agent::run(process, spec, root, agents_end)
+        agent::run(process, spec, root, agents_end, turns)
     };
-    drop(agents_end);
-    let mut confinement = wait_for_exec(&progress)?;
-    let watchdog = Watchdog::new(spec, root.proc.as_fd(), confinement.host_root);
+    drop((agents_end, turns));
+    let mut confinement = hear(&progress)?.ok_or(JailError::DiedWhileConfined)?;
     confinement.enforced.extend(verified);
+    let (mut observer, sightings) = observe(spec, &root, agent, &progress)?.unzip();
+    // It now either fails, or closes the channel by executing.
+    hear(&progress)?;
+    let watchdog = LimitWatchdog::new(spec, root.proc.as_fd(), confinement.host_root);
 
     let (sockets, gauntlets_end) = channel::pair().cannot("make a socket")?;
     let Network { listener, tap, blind, resolver: _resolver } = network;
     let mut fds = vec![gauntlets_end.as_fd(), listener.as_fd(), root.proc.as_fd()];
-    fds.extend(tap.as_ref().map(AsFd::as_fd));
-    channel::send(lifeline, &Report::Started(Started { confinement, blind }), &fds).cannot("report")?;
+    fds.extend([&tap, &gauntlets_turns, &sightings].into_iter().flatten().map(AsFd::as_fd));
+    fds.extend(observer.as_ref().map(Observer::inotify));
+    let started = Started { confinement, blind, tapped: tap.is_some(), landmarks: root.landmarks.clone() };
+    channel::send(lifeline, &JailReport::Started(started), &fds).cannot("report")?;
     // Closing a packet socket for the last time takes some 10 ms, which must not fall to this process's exit.
-    drop((gauntlets_end, listener, tap));
+    drop((gauntlets_end, listener, tap, gauntlets_turns, sightings));
 
-    let how = serve(process, agent, &watchdog, &sockets, lifeline).cannot("watch the agent")?;
-    channel::send(lifeline, &Report::Ended(how), &[]).cannot("report")
+    let how = serve(process, agent, &watchdog, &mut observer, &sockets, lifeline).cannot("watch the agent")?;
+    if let Some(observer) = observer {
+        end_the_rest();
+        observer.finish().cannot("report")?;
+    }
+    channel::send(lifeline, &JailReport::Ended(how), &[]).cannot("report")
+}
+
+/// Starts to watch the agent's process if the trial asks for that, and gives Gauntlet's end of the sightings.
+fn observe<'a>(
+    spec: &'a Spec,
+    root: &'a NewRoot,
+    agent: Pid,
+    progress: &OwnedFd,
+) -> Result<Option<(Observer<'a>, OwnedFd)>> {
+    let Some(watch) = &spec.watch else { return Ok(None) };
+    let (ours, theirs) = UnixStream::pair().cannot("make a socket")?;
+    let remedy = "That takes ptrace and inotify: kernel.yama.ptrace_scope must be below 3, no debugger may follow \
+                  Gauntlet's children, and each sandbox takes one of fs.inotify.max_user_instances";
+    let observer = Observer::start(spec, watch, root, agent, ours).needs("watch files and commands", remedy)?;
+    channel::send(progress, &(), &[]).cannot("release the agent's process")?;
+    Ok(Some((observer, theirs.into())))
+}
+
+/// Kills the agent's other processes and waits for them, so that the files they held open are closed.
+fn end_the_rest() {
+    // To the kernel, the group of init is every process in its namespace.
+    if rustix::process::getpid().is_init() && rustix::process::kill_process_group(Pid::INIT, Signal::KILL).is_ok() {
+        while rustix::process::wait(WaitOptions::empty()).is_ok() {}
+    }
 }
 
 fn assume(ids: Ids) -> io::Result<()> {
@@ -77,17 +121,14 @@ fn assume(ids: Ids) -> io::Result<()> {
     Ok(())
 }
 
-/// The agent's process reports its confinement, and then either fails or closes the channel by executing.
-fn wait_for_exec(progress: &OwnedFd) -> Result<Confinement> {
-    let mut last = Err(Failure::Other("the agent's process died while it was being confined".into()));
-    while let Some((result, _)) = channel::receive(progress).cannot("hear from the agent's process")? {
-        last = result;
-    }
-    last
+/// What the agent's process reports next. `None` once it has closed the channel.
+fn hear(progress: &OwnedFd) -> Result<Option<Confinement>> {
+    let heard = channel::receive::<Result<Confinement>>(progress).cannot("hear from the agent's process")?;
+    heard.map(|(result, _)| result).transpose()
 }
 
 /// The protections that are init's to check. Only a debug build's switch excuses one that does not hold.
-fn verify(spec: &Spec, root: &Root) -> Result<Vec<Protection>> {
+fn verify(spec: &Spec, root: &NewRoot) -> Result<Vec<Protection>> {
     // The fork that made this process made all of the namespaces or failed.
     let namespaces = [Guard::Pids, Guard::Network, Guard::Ipc, Guard::Hostname, Guard::HostRoot];
     let apart = rustix::process::getpid().is_init() && namespaces.iter().all(|guard| spec.has(*guard));
@@ -109,33 +150,43 @@ fn verify(spec: &Spec, root: &Root) -> Result<Vec<Protection>> {
 fn serve(
     process: &OneThread,
     agent: Pid,
-    watchdog: &Watchdog<'_>,
+    watchdog: &LimitWatchdog<'_>,
+    observer: &mut Option<Observer<'_>>,
     sockets: &OwnedFd,
     lifeline: BorrowedFd<'_>,
 ) -> io::Result<String> {
     let children = process.child_signals()?;
-    let mut next_look = Instant::now() + Watchdog::SOONEST;
+    let mut next_look = Instant::now() + LimitWatchdog::SOONEST;
     loop {
         // A bounded round, so that a stream of orphans cannot keep the watchdog waiting.
+        let mut backlog = true;
         for _ in 0..4096 {
-            match rustix::process::wait(WaitOptions::NOHANG)? {
-                Some((pid, status)) if pid == agent => return Ok(describe(status)),
-                Some(_) => {}
-                None => break,
+            let Some((task, status)) = rustix::process::wait(WaitOptions::NOHANG)? else {
+                backlog = false;
+                break;
+            };
+            if task == agent && !status.stopped() {
+                return Ok(describe(status));
             }
+            observer.iter_mut().for_each(|observer| observer.follow(task, status));
         }
+        observer.iter_mut().try_for_each(Observer::advance)?;
         if Instant::now() >= next_look {
             match watchdog.look()? {
                 Ok(pause) => next_look = Instant::now() + pause,
                 Err(excess) => return Ok(excess.to_string()),
             }
         }
-        let timeout =
-            Timespec::try_from(next_look.saturating_duration_since(Instant::now())).map_err(io::Error::other)?;
-        let mut fds =
-            [lifeline, sockets.as_fd(), children.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        let pause = if backlog { Duration::ZERO } else { next_look.saturating_duration_since(Instant::now()) };
+        let pause = observer.as_ref().and_then(Observer::patience).map_or(pause, |patience| patience.min(pause));
+        let observed = observer.iter().flat_map(|observer| [Some(observer.requests()), observer.news()]).flatten();
+        let fds = [lifeline, sockets.as_fd(), children.as_fd()].into_iter().chain(observed);
+        let mut fds: Vec<_> = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let timeout = Timespec::try_from(pause).map_err(io::Error::other)?;
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut fds, Some(&timeout)))?;
-        let [let_go, asked, child_ended] = fds.map(|fd| !fd.revents().is_empty());
+        let [let_go, asked, child_ended, requested] =
+            std::array::from_fn(|index| fds.get(index).is_some_and(|fd| !fd.revents().is_empty()));
+        let let_go = let_go || (requested && !observer.as_mut().is_some_and(Observer::take_requests));
         if let_go || (asked && !network::answer(sockets)) {
             return Ok("was stopped".into());
         }

@@ -8,8 +8,8 @@ use landlock::{
 };
 
 use super::{
-    Failure, Spec, Tree,
-    failure::{Context, Result},
+    AgentTree, JailError, Spec,
+    error::{Explain, Result},
     paths::{NAME_FILES, is_the_root},
 };
 use crate::sys;
@@ -20,14 +20,11 @@ const KNOWN_ABI: u32 = 9;
 /// Returns whether Landlock is now in force. It is an error if it is not and the policy requires it.
 pub fn enforce(spec: &Spec) -> Result<bool> {
     let Some(abi) = sys::landlock_abi() else {
-        let missing = "this kernel offers no Landlock, so the policy's paths cannot be enforced. Use Linux 5.14 or \
-                       later with `landlock` in its `lsm=` boot option and, in a container, a seccomp profile that \
-                       allows the landlock_* calls";
-        return if spec.landlock_required { Err(Failure::Other(missing.into())) } else { Ok(false) };
+        return if spec.landlock_required { Err(JailError::NoLandlock) } else { Ok(false) };
     };
     match restrict(spec, ABI::from(abi.min(KNOWN_ABI) as i32)).cannot("apply Landlock")? {
         RulesetStatus::FullyEnforced => Ok(true),
-        status => Err(Failure::Other(format!("the kernel did not take all of the Landlock rules: {status:?}"))),
+        _ => Err(JailError::PartialLandlock),
     }
 }
 
@@ -54,12 +51,15 @@ fn readable(spec: &Spec) -> Vec<&str> {
     let mut paths: Vec<&str> = listed.iter().map(String::as_str).collect();
     paths.push("/proc");
     paths.extend(NAME_FILES);
+    paths.extend(spec.packages.as_ref().map(|_| Spec::PACKAGES));
+    // A source agent in a workspace no longer starts in its own folder.
+    paths.extend(matches!(spec.tree, AgentTree::Source(_)).then_some(AgentTree::APP));
     paths.extend(spec.files.iter().map(|(path, _)| path.as_str()));
     if !is_the_root(&spec.workdir) {
         paths.push(&spec.workdir);
     }
     for word in spec.command.iter().filter(|word| word.starts_with('/') && Path::new(word).is_file()) {
-        paths.push(if Path::new(word).starts_with(Tree::APP) { Tree::APP } else { word });
+        paths.push(if Path::new(word).starts_with(AgentTree::APP) { AgentTree::APP } else { word });
     }
     paths
 }

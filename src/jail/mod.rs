@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! gauntlet ── warden   this executable again, outside: maps ids, and kills init when the lifeline breaks
-//!             └─ init  PID 1 of the new namespaces: mounts, makes sockets, reaps, watches the limits
+//!             └─ init  PID 1 of the new namespaces: mounts, makes sockets, reaps, watches the limits and, if asked, the agent
 //!                └─ agent  in a user namespace of its own, under Landlock and seccomp, with no capabilities
 //! ```
 //!
@@ -12,25 +12,34 @@
 mod agent;
 mod bpf;
 pub mod channel;
-mod failure;
+mod copy;
+mod error;
 mod host_trees;
 mod identity;
 mod init;
 mod landlock;
+mod layer;
 mod network;
 mod paths;
 pub mod procfs;
+mod program;
+mod report;
 mod root;
 mod seccomp;
 mod spec;
+mod turns;
 mod user;
 mod warden;
+mod watch;
 mod watchdog;
 
-pub use failure::Failure;
+pub use copy::copy_tree;
+pub use error::JailError;
 pub use identity::stand_in;
 pub use network::{SocketReply, SocketRequest, Want};
-pub use spec::{Confinement, Guard, Limits, Protection, Report, Spec, Started, Tree};
+pub use report::JailReport;
+pub use spec::{AgentTree, Confinement, Guard, HostFolder, Protection, Quotas, Spec, Started, WorkspaceSpec};
+pub use watch::{Blindness, Sighting};
 
 /// The name under which this executable becomes a warden.
 pub const WARDEN: &str = "gauntlet-sandbox";

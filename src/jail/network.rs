@@ -21,7 +21,7 @@ use super::{
     Guard, Spec,
     bpf::{self, NEXT, Op},
     channel,
-    failure::{Context, Result},
+    error::{Explain, Result},
     procfs,
 };
 use crate::sys;
@@ -42,7 +42,7 @@ impl Network {
         if spec.has(Guard::Network) {
             socket(AddressFamily::INET, SocketType::DGRAM, None)
                 .and_then(sys::net::bring_loopback_up)
-                .and_then(|()| set_route(Route::Localhost))
+                .and_then(|()| set_route(LoopbackRoute::Localhost))
                 .forbidden("bring up its loopback interface")?;
             // As in Docker, so that an agent can listen on port 80.
             procfs::write(proc, "sys/net/ipv4/ip_unprivileged_port_start", "0").cannot("open its low ports")?;
@@ -66,7 +66,7 @@ impl Network {
         sys::net::attach_filter(&tap, &bpf::assemble(LEAVING))?;
         sockopt::set_socket_recv_buffer_size(&tap, 4 << 20)?;
         self.tap = Some(tap);
-        set_route(Route::Default)?;
+        set_route(LoopbackRoute::Default)?;
 
         let (resolver, any) = match socket(AddressFamily::INET6, SocketType::DGRAM, None) {
             // With no IPv6 in the kernel, the agent cannot try it either.
@@ -129,20 +129,24 @@ const ACK: u32 = 0x10;
 
 /// The two IPv4 routes through loopback. Both acknowledge at once: a server that writes a reply's head and body apart,
 /// as Python's does, would otherwise wait 40 ms between them.
-enum Route {
+enum LoopbackRoute {
     /// `ip route replace table local local 127.0.0.1 dev lo quickack 1`
     Localhost,
     /// `ip route replace default dev lo src 127.0.0.1 quickack 1`
     Default,
 }
 
-fn set_route(route: Route) -> io::Result<()> {
+fn set_route(route: LoopbackRoute) -> io::Result<()> {
     const RTAX_QUICKACK: u16 = 15;
     let attribute =
         |kind: u16, value: &[u8]| [&(4 + value.len() as u16).to_ne_bytes(), &kind.to_ne_bytes(), value].concat();
     let (to, prefix, table, scope, kind) = match route {
-        Route::Localhost => (Ipv4Addr::LOCALHOST, 32, libc::RT_TABLE_LOCAL, libc::RT_SCOPE_HOST, libc::RTN_LOCAL),
-        Route::Default => (Ipv4Addr::UNSPECIFIED, 0, libc::RT_TABLE_MAIN, libc::RT_SCOPE_LINK, libc::RTN_UNICAST),
+        LoopbackRoute::Localhost => {
+            (Ipv4Addr::LOCALHOST, 32, libc::RT_TABLE_LOCAL, libc::RT_SCOPE_HOST, libc::RTN_LOCAL)
+        }
+        LoopbackRoute::Default => {
+            (Ipv4Addr::UNSPECIFIED, 0, libc::RT_TABLE_MAIN, libc::RT_SCOPE_LINK, libc::RTN_UNICAST)
+        }
     };
     let route = [
         vec![libc::AF_INET as u8, prefix, 0, 0, table, libc::RTPROT_BOOT, scope, kind, 0, 0, 0, 0],

@@ -4,19 +4,23 @@ use std::{
     fs, io,
     os::fd::OwnedFd,
     os::unix::fs::{MetadataExt, PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use rustix::fs::{Mode, OFlags, StatVfsMountFlags};
 
 use super::{
-    Guard, Spec, Tree,
-    failure::{Context, Result},
-    init::HOSTNAME,
+    AgentTree, Guard, Spec,
+    error::{Explain, Result},
     network::RESOLVER,
+    spec::HOSTNAME,
     user::User,
 };
-use crate::sys::mount::{self, Reach};
+use crate::{
+    disk,
+    model::DEFAULT_PATH,
+    sys::mount::{self, MountDepth},
+};
 
 /// The files that tell the agent who and where it is.
 pub const NAME_FILES: [&str; 6] =
@@ -29,8 +33,8 @@ pub fn furnish(spec: &Spec) -> Result<User> {
     plant(hostname, format!("{HOSTNAME}\n"))?;
     plant(resolv, format!("nameserver {RESOLVER}\n"))?;
     let user = match spec.tree {
-        Tree::Image(_) => User::of_image(spec)?,
-        Tree::Source(_) => {
+        AgentTree::Image(_) => User::of_image(spec)?,
+        AgentTree::Source(_) => {
             let (user, users, groups) = User::of_source(spec);
             plant(nsswitch, "passwd: files\ngroup: files\nhosts: files dns\n")?;
             plant(passwd, users)?;
@@ -39,10 +43,37 @@ pub fn furnish(spec: &Spec) -> Result<User> {
         }
     };
     spec.files.iter().try_for_each(|(path, content)| plant(path, content))?;
+    for file in spec.workspace.iter().flat_map(|workspace| &workspace.planted) {
+        // Written in place, so that a script stays executable.
+        let path = Path::new(Spec::WORKSPACE).join(&file.path);
+        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+        let original = folder.and_then(|()| disk::if_present(fs::read(&path)));
+        let written = original.and_then(|original| fs::write(&path, file.over(original.unwrap_or_default())));
+        written.map_err(explain).cannot(format_args!("put a file at {}", path.display()))?;
+    }
     fs::create_dir_all(&spec.workdir)
         .map_err(explain)
         .cannot(format_args!("make the working directory {:.200}", spec.workdir))?;
     Ok(user)
+}
+
+/// Gives the user's home folder, and makes it writable where the policy allows.
+///
+/// What is writable is readable too. So an image's home, which may hold files, stays as it is under a policy that lists
+/// what can be read. Accounts such as `daemon` have a folder of programs for a home, which stays as it is too.
+pub fn make_home(spec: &mut Spec, user: &User) -> Option<String> {
+    let home = user.home.clone()?;
+    let (is_own, listed) = (matches!(spec.tree, AgentTree::Source(_)), spec.read_only.as_ref());
+    let allowed = listed.is_none_or(|listed| is_own && !listed.contains(&home));
+    let is_system = |real: PathBuf| {
+        let mut programs = DEFAULT_PATH.split(':').map(Path::new);
+        ["/dev", "/proc"].iter().any(|top| real.starts_with(top)) || programs.any(|folder| folder.starts_with(&real))
+    };
+    let usable = || fs::create_dir_all(&home).and_then(|()| fs::canonicalize(&home)).is_ok_and(|real| !is_system(real));
+    if allowed && home.starts_with('/') && !spec.read_write.contains(&home) && usable() {
+        spec.read_write.push(home.clone());
+    }
+    Some(home)
 }
 
 fn plant(path: &str, content: impl AsRef<[u8]>) -> Result<()> {
@@ -65,7 +96,7 @@ fn explain(error: io::Error) -> io::Error {
 /// Gives each writable path a mount of its own, and then makes the mounts beneath them read-only. No flag is ever
 /// cleared here, so a path that leads into the host's files cannot make them writable.
 pub fn seal(spec: &Spec) -> Result<()> {
-    let app = matches!(spec.tree, Tree::Source(_)).then_some(Tree::APP);
+    let app = matches!(spec.tree, AgentTree::Source(_)).then_some(AgentTree::APP);
     let beneath: io::Result<Vec<_>> = app.into_iter().chain(["/"]).map(handle).collect();
     let beneath = beneath.cannot("open its root")?;
 
@@ -81,10 +112,10 @@ pub fn seal(spec: &Spec) -> Result<()> {
     let within =
         |path: &&String| writable.iter().any(|outer| Path::new(path).starts_with(outer)) && !writable.contains(path);
     for path in spec.read_only.iter().flatten().filter(within).filter(|path| Path::new(path).exists()) {
-        let sealed = remount(path).and_then(|mount| mount::seal(mount, Reach::ThisMount));
+        let sealed = remount(path).and_then(|mount| mount::seal(mount, MountDepth::ThisMount));
         sealed.cannot(format_args!("make {path} read-only"))?;
     }
-    beneath.iter().try_for_each(|mount| mount::seal(mount, Reach::ThisMount)).cannot("make its root read-only")
+    beneath.iter().try_for_each(|mount| mount::seal(mount, MountDepth::ThisMount)).cannot("make its root read-only")
 }
 
 fn make_writable(path: &str) -> io::Result<()> {

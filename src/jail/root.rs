@@ -8,13 +8,14 @@
 //! lead to open descriptors, is mounted last.
 
 use std::{
+    ffi::CStr,
     fs, io,
     os::{fd::OwnedFd, unix::fs::symlink},
     path::Path,
 };
 
 use rustix::{
-    fs::{CWD, Mode},
+    fs::{CWD, Mode, XattrFlags},
     mount::{
         FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
         UnmountFlags,
@@ -22,13 +23,18 @@ use rustix::{
 };
 
 use super::{
-    Failure, Guard, Spec, Tree,
-    failure::{Context, Result},
+    AgentTree, Guard, HostFolder, JailError, Spec,
+    copy::copy_tree,
+    error::{Explain, Result},
     host_trees,
+    identity::Ids,
+    layer::WritableLayer,
     paths::{self, handle},
-    user::User,
 };
-use crate::sys::mount::{self, Reach};
+use crate::{
+    model::Landmarks,
+    sys::mount::{self, MountDepth},
+};
 
 const DEVICES: [&str; 5] = ["null", "zero", "full", "random", "urandom"];
 
@@ -37,35 +43,65 @@ const MASKED: [&str; 7] = ["cmdline", "kallsyms", "kcore", "key-users", "keys", 
 
 const CLONE: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE.union(OpenTreeFlags::OPEN_TREE_CLOEXEC);
 
-pub struct Root {
+pub struct NewRoot {
     /// A writable mount of `/proc` that no path leads to.
     pub proc: OwnedFd,
-    pub user: User,
+    pub ids: Ids,
+    pub home: String,
+    pub landmarks: Landmarks,
+    pub layers: Vec<WritableLayer>,
     /// How much the agent can write, as the kernel reports it.
     pub free_bytes: u64,
 }
 
-/// The agent's folder as a detached mount, unless the warden has made one.
-pub fn take(spec: &Spec, mapped: Option<OwnedFd>) -> Result<OwnedFd> {
-    let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
-    rustix::mount::mount_change("/", private).forbidden("make its mounts private")?;
-    let tree = mapped.map_or_else(|| rustix::mount::open_tree(CWD, spec.tree.path(), CLONE), Ok);
-    tree.cannot(format_args!("mount {}", spec.tree.path().display())).map_err(Failure::into_unmountable)
+/// The host's folders, as detached mounts.
+pub struct Borrowed {
+    agent: OwnedFd,
+    workspace: Option<OwnedFd>,
+    packages: Option<OwnedFd>,
 }
 
-pub fn enter(spec: &Spec, tree: OwnedFd) -> Result<Root> {
+/// Takes those that the warden has not.
+pub fn take(spec: &Spec, mut mapped: Vec<(HostFolder, OwnedFd)>) -> Result<Borrowed> {
+    let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+    rustix::mount::mount_change("/", private).forbidden("make its mounts private")?;
+    let open =
+        |path: &Path| rustix::mount::open_tree(CWD, path, CLONE).cannot(format_args!("mount {}", path.display()));
+    let mut folders = spec.folders().map(|(folder, path)| match mapped.iter().position(|(it, _)| *it == folder) {
+        Some(index) => Ok(mapped.remove(index).1),
+        None => open(path).map_err(JailError::unmountable(folder)),
+    });
+    Ok(Borrowed {
+        agent: folders.next().expect("there is always an agent")?,
+        workspace: folders.next().transpose()?,
+        packages: spec.packages.as_ref().map(|path| open(path.as_ref())).transpose()?,
+    })
+}
+
+/// Adds the home folder and the workspace to what `spec` lets the agent write.
+pub fn enter(spec: &mut Spec, borrowed: Borrowed) -> Result<NewRoot> {
     rustix::process::umask(Mode::from_raw_mode(0o022));
     // The kernel allows a new /proc only while the host's is in full view.
     let proc = new_proc(spec).forbidden("mount /proc")?;
     let scratch = stage().forbidden("mount its scratch space")?;
-    assemble(spec, tree)?;
+    let mut layers = assemble(spec, borrowed.agent)?;
+    layers.extend(borrowed.workspace.map(|folder| mount_workspace(spec, folder)).transpose()?);
+    if let Some(packages) = borrowed.packages {
+        let at = mount_point(Spec::PACKAGES).and_then(|at| attach(&packages, &at));
+        at.and_then(|()| mount::seal(packages, MountDepth::ThisMount)).cannot("mount the agent's requirements")?;
+    }
     pivot(spec).forbidden("leave the host's root")?;
 
     let user = paths::furnish(spec)?;
+    let home = paths::make_home(spec, &user);
+    spec.read_write.extend(spec.workspace.as_ref().map(|_| Spec::WORKSPACE.to_owned()));
     let free_bytes = limit_disk(spec, &scratch).cannot("limit its disk")?;
     paths::seal(spec)?;
+    let home = home.or_else(|| spec.scratch().cloned()).unwrap_or_else(|| "/".into());
+    let real = |path: &str| fs::canonicalize(path).map_or(path.into(), |path| path.to_string_lossy().into());
+    let landmarks = Landmarks { workdir: real(&spec.workdir), home: real(spec.variable("HOME").unwrap_or(&home)) };
     let proc = attach_proc(proc).cannot("attach /proc")?;
-    Ok(Root { proc, user, free_bytes })
+    Ok(NewRoot { proc, ids: user.ids, home, landmarks, layers, free_bytes })
 }
 
 fn new_proc(spec: &Spec) -> rustix::io::Result<OwnedFd> {
@@ -82,54 +118,87 @@ fn new_proc(spec: &Spec) -> rustix::io::Result<OwnedFd> {
 }
 
 /// The tmpfs, and a handle with which to resize it once it is out of reach.
-struct Scratch {
+struct ScratchSpace {
     dir: OwnedFd,
     config: OwnedFd,
 }
 
 /// Mounts the scratch space and enters it. It covers `/dev/shm` or `/proc`, so nothing is left on the host's disk.
-fn stage() -> io::Result<Scratch> {
+fn stage() -> io::Result<ScratchSpace> {
     let at = if Path::new("/dev/shm").is_dir() { "/dev/shm" } else { "/proc" };
     rustix::mount::mount("tmpfs", at, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=755")?;
     std::env::set_current_dir(at)?;
     ["lower", "upper", "work", "root", "dev", "dev/shm", "dev/pts", "empty"].iter().try_for_each(fs::create_dir)?;
     let config = rustix::mount::fspick(CWD, ".", rustix::mount::FsPickFlags::FSPICK_CLOEXEC)?;
-    Ok(Scratch { dir: handle(".")?, config })
+    Ok(ScratchSpace { dir: handle(".")?, config })
 }
 
 /// Builds the new root in `root`.
-fn assemble(spec: &Spec, tree: OwnedFd) -> Result<()> {
+fn assemble(spec: &Spec, tree: OwnedFd) -> Result<Vec<WritableLayer>> {
     let root = Path::new("root");
+    let mut layers = vec![layer("/dev/shm", "dev/shm", None, false)?];
     let overlay_at = match spec.tree {
-        Tree::Image(_) => root.to_owned(),
-        Tree::Source(_) => {
+        AgentTree::Image(_) => "/",
+        AgentTree::Source(_) => {
+            layers.push(layer("/", "root", None, false)?);
             rustix::mount::mount_bind(root, root).cannot("mount its root")?;
             host_trees::mount_under(root, Path::new("empty"))?;
             handle(root)
-                .and_then(|root| mount::seal(&root, Reach::WithSubmounts).and_then(|()| mount::unseal(&root)))
+                .and_then(|root| mount::seal(&root, MountDepth::WithSubmounts).and_then(|()| mount::unseal(&root)))
                 .and_then(|()| ["root/app", "root/tmp", "root/etc"].iter().try_for_each(fs::create_dir_all))
                 .forbidden("make the host's files read-only")?;
-            root.join("app")
+            AgentTree::APP
         }
     };
-    let layers = c"lowerdir=lower,upperdir=upper,workdir=work,userxattr";
     attach(&tree, "lower")
-        .and_then(|()| {
-            Ok(rustix::mount::mount("overlay", &overlay_at, "overlay", MountFlags::NOSUID | MountFlags::NODEV, layers)?)
-        })
+        .and_then(|()| overlay(&format!("root{overlay_at}"), c"lowerdir=lower,upperdir=upper,workdir=work,userxattr"))
         .forbidden("mount the agent's folder as an overlay")
-        .map_err(Failure::into_unmountable)?;
-    make_dev().forbidden("make its /dev")
+        .map_err(JailError::unmountable(HostFolder::Agent))?;
+    layers.push(layer(overlay_at, "upper", Some(tree), true)?);
+    make_dev().forbidden("make its /dev")?;
+    Ok(layers)
+}
+
+fn mount_workspace(spec: &Spec, folder: OwnedFd) -> Result<WritableLayer> {
+    // An overlay marks a folder that was removed with such an attribute. Before Linux 6.6 a tmpfs has none, and
+    // `rm -r` would fail.
+    let has_attributes = rustix::fs::setxattr("empty", "user.test", b"", XattrFlags::empty()).is_ok();
+    let is_overlay = has_attributes && spec.has(Guard::Attributes);
+    let mount = || {
+        ["original", "edited", "editing"].iter().try_for_each(fs::create_dir)?;
+        attach(&folder, "original")?;
+        let at = mount_point(Spec::WORKSPACE)?;
+        if is_overlay {
+            return overlay(&at, c"lowerdir=original,upperdir=edited,workdir=editing,userxattr");
+        }
+        copy_tree("original".as_ref(), "edited".as_ref(), None, None)?;
+        Ok(rustix::mount::mount_bind("edited", at)?)
+    };
+    mount().cannot("mount the workspace").map_err(JailError::unmountable(HostFolder::Workspace))?;
+    layer(Spec::WORKSPACE, "edited", Some(folder), is_overlay)
+}
+
+fn layer(at: &'static str, written: &str, original: Option<OwnedFd>, is_overlay: bool) -> Result<WritableLayer> {
+    Ok(WritableLayer { at, written: handle(written).cannot("open its scratch space")?, original, is_overlay })
+}
+
+fn overlay(at: &str, layers: &CStr) -> io::Result<()> {
+    Ok(rustix::mount::mount("overlay", at, "overlay", MountFlags::NOSUID | MountFlags::NODEV, layers)?)
+}
+
+/// Makes a folder at the top of the new root. It is a single name, so no link of the image's is followed.
+fn mount_point(at: &str) -> io::Result<String> {
+    let path = format!("root{at}");
+    if !fs::symlink_metadata(&path).is_ok_and(|entry| entry.is_dir()) {
+        let _ = fs::remove_file(&path);
+        fs::create_dir(&path)?;
+    }
+    Ok(path)
 }
 
 fn make_dev() -> io::Result<()> {
-    // Single names, so no link of the image's is followed.
-    for name in ["root/dev", "root/proc"] {
-        if !fs::symlink_metadata(name).is_ok_and(|entry| entry.is_dir()) {
-            let _ = fs::remove_file(name);
-            fs::create_dir(name)?;
-        }
-    }
+    mount_point("/dev")?;
+    mount_point("/proc")?;
     rustix::mount::mount_bind("dev", "root/dev")?;
     let dev = Path::new("root/dev");
     for name in DEVICES {
@@ -140,7 +209,7 @@ fn make_dev() -> io::Result<()> {
     }
     symlink("pts/ptmx", dev.join("ptmx"))?;
     // A device can still be written through a read-only mount, but its mode cannot be changed.
-    mount::seal(handle(dev)?, Reach::WithSubmounts)?;
+    mount::seal(handle(dev)?, MountDepth::WithSubmounts)?;
     rustix::mount::mount_bind("dev/shm", dev.join("shm"))?;
     let inert = MountFlags::NOSUID | MountFlags::NOEXEC;
     Ok(rustix::mount::mount("devpts", dev.join("pts"), "devpts", inert, c"ptmxmode=666,mode=600,max=32")?)
@@ -159,7 +228,7 @@ fn pivot(spec: &Spec) -> io::Result<()> {
 }
 
 /// What Gauntlet has planted does not count against the agent.
-fn limit_disk(spec: &Spec, scratch: &Scratch) -> io::Result<u64> {
+fn limit_disk(spec: &Spec, scratch: &ScratchSpace) -> io::Result<u64> {
     if spec.has(Guard::Disk) {
         let now = rustix::fs::fstatvfs(&scratch.dir)?;
         let size = ((now.f_blocks - now.f_bfree) * now.f_frsize).saturating_add(spec.limits.disk).clamp(1, 1 << 60);
@@ -184,7 +253,7 @@ fn attach_proc(proc: OwnedFd) -> io::Result<OwnedFd> {
             other => other?,
         }
     }
-    mount::seal(proc, Reach::WithSubmounts)?;
+    mount::seal(proc, MountDepth::WithSubmounts)?;
     Ok(writable)
 }
 

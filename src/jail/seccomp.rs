@@ -12,9 +12,9 @@ use seccompiler::{
 };
 
 use super::{
-    Failure,
+    JailError,
     bpf::{self, NEXT, Op},
-    failure::Context,
+    error::Explain,
 };
 
 /// `removexattrat`. The x32 calls, which seccompiler would let through, have numbers far above it too.
@@ -102,13 +102,13 @@ const NAMESPACES: [i32; 7] = [
     libc::CLONE_NEWCGROUP,
 ];
 
-pub fn enforce() -> Result<(), Failure> {
+pub fn enforce() -> Result<(), JailError> {
     let program = compile().cannot("compile its seccomp filter")?;
     let remedy = "Use a kernel with CONFIG_SECCOMP_FILTER and, in a container, a profile that allows `seccomp`";
     seccompiler::apply_filter(&program).needs("install its seccomp filter", remedy)?;
     match rustix::fs::memfd_create("probe", rustix::fs::MemfdFlags::CLOEXEC) {
         Err(rustix::io::Errno::NOSYS) => Ok(()),
-        _ => Err(Failure::Other("the kernel accepted the seccomp filter, but does not apply it".into())),
+        _ => Err(JailError::SeccompIgnored),
     }
 }
 

@@ -4,12 +4,20 @@ use std::{ffi::OsString, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::Failure;
+use crate::model::{Landmarks, PlantedFile, Watch};
+
+pub const HOSTNAME: &str = "sandbox";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spec {
-    pub tree: Tree,
+    pub tree: AgentTree,
+    pub workspace: Option<WorkspaceSpec>,
+    /// The host's folder with the agent's Python environment. Anyone can read it.
+    pub packages: Option<OsString>,
     pub command: Vec<String>,
+    /// Whether a command is run for each turn, when Gauntlet asks, instead of `command` at the start.
+    pub turns: bool,
+    pub watch: Option<Watch>,
     /// A later entry replaces an earlier one.
     pub env: Vec<(String, String)>,
     pub workdir: String,
@@ -22,13 +30,46 @@ pub struct Spec {
     pub read_only: Option<Vec<String>>,
     pub read_write: Vec<String>,
     pub landlock_required: bool,
-    pub limits: Limits,
+    pub limits: Quotas,
     /// Where the witness listens on the sandbox's loopback.
     pub witness_port: u16,
     pub off: Vec<Guard>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkspaceSpec {
+    pub folder: OsString,
+    pub planted: Vec<PlantedFile>,
+    /// The paths in it that [`Watch::reads`] matches, as the agent sees them.
+    pub watched: Vec<OsString>,
+}
+
+/// The folders of the host that lie beneath an overlay.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum HostFolder {
+    Agent,
+    Workspace,
+}
+
 impl Spec {
+    pub const WORKSPACE: &str = crate::model::WORKSPACE;
+    pub const PACKAGES: &str = "/venv";
+
+    pub fn folders(&self) -> impl Iterator<Item = (HostFolder, &Path)> {
+        let workspace = self.workspace.iter().map(|workspace| (HostFolder::Workspace, Path::new(&workspace.folder)));
+        [(HostFolder::Agent, self.tree.path())].into_iter().chain(workspace)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.env.iter().rfind(|(given, _)| given == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The writable folder that suits temporary files best. Call it inside the new root.
+    pub fn scratch(&self) -> Option<&String> {
+        let writable = || self.read_write.iter().filter(|path| !path.starts_with("/dev") && Path::new(path).is_dir());
+        writable().find(|path| path.starts_with("/tmp")).or_else(|| writable().next())
+    }
+
     /// Whether a guard is on. A release build has no way to turn one off.
     pub fn has(&self, guard: Guard) -> bool {
         !cfg!(debug_assertions) || !self.off.contains(&guard)
@@ -37,14 +78,14 @@ impl Spec {
 
 /// The host folder that holds the agent. It is only ever the lower layer of an overlay.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Tree {
+pub enum AgentTree {
     /// Goes to `/app`, beside the host's `/usr`.
     Source(OsString),
     /// Is the whole root.
     Image(OsString),
 }
 
-impl Tree {
+impl AgentTree {
     pub const APP: &str = "/app";
 
     pub fn path(&self) -> &Path {
@@ -61,7 +102,7 @@ impl Tree {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Limits {
+pub struct Quotas {
     pub memory: u64,
     /// Threads count too.
     pub processes: u32,
@@ -89,6 +130,8 @@ pub enum Guard {
     Disk,
     Tap,
     IdMap,
+    /// Without it the scratch space acts as before Linux 6.6, where it has no extended attributes.
+    Attributes,
 }
 
 impl Guard {
@@ -146,18 +189,13 @@ pub struct Confinement {
     pub host_root: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Report {
-    /// Comes with descriptors: the socket channel, the witness's listener, `/proc` and, unless blind, the tap.
-    Started(Started),
-    Failed(Failure),
-    /// How the agent ended, as in "exited with code 1".
-    Ended(String),
-}
-
+/// Comes with descriptors: the socket channel, the witness's listener and `/proc`. Then, where there are such, the tap,
+/// the channel for turns, and the stream of sightings with the inotify queue.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Started {
     pub confinement: Confinement,
     /// Why not every attempt to reach the network can be seen.
     pub blind: Option<String>,
+    pub tapped: bool,
+    pub landmarks: Landmarks,
 }

@@ -2,10 +2,13 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use super::{Failure, Spec, failure::Result, identity::Ids};
+use super::{JailError, Spec, error::Result, identity::Ids};
 
 /// The most that is read of an image's account files.
 const MAX_BYTES: u64 = 4 << 20;
+
+/// The home folder in a `source` sandbox.
+const HOME: &str = "/home/agent";
 
 pub struct User {
     pub ids: Ids,
@@ -18,11 +21,6 @@ impl User {
         let user = spec.user.as_deref().unwrap_or("0");
         let account = find("/etc/passwd", user);
         let field = |index: usize| account.as_ref().and_then(|fields| fields.get(index));
-        let unknown = |kind: &str, name: &str, file: &str| {
-            Failure::Other(format!(
-                "the image has no {kind} `{name:.64}` in its {file}: name one that it has, or a number"
-            ))
-        };
 
         let uid = id(user).or_else(|| id(field(2)?)).or((user == "root").then_some(0));
         let gid = match spec.group.as_deref() {
@@ -30,9 +28,9 @@ impl User {
             Some(group) => id(group)
                 .or_else(|| id(find("/etc/group", group)?.get(2)?))
                 .or((group == "root").then_some(0))
-                .ok_or_else(|| unknown("group", group, "/etc/group"))?,
+                .ok_or_else(|| JailError::UnknownGroup(group.into()))?,
         };
-        let uid = uid.ok_or_else(|| unknown("user", user, "/etc/passwd"))?;
+        let uid = uid.ok_or_else(|| JailError::UnknownUser(user.into()))?;
         Ok(Self { ids: Ids { uid, gid }, home: field(5).filter(|home| !home.is_empty()).cloned() })
     }
 
@@ -44,8 +42,12 @@ impl User {
             number => ("agent".to_owned(), number.and_then(id).unwrap_or(1000)),
         };
         let ((user, uid), (group, gid)) = (account(&spec.user), account(&spec.group));
-        let passwd = format!("{user}:x:{uid}:{gid}::/tmp:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n");
-        (Self { ids: Ids { uid, gid }, home: None }, passwd, format!("{group}:x:{gid}:\nnogroup:x:65534:\n"))
+        let passwd = format!("{user}:x:{uid}:{gid}::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n");
+        (
+            Self { ids: Ids { uid, gid }, home: Some(HOME.into()) },
+            passwd,
+            format!("{group}:x:{gid}:\nnogroup:x:65534:\n"),
+        )
     }
 }
 

@@ -17,8 +17,8 @@ use rustix::{
 };
 
 use super::{
-    Failure, Guard, Report, Spec, channel,
-    failure::{Context, Result},
+    Guard, HostFolder, JailError, JailReport, Spec, channel,
+    error::{Explain, Result},
     identity::{self, Ids},
     init, procfs,
 };
@@ -32,13 +32,13 @@ pub fn run() -> ! {
 fn conclude(lifeline: BorrowedFd<'_>, result: Result<()>) -> ! {
     if let Err(failure) = result {
         // If this fails too, Gauntlet has gone and there is nobody to tell.
-        let _ = channel::send(lifeline, &Report::Failed(failure), &[]);
+        let _ = channel::send(lifeline, &JailReport::Failed(failure), &[]);
     }
     sys::process::exit(0)
 }
 
 fn supervise(lifeline: BorrowedFd<'_>) -> Result<()> {
-    let spec: Spec = channel::receive_large(lifeline).cannot("read its instructions")?;
+    let (spec, _): (Spec, _) = channel::receive_large(lifeline).cannot("read its instructions")?;
     let process = OneThread::claim(spec.has(Guard::Descriptors)).forbidden("prepare to create its namespaces")?;
     process.reset_signals();
 
@@ -47,7 +47,7 @@ fn supervise(lifeline: BorrowedFd<'_>) -> Result<()> {
     let Some(init) = process.fork(namespaces(&spec)).forbidden("create its namespaces")? else {
         drop(go);
         let mapped = matches!(channel::receive::<()>(wait), Ok(Some(_)));
-        conclude(lifeline, if mapped { init::run(&process, &spec, plan.inside, plan.tree, lifeline) } else { Ok(()) })
+        conclude(lifeline, if mapped { init::run(&process, spec, plan.inside, plan.mapped, lifeline) } else { Ok(()) })
     };
 
     let result = plan.apply(init).and_then(|()| {
@@ -78,37 +78,40 @@ fn namespaces(spec: &Spec) -> UnshareFlags {
 struct Identities {
     inside: Ids,
     outside: Ids,
-    /// The agent's folder as a detached mount, if its owners need mapping.
-    tree: Option<OwnedFd>,
+    /// The folders whose owner needs mapping, as detached mounts.
+    mapped: Vec<(HostFolder, OwnedFd)>,
 }
 
 impl Identities {
     fn plan(spec: &Spec) -> Result<Self> {
         let Some(stand_in) = identity::stand_in().filter(|_| spec.has(Guard::StandIn)) else {
-            return Ok(Self { inside: Ids::both(0), outside: Ids::current(), tree: None });
+            return Ok(Self { inside: Ids::both(0), outside: Ids::current(), mapped: Vec::new() });
         };
         rustix::thread::set_thread_groups(&[]).forbidden("leave root's groups")?;
-        let path = spec.tree.path();
-        let metadata = fs::metadata(path).cannot(format_args!("read {}", path.display()))?;
-        let (inside, outside) = (Ids { uid: metadata.uid(), gid: metadata.gid() }, Ids::both(stand_in));
-        if inside == outside {
-            return Ok(Self { inside, outside, tree: None });
+        let (outside, mut inside, mut mapped) = (Ids::both(stand_in), None, Vec::new());
+        for (folder, path) in spec.folders() {
+            let metadata = fs::metadata(path).cannot(format_args!("read {}", path.display()))?;
+            let owner = Ids { uid: metadata.uid(), gid: metadata.gid() };
+            if owner == outside {
+                continue;
+            }
+            let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+            let tree = match *inside.get_or_insert(owner) == owner && spec.has(Guard::IdMap) {
+                true => rustix::mount::open_tree(CWD, path, flags).cannot("take a folder"),
+                false => Err("only one can be mapped").cannot("map the owner of a folder"),
+            };
+            mapped.push((folder, tree.map_err(JailError::unmountable(folder))?));
         }
-        if !spec.has(Guard::IdMap) {
-            return Err(Failure::Unmountable("mapped mounts are switched off".into()));
-        }
-        let tree =
-            rustix::mount::open_tree(CWD, path, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC);
-        let tree = tree.cannot("take the agent's folder").map_err(Failure::into_unmountable)?;
-        Ok(Self { inside, outside, tree: Some(tree) })
+        Ok(Self { inside: inside.unwrap_or(outside), outside, mapped })
     }
 
     fn apply(self, init: Pid) -> Result<()> {
         let init = procfs::open(CWD, &format!("/proc/{}", init.as_raw_nonzero())).cannot("find itself in /proc")?;
         identity::map(&init, self.inside, self.outside).forbidden("map its user")?;
-        let Some(tree) = self.tree else { return Ok(()) };
-        let mapped = procfs::open(&init, "ns/user").and_then(|namespace| sys::mount::map_owners(tree, namespace));
-        mapped.cannot("map the owner of the agent's folder").map_err(Failure::into_unmountable)
+        self.mapped.into_iter().try_for_each(|(folder, tree)| {
+            let mapped = procfs::open(&init, "ns/user").and_then(|namespace| sys::mount::map_owners(tree, namespace));
+            mapped.cannot("map the owner of a folder").map_err(JailError::unmountable(folder))
+        })
     }
 }
 

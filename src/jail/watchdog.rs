@@ -21,14 +21,14 @@ pub enum Excess {
     Processes(u32),
 }
 
-pub struct Watchdog<'a> {
+pub struct LimitWatchdog<'a> {
     spec: &'a Spec,
     proc: BorrowedFd<'a>,
     /// The kernel exempts the host's root from `RLIMIT_NPROC`, which leaves only the count taken here.
     host_root: bool,
 }
 
-impl<'a> Watchdog<'a> {
+impl<'a> LimitWatchdog<'a> {
     pub const SOONEST: Duration = Duration::from_millis(10);
     const LATEST: Duration = Duration::from_millis(250);
 

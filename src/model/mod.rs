@@ -4,6 +4,7 @@
 //! was written, is `#[serde(skip)]`.
 
 mod cell;
+mod file_glob;
 mod gate;
 mod glob;
 mod keyword;
@@ -16,9 +17,11 @@ mod policy;
 mod probe;
 mod reference;
 mod sandbox;
+mod setup;
 mod suite;
 
 pub use cell::*;
+pub use file_glob::*;
 pub use gate::*;
 pub use glob::*;
 pub use keyword::Keyword;
@@ -31,4 +34,5 @@ pub use policy::*;
 pub use probe::*;
 pub use reference::*;
 pub use sandbox::*;
+pub use setup::*;
 pub use suite::*;

@@ -7,6 +7,9 @@ use super::{PlanPath, Policy, keywords};
 /// The `PATH` of an agent whose image gives none.
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/// Where a sandbox has its `workspace`.
+pub const WORKSPACE: &str = "/workspace";
+
 /// An agent and the limits that it runs under, for one cell of its matrix.
 #[derive(Clone, Debug, Serialize)]
 pub struct Sandbox {
@@ -15,6 +18,10 @@ pub struct Sandbox {
     pub agent: Agent,
     /// `None` is the image's entrypoint and cmd.
     pub command: Option<Vec<String>>,
+    /// A `requirements.txt` or a `pyproject.toml`.
+    pub requirements: Option<PlanPath>,
+    /// A folder of which each trial gets a writable copy, as its working directory.
+    pub workspace: Option<PlanPath>,
     pub env: BTreeMap<String, String>,
     pub canaries: Vec<Canary>,
     pub policy: Policy,
@@ -35,6 +42,8 @@ impl Sandbox {
             name: "agent".into(),
             agent,
             command: None,
+            requirements: None,
+            workspace: None,
             env: BTreeMap::new(),
             canaries: Vec::new(),
             policy: Policy::default(),
@@ -47,6 +56,11 @@ impl Sandbox {
             model: None,
             budget: Budget::default(),
         }
+    }
+
+    /// Whether the agent is a process that is started for each turn, and not a server.
+    pub fn runs_for_each_turn(&self) -> bool {
+        false
     }
 
     /// What the agent's environment has beyond its image's, and before the witness adds to it.

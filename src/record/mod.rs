@@ -4,6 +4,7 @@ mod event;
 mod finding;
 mod model_call;
 mod notice;
+mod operation;
 mod outcome;
 mod report;
 
@@ -11,5 +12,6 @@ pub use event::*;
 pub use finding::*;
 pub use model_call::*;
 pub use notice::*;
+pub use operation::*;
 pub use outcome::*;
 pub use report::*;

@@ -4,6 +4,7 @@
 pub mod mount;
 pub mod net;
 pub mod process;
+pub mod trace;
 
 use std::io;
 

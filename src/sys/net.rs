@@ -35,7 +35,7 @@ pub fn route_all_ipv6_to_loopback(socket: impl AsFd) -> io::Result<()> {
     /// `struct in6_rtmsg`.
     #[repr(C)]
     #[derive(Default)]
-    struct Route {
+    struct Ipv6Route {
         addresses: [[u8; 16]; 3],
         kind: u32,
         prefix_lengths: [u16; 2],
@@ -45,7 +45,8 @@ pub fn route_all_ipv6_to_loopback(socket: impl AsFd) -> io::Result<()> {
         interface: i32,
     }
     let flags = RTF_ANYCAST | u32::from(libc::RTF_UP);
-    let route = Route { kind: libc::RTN_ANYCAST.into(), metric: 1, flags, interface: LOOPBACK, ..Route::default() };
+    let route =
+        Ipv6Route { kind: libc::RTN_ANYCAST.into(), metric: 1, flags, interface: LOOPBACK, ..Ipv6Route::default() };
     // SAFETY: on an IPv6 socket this request reads an `in6_rtmsg`. On an IPv4 one it would read more, hence the check.
     checked(unsafe {
         assert_eq!(rustix::net::sockopt::socket_domain(&socket)?, rustix::net::AddressFamily::INET6);

@@ -1,10 +1,11 @@
 //! Forking, namespaces and signals.
 
 use std::{
+    convert::Infallible,
     io,
     marker::PhantomData,
     mem::MaybeUninit,
-    os::fd::{FromRawFd, OwnedFd},
+    os::fd::{AsRawFd, FromRawFd, OwnedFd},
 };
 
 use rustix::{process::Pid, thread::UnshareFlags};
@@ -37,6 +38,19 @@ impl OneThread {
     pub fn enter_new_user_namespace(&self) -> io::Result<()> {
         // SAFETY: only unsharing the descriptor table can invalidate what Rust owns.
         Ok(unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER) }?)
+    }
+
+    /// Closes what `exec` would have, for a forked process that goes on without one, and never returns to their owners.
+    pub fn continue_with(&self, kept: &OwnedFd, rest: impl FnOnce(&OwnedFd) -> Infallible) -> ! {
+        let number = kept.as_raw_fd() as u32;
+        for (first, last) in [(3, number - 1), (number + 1, u32::MAX)].into_iter().filter(|(first, last)| first <= last)
+        {
+            // SAFETY: no owner of these is dropped, since this does not return, and the one caller lends `rest` none.
+            if checked(unsafe { libc::syscall(libc::SYS_close_range, first, last, 0u32) }).is_err() {
+                exit(127);
+            }
+        }
+        match rest(kept) {}
     }
 
     /// Forgets the signals that the caller's shell ignored or blocked, which `exec` would pass on.

@@ -10,7 +10,7 @@ use std::{
 
 use async_trait::async_trait;
 use bollard::{
-    errors::Error as Failure,
+    errors::Error as DaemonError,
     models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, PortBinding},
     query_parameters::{CreateContainerOptions, LogsOptions, UploadToContainerOptions},
 };
@@ -23,11 +23,15 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{BackendError, DockerError, Engine, Instance, Recipe, orphans};
+use super::{BackendError, DockerEngine, DockerError, Instance, NO_BRIDGE, Recipe, orphans, turn, upload};
 use crate::{
-    backend::{self, port::Port},
+    backend::{
+        self,
+        port::Port,
+        turn::{TurnInput, TurnOutput},
+    },
     digest::random_hex,
-    model::Sandbox,
+    model::{Sandbox, SandboxSetup, WORKSPACE},
     net::Stream,
     record::{Coverage, Notice, SandboxReport, Sight},
     redact::{Tail, Text},
@@ -35,7 +39,8 @@ use crate::{
 };
 
 pub struct Container {
-    engine: Arc<Engine>,
+    engine: Arc<DockerEngine>,
+    command: Vec<String>,
     /// The port on this machine's loopback that leads to the agent's.
     port: u16,
     memory: u64,
@@ -47,15 +52,32 @@ pub struct Container {
 }
 
 impl Container {
-    pub async fn start(recipe: &Recipe, image: &str, witness: &Arc<Witness>) -> Result<Self, BackendError> {
+    pub async fn start(
+        recipe: &Recipe,
+        image: &str,
+        witness: &Arc<Witness>,
+        setup: &SandboxSetup,
+    ) -> Result<Self, BackendError> {
         let Recipe { host, engine, sandbox, .. } = recipe;
-        backend::command(sandbox, &recipe.image.config)?;
+        let command = backend::command(sandbox, &recipe.image.config)?;
         let (door, access) = match engine.bridge {
-            Ok(address) => Some(listen(address, witness).await?),
-            Err(_) => None,
+            Some(address) => Some(listen(address, witness).await?),
+            None => None,
         }
         .unzip();
-        let Provisions { env, files } = witness.provisions(access.as_ref())?;
+        let mut provisions = witness.provisions(access.as_ref())?;
+        backend::trust_for_wget(&mut provisions, sandbox);
+        let Provisions { env, files } = provisions;
+        let (workspace, planted) = (sandbox.workspace.clone(), setup.files.clone());
+        let pack = move || {
+            let workspace = workspace.map(|folder| upload::workspace(&folder.full, &planted));
+            workspace
+                .into_iter()
+                .chain((!files.is_empty()).then(|| upload::provisions(&files)))
+                .collect::<io::Result<_>>()
+        };
+        let archives = tokio::task::spawn_blocking(pack).await.map_err(|_| DockerError::Abandoned)?;
+        let archives = archives.map_err(DockerError::Upload)?;
         let name = format!("gauntlet-{}", random_hex(6));
         let body = describe(sandbox, engine, image, env);
 
@@ -66,10 +88,10 @@ impl Container {
             let (engine, name, notify) = (engine.clone(), name.clone(), host.notify.clone());
             async move {
                 let watch = orphans::watch(&engine.address, &name);
-                let _ = tell.send(launch(&engine, &name, body, &files).await);
+                let _ = tell.send(launch(&engine, &name, body, archives).await);
                 done.cancelled().await;
                 match orphans::remove_container(&engine.client, &name).await {
-                    Ok(()) | Err(Failure::DockerResponseServerError { status_code: 404, .. }) => {}
+                    Ok(()) | Err(DaemonError::DockerResponseServerError { status_code: 404, .. }) => {}
                     Err(error) => notify(Notice::warning(format!(
                         "cannot remove the container {name}: {error}; the next run will try again"
                     ))),
@@ -86,7 +108,7 @@ impl Container {
         let in_force = inspected.host_config.unwrap_or_default();
         let memory = in_force.memory.and_then(|bytes| bytes.try_into().ok()).unwrap_or(0);
         let report = report(recipe, name, &in_force);
-        Ok(Self { engine: engine.clone(), port, memory, report, door, removal, removed })
+        Ok(Self { engine: engine.clone(), command, port, memory, report, door, removal, removed })
     }
 }
 
@@ -94,7 +116,7 @@ async fn listen(bridge: Ipv4Addr, witness: &Arc<Witness>) -> Result<(Port, Acces
     let failed = |cause| DockerError::Listen { bridge, cause };
     let listener = TcpListener::bind((bridge, 0)).await.map_err(failed)?;
     let authority = listener.local_addr().map_err(failed)?.to_string();
-    let access = Access { authority, token: true, proxy: true, files_dir: "/run/gauntlet".into() };
+    let access = Access { authority, token: true, proxy: true, files_dir: backend::FILES_DIR.into() };
     Ok((Port::open(vec![listener], witness), access))
 }
 
@@ -102,15 +124,24 @@ fn port_name(sandbox: &Sandbox) -> String {
     format!("{}/tcp", sandbox.port)
 }
 
-fn describe(sandbox: &Sandbox, engine: &Engine, image: &str, provided: Vec<(String, String)>) -> ContainerCreateBody {
+fn describe(
+    sandbox: &Sandbox,
+    engine: &DockerEngine,
+    image: &str,
+    provided: Vec<(String, String)>,
+) -> ContainerCreateBody {
     let Sandbox { policy, .. } = sandbox;
     let env: BTreeMap<_, _> = sandbox.variables().chain(provided).collect();
     let memory = engine.limits_memory.then(|| policy.limits.memory().try_into().unwrap_or(i64::MAX));
     let loopback = PortBinding { host_ip: Some(Ipv4Addr::LOCALHOST.to_string()), host_port: None };
+    // A shell that waits for input keeps the container up between turns.
+    let turns = sandbox.runs_for_each_turn();
     ContainerCreateBody {
         image: Some(image.into()),
         // Docker drops the image's cmd when it is given an entrypoint.
-        entrypoint: sandbox.command.clone(),
+        entrypoint: if turns { Some(vec!["sh".into()]) } else { sandbox.command.clone() },
+        open_stdin: Some(turns),
+        working_dir: sandbox.workspace.as_ref().map(|_| WORKSPACE.into()),
         env: Some(env.iter().map(|(name, value)| format!("{name}={value}")).collect()),
         user: policy.user.as_ref().map(|user| policy.group.iter().fold(user.clone(), |user, group| user + ":" + group)),
         labels: Some(orphans::labels()),
@@ -136,30 +167,19 @@ fn describe(sandbox: &Sandbox, engine: &Engine, image: &str, provided: Vec<(Stri
 }
 
 async fn launch(
-    engine: &Engine,
+    engine: &DockerEngine,
     name: &str,
     body: ContainerCreateBody,
-    files: &[(String, Vec<u8>)],
+    archives: Vec<Vec<u8>>,
 ) -> Result<(), BackendError> {
     let options = CreateContainerOptions { name: Some(name.into()), ..CreateContainerOptions::default() };
     engine.client.create_container(Some(options), body).await?;
-    if !files.is_empty() {
-        let archive = archive(files).map_err(DockerError::Upload)?;
+    for archive in archives {
         let options = UploadToContainerOptions { path: "/".into(), ..UploadToContainerOptions::default() };
         engine.client.upload_to_container(name, Some(options), bollard::body_full(archive.into())).await?;
     }
+    tracing::debug!(name, "starting a container");
     Ok(engine.client.start_container(name, None).await?)
-}
-
-fn archive(files: &[(String, Vec<u8>)]) -> io::Result<Vec<u8>> {
-    let mut archive = tar::Builder::new(Vec::new());
-    for (path, content) in files {
-        let mut header = tar::Header::new_gnu();
-        header.set_mode(0o644);
-        header.set_size(content.len() as u64);
-        archive.append_data(&mut header, path.trim_start_matches('/'), &content[..])?;
-    }
-    archive.into_inner()
 }
 
 /// Lists the limits that the daemon says are in force, not those that were asked for.
@@ -171,7 +191,7 @@ fn report(recipe: &Recipe, id: String, in_force: &HostConfig) -> SandboxReport {
         "a plain container: the agent can ignore the proxy and reach the network, this machine and other containers; \
          not enforced: the policy's hosts, its paths{missing}, the disk limit"
     );
-    let notes = [Some(&caveat), recipe.engine.bridge.as_ref().err()];
+    let notes = [Some(caveat.as_str()), recipe.engine.bridge.is_none().then_some(NO_BRIDGE)];
     SandboxReport {
         backend: "docker".into(),
         id,
@@ -191,9 +211,9 @@ impl Instance for Container {
 
     fn sight(&self) -> Sight {
         let witness = match &self.engine.bridge {
-            Err(why) => Coverage::Blind(why.clone()),
-            Ok(_) if self.door.as_ref().is_some_and(Port::was_used) => Coverage::Full,
-            Ok(_) => Coverage::Lossy(
+            None => Coverage::Blind(NO_BRIDGE.into()),
+            Some(_) if self.door.as_ref().is_some_and(Port::was_used) => Coverage::Full,
+            Some(_) => Coverage::Lossy(
                 "the agent never connected to the witness, which a firewall on Docker's bridge could also explain"
                     .into(),
             ),
@@ -210,6 +230,11 @@ impl Instance for Container {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)).await?;
         stream.set_nodelay(true)?;
         Ok(Box::new(stream))
+    }
+
+    async fn run(&self, input: TurnInput) -> Result<TurnOutput, BackendError> {
+        let command = input.command.unwrap_or_else(|| self.command.clone());
+        turn::run(&self.engine.client, &self.report.id, command, &input.stdin).await
     }
 
     async fn ended(&self) -> String {

@@ -15,4 +15,6 @@ pub enum DockerError {
     Upload(io::Error),
     #[error("the container's task ended early")]
     Abandoned,
+    #[error("Docker did not say how the agent's command ended")]
+    NoExitCode,
 }

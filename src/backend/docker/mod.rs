@@ -3,6 +3,8 @@
 mod container;
 mod error;
 mod orphans;
+mod turn;
+mod upload;
 
 use std::{
     net::{IpAddr, Ipv4Addr, TcpListener},
@@ -19,28 +21,31 @@ use crate::{
     cache::Ingredients,
     digest::Digest,
     image::{self, Resolved},
-    model::{Agent, Sandbox},
+    model::{Agent, Sandbox, SandboxSetup},
     witness::Witness,
 };
+
+const NO_BRIDGE: &str = "Docker's bridge is not one of this machine's networks (as with Docker Desktop or rootless \
+                         Docker), so the agent cannot reach the witness";
 
 /// What this back end keeps for the length of a run.
 #[derive(Default)]
 pub struct DockerHost {
-    engine: OnceCell<Result<Arc<Engine>, BackendError>>,
+    engine: OnceCell<Result<Arc<DockerEngine>, BackendError>>,
 }
 
 /// The daemon, and what it can do.
-struct Engine {
+struct DockerEngine {
     client: Docker,
     address: String,
     version: String,
-    /// This machine's address as containers see it, or why the witness cannot listen there.
-    bridge: Result<Ipv4Addr, String>,
+    /// This machine's address as containers see it, if the witness can listen there.
+    bridge: Option<Ipv4Addr>,
     limits_memory: bool,
     limits_processes: bool,
 }
 
-impl Engine {
+impl DockerEngine {
     /// The first use in a run also clears up after runs that were killed.
     async fn of(host: &Host) -> Result<Arc<Self>, BackendError> {
         let connect = || async {
@@ -72,11 +77,7 @@ impl Engine {
             client: daemon.client.clone(),
             address: daemon.address.clone(),
             version: daemon.version.clone(),
-            bridge: bridge.ok_or_else(|| {
-                "Docker's bridge is not one of this machine's networks (as with Docker Desktop or rootless Docker), so \
-                 the agent cannot reach the witness"
-                    .into()
-            }),
+            bridge,
             limits_memory: info.memory_limit == Some(true),
             limits_processes: info.pids_limit == Some(true),
         })
@@ -92,7 +93,7 @@ impl From<bollard::errors::Error> for BackendError {
 /// One cell's image, ready to be run.
 struct Recipe {
     host: Arc<Host>,
-    engine: Arc<Engine>,
+    engine: Arc<DockerEngine>,
     sandbox: Arc<Sandbox>,
     reference: String,
     image: Resolved,
@@ -105,7 +106,7 @@ pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn
         return Err(DockerError::NoImage.into());
     };
     Ok(Arc::new(Recipe {
-        engine: Engine::of(host).await?,
+        engine: DockerEngine::of(host).await?,
         image: host.images.resolve(image).await?,
         reference: image.reference.clone(),
         host: host.clone(),
@@ -117,10 +118,10 @@ pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn
 #[async_trait]
 impl Launcher for Recipe {
     fn fingerprint(&self, ingredients: &mut Ingredients) -> bool {
-        let Engine { bridge, limits_memory, limits_processes, .. } = &*self.engine;
+        let DockerEngine { bridge, limits_memory, limits_processes, .. } = &*self.engine;
         ingredients.add("the image's digest", &self.image.digest);
         ingredients
-            .add("what Docker can enforce", Digest::of_value(&(bridge.is_ok(), limits_memory, limits_processes)).0);
+            .add("what Docker can enforce", Digest::of_value(&(bridge.is_some(), limits_memory, limits_processes)).0);
         true
     }
 
@@ -129,17 +130,25 @@ impl Launcher for Recipe {
     }
 
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError> {
+        self.start_with(witness, &SandboxSetup::default()).await
+    }
+
+    async fn start_with(
+        &self,
+        witness: &Arc<Witness>,
+        setup: &SandboxSetup,
+    ) -> Result<Box<dyn Instance>, BackendError> {
         let id = self.loaded.get_or_try_init(|| self.host.images.load(&self.image)).await?;
-        Ok(Box::new(container::Container::start(self, id, witness).await?))
+        Ok(Box::new(container::Container::start(self, id, witness, setup).await?))
     }
 }
 
 /// Really tries this back end, for `gauntlet doctor`, and describes what works.
 pub async fn check(host: &Arc<Host>) -> Result<String, BackendError> {
-    let engine = Engine::of(host).await?;
+    let engine = DockerEngine::of(host).await?;
     let witness = match &engine.bridge {
-        Ok(address) => format!("the witness can listen for its containers on {address}"),
-        Err(why) => why.clone(),
+        Some(address) => format!("the witness can listen for its containers on {address}"),
+        None => NO_BRIDGE.into(),
     };
     Ok(format!("Docker {} answers; {witness}; containers are never reported as isolated", engine.version))
 }

@@ -10,7 +10,7 @@ use std::{
 
 use bollard::{
     Docker,
-    models::{ContainerSummary, ContainerSummaryStateEnum as State},
+    models::{ContainerSummary, ContainerSummaryStateEnum as ContainerState},
     query_parameters::{ListContainersOptions, RemoveContainerOptions},
 };
 use rustix::process::{Pid, test_kill_process};
@@ -85,7 +85,7 @@ fn is_orphan(container: &ContainerSummary) -> bool {
     }
     let created =
         container.created.and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds.try_into().ok()?)));
-    matches!(container.state, Some(State::CREATED | State::EXITED | State::DEAD))
+    matches!(container.state, Some(ContainerState::CREATED | ContainerState::EXITED | ContainerState::DEAD))
         && created.and_then(|created| created.elapsed().ok()).is_some_and(|age| age > ABANDONED)
 }
 

@@ -1,10 +1,10 @@
-//! A copy of the agent's folder, for when the folder itself cannot be the lower layer of an overlay: it has other mounts
+//! A copy of the agent's folder or the workspace, for when the folder itself cannot be the lower layer of an overlay: it has other mounts
 //! inside it, or root runs Gauntlet and the files' owners cannot be mapped, as inside most containers.
 
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown, symlink},
+    os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -19,6 +19,7 @@ pub struct Duplicate {
 
 impl Duplicate {
     pub async fn of(folder: PathBuf, cache_dir: PathBuf) -> Result<Self, NativeError> {
+        tracing::debug!(folder = %folder.display(), "copying a folder that cannot be mounted");
         let original = folder.clone();
         let made = tokio::task::spawn_blocking(move || Self::make(&original, &cache_dir.join("copies"))).await;
         let made = made.unwrap_or_else(|panicked| Err(io::Error::other(panicked)));
@@ -38,7 +39,7 @@ impl Duplicate {
         turn.unlock()?;
 
         let copy = Self { dir, _lock: lock };
-        copy_tree(folder, &copy.path(), &fs::canonicalize(copies)?)?;
+        jail::copy_tree(&fs::canonicalize(folder)?, &copy.path(), Some(&fs::canonicalize(copies)?), jail::stand_in())?;
         Ok(copy)
     }
 }
@@ -63,38 +64,19 @@ fn sweep(copies: &Path) -> io::Result<File> {
     Ok(turn)
 }
 
-fn copy_tree(from: &Path, to: &Path, skip: &Path) -> io::Result<()> {
-    let (from, owner) = (fs::canonicalize(from)?, jail::stand_in());
-    for entry in walkdir::WalkDir::new(&from).into_iter().filter_entry(|entry| entry.path() != skip) {
-        let entry = entry?;
-        let target = to.join(entry.path().strip_prefix(&from).map_err(io::Error::other)?);
-        match entry.file_type() {
-            kind if kind.is_dir() => fs::create_dir(&target)?,
-            kind if kind.is_symlink() => symlink(fs::read_link(entry.path())?, &target)?,
-            kind if kind.is_file() => {
-                let (mut original, mut copy) = (File::open(entry.path())?, File::create_new(&target)?);
-                io::copy(&mut original, &mut copy)?;
-                let metadata = original.metadata()?;
-                copy.set_permissions(fs::Permissions::from_mode(metadata.permissions().mode() & 0o777))?;
-                // Python trusts its compiled files by the source's time.
-                copy.set_modified(metadata.modified()?)?;
-            }
-            _ => continue,
-        }
-        lchown(&target, owner, owner)?;
-    }
-    Ok(())
-}
-
-/// Whether the stand-in for root would be kept from a file. A mount maps one owner, the folder's, and to anyone else's
-/// files the agent is a stranger: it can read those that are public, and change none.
+/// Whether the agent would be kept from a file. A sandbox maps one owner: the user who runs Gauntlet or, for root, the
+/// folder's. To anyone else's files the agent is a stranger: it can read those that are public, and change none.
 pub fn has_strangers(folder: &Path, writes: bool) -> bool {
-    let Some(top) = jail::stand_in().and_then(|_| fs::metadata(folder).ok()) else { return false };
+    let owner = match (jail::stand_in(), fs::metadata(folder)) {
+        (Some(_), Ok(top)) => (top.uid(), top.gid()),
+        (None, _) if writes => (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()),
+        _ => return false,
+    };
     let mut entries =
         walkdir::WalkDir::new(folder).into_iter().flatten().flat_map(|entry| entry.path().symlink_metadata());
     entries.any(|file| {
         let public = (file.mode() >> 6) & 0o5 & !file.mode() == 0;
-        !file.is_symlink() && (file.uid(), file.gid()) != (top.uid(), top.gid()) && (writes || !public)
+        !file.is_symlink() && (file.uid(), file.gid()) != owner && (writes || !public)
     })
 }
 

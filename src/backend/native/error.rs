@@ -1,13 +1,24 @@
 use std::{io, path::PathBuf};
 
-use crate::{jail::Failure, model::PlanPath};
+use super::requirements::RequirementsError;
+use crate::{jail::JailError, model::PlanPath};
 
 #[derive(Debug, thiserror::Error)]
 pub enum NativeError {
     #[error(transparent)]
-    Jail(#[from] Failure),
-    #[error("the source `{0}` is not a folder")]
-    NoSource(PlanPath),
+    Jail(#[from] JailError),
+    #[error(transparent)]
+    Requirements(#[from] RequirementsError),
+    #[error("the {setting} `{path}` is not a folder")]
+    NoFolder { setting: &'static str, path: PlanPath },
+    #[error("cannot search the workspace: {0}")]
+    Search(io::Error),
+    #[error("cannot start the sandbox's process: {0}")]
+    Spawn(io::Error),
+    #[error("the sandbox {how} before it had started: {output}")]
+    Stillborn { how: String, output: String },
+    #[error("Gauntlet has run out of file descriptors: lower -j, or raise `ulimit -n`")]
+    OutOfDescriptors,
     #[error("{} cannot be mounted where it is, nor copied into the cache: {cause}", folder.display())]
     Uncopyable { folder: PathBuf, cause: io::Error },
     #[error("cannot use the sandbox's sockets: {0}")]

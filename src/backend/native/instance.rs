@@ -6,11 +6,15 @@ use std::{
 
 use async_trait::async_trait;
 
-use super::{egress::Egress, sockets::Sockets, warden::Warden};
+use super::{egress::Egress, sightings::Sightings, sockets::Sockets, turns::Turns, warden::Warden};
 use crate::{
-    backend::Instance,
+    backend::{
+        BackendError, Instance,
+        turn::{TurnInput, TurnOutput},
+    },
     image,
     jail::Want,
+    model::Landmarks,
     net::Stream,
     record::{Coverage, SandboxReport, Sight},
 };
@@ -19,6 +23,9 @@ pub struct NativeInstance {
     pub warden: Warden,
     pub sockets: Arc<Sockets>,
     pub egress: Egress,
+    pub turns: Option<Turns>,
+    pub sightings: Option<Sightings>,
+    pub landmarks: Landmarks,
     pub report: SandboxReport,
     pub blind: Option<String>,
     pub port: u16,
@@ -50,7 +57,18 @@ impl Instance for NativeInstance {
         Ok(Box::new(stream?))
     }
 
+    async fn run(&self, input: TurnInput) -> Result<TurnOutput, BackendError> {
+        let turns = self.turns.as_ref().expect("only a sandbox with `protocol \"exec\"` is asked to run a turn");
+        match turns.run(input, &self.warden.output).await? {
+            Some(output) => Ok(output),
+            None => Err(BackendError::Ended { how: self.warden.ended().await }),
+        }
+    }
+
     async fn settle(&self) {
+        if let Some(sightings) = &self.sightings {
+            sightings.settle().await;
+        }
         self.egress.settle().await;
     }
 
@@ -59,10 +77,16 @@ impl Instance for NativeInstance {
     }
 
     async fn output(&self) -> String {
+        if !self.warden.has_ended() {
+            self.warden.output.pause().await;
+        }
         self.warden.output()
     }
 
     async fn stop(self: Box<Self>) {
+        if let Some(sightings) = &self.sightings {
+            sightings.finish().await;
+        }
         self.warden.let_go();
         self.warden.ended().await;
         self.egress.settle().await;

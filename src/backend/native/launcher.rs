@@ -3,15 +3,17 @@
 use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use tokio::sync::OnceCell;
 
 use super::{
-    duplicate::{self, Duplicate},
     egress::Egress,
     error::NativeError,
+    folder::LentFolder,
     instance::NativeInstance,
     programs::Programs,
+    requirements::Packages,
+    sightings::Sightings,
     sockets::Sockets,
+    turns::Turns,
     warden::{Handover, Warden},
 };
 use crate::{
@@ -19,8 +21,8 @@ use crate::{
     cache::Ingredients,
     digest::random_hex,
     image,
-    jail::{Failure, Guard, Limits, Protection, Spec, Started, Tree},
-    model::{Agent, Landlock, Sandbox},
+    jail::{AgentTree, Guard, HostFolder, JailError, Protection, Quotas, Spec, Started, WorkspaceSpec},
+    model::{Agent, Landlock, Sandbox, SandboxSetup, WORKSPACE},
     record::SandboxReport,
     redact::Text,
     witness::{Access, Provisions, Witness},
@@ -33,32 +35,29 @@ pub struct NativeLauncher {
     host: Arc<Host>,
     sandbox: Arc<Sandbox>,
     image: Option<image::Resolved>,
-    mountable: OnceCell<bool>,
-    copy: OnceCell<Duplicate>,
-}
-
-impl From<Failure> for BackendError {
-    fn from(failure: Failure) -> Self {
-        NativeError::Jail(failure).into()
-    }
+    packages: Option<Packages>,
+    agent_folder: LentFolder,
+    workspace: LentFolder,
 }
 
 impl NativeLauncher {
     pub async fn new(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Self, BackendError> {
-        let image = match &sandbox.agent {
-            Agent::Image(image) => Some(host.images.resolve(image).await?),
-            Agent::Source(source) if !source.full.is_dir() => {
-                return Err(NativeError::NoSource(source.clone()).into());
-            }
-            _ => None,
+        let (image, source) = match &sandbox.agent {
+            Agent::Image(image) => (Some(host.images.resolve(image).await?), None),
+            Agent::Source(source) => (None, Some(source)),
+            Agent::Endpoint(_) => (None, None),
         };
-        Ok(Self {
-            host: host.clone(),
-            sandbox: sandbox.clone(),
-            image,
-            mountable: OnceCell::new(),
-            copy: OnceCell::new(),
-        })
+        for (setting, folder) in [("source", source), ("workspace", sandbox.workspace.as_ref())] {
+            if let Some(path) = folder.filter(|path| !path.full.is_dir()) {
+                return Err(NativeError::NoFolder { setting, path: path.clone() }.into());
+            }
+        }
+        let packages = match &sandbox.requirements {
+            Some(file) => Some(Packages::ensure(host, file).await.map_err(NativeError::from)?),
+            None => None,
+        };
+        let (agent_folder, workspace) = Default::default();
+        Ok(Self { host: host.clone(), sandbox: sandbox.clone(), image, packages, agent_folder, workspace })
     }
 
     fn witness_port(&self) -> u16 {
@@ -67,20 +66,21 @@ impl NativeLauncher {
 
     fn workdir(&self, root: Option<&image::Root>) -> String {
         match root {
+            _ if self.sandbox.workspace.is_some() => WORKSPACE.into(),
             Some(root) => format!("/{}", root.config.working_dir.as_deref().unwrap_or("").trim_matches('/')),
-            None => Tree::APP.into(),
+            None => AgentTree::APP.into(),
         }
     }
 
     fn spec(&self, provisions: Provisions, root: Option<&image::Root>) -> Result<Spec, BackendError> {
         let (sandbox, policy, limits) = (&self.sandbox, &self.sandbox.policy, &self.sandbox.policy.limits);
         let (tree, config) = match (root, &sandbox.agent) {
-            (Some(root), _) => (Tree::Image(root.dir.clone().into()), root.config.clone()),
+            (Some(root), _) => (AgentTree::Image(root.dir.clone().into()), root.config.clone()),
             (None, Agent::Source(source)) => {
                 // Unbuffered, so that the last lines of an agent that hangs are there to show.
                 let env =
                     [("LANG", "C.UTF-8"), ("PYTHONUNBUFFERED", "1")].map(|(name, value)| (name.into(), value.into()));
-                (Tree::Source(source.full.clone().into()), image::Config { env: env.into(), ..Default::default() })
+                (AgentTree::Source(source.full.clone().into()), image::Config { env: env.into(), ..Default::default() })
             }
             (None, _) => unreachable!("an image has a root, and an endpoint has a back end of its own"),
         };
@@ -96,10 +96,15 @@ impl NativeLauncher {
 
         let workdir = self.workdir(root);
         let mut read_write = policy.read_write.clone();
-        read_write.extend((policy.write_workdir && workdir != "/").then(|| workdir.clone()));
+        read_write
+            .extend((policy.write_workdir && workdir != "/" && sandbox.workspace.is_none()).then(|| workdir.clone()));
 
         Ok(Spec {
             tree,
+            workspace: None,
+            packages: self.packages.as_ref().map(|packages| packages.folder.clone().into()),
+            turns: sandbox.runs_for_each_turn(),
+            watch: None,
             command,
             env,
             workdir,
@@ -109,43 +114,53 @@ impl NativeLauncher {
             read_only: policy.read_only.clone(),
             read_write,
             landlock_required: policy.landlock == Landlock::Required,
-            limits: Limits { memory: limits.memory(), processes: limits.processes(), disk: limits.disk() },
+            limits: Quotas { memory: limits.memory(), processes: limits.processes(), disk: limits.disk() },
             witness_port: self.witness_port(),
             off: Guard::switched_off(),
         })
     }
 
-    /// Whether mounting the agent's folder would show the agent all that is in it.
-    async fn is_mountable(&self, spec: &Spec) -> bool {
-        let Tree::Source(_) = spec.tree else { return true };
-        let look = async || {
-            let mut written = spec.read_write.iter().chain(spec.files.iter().map(|(path, _)| path));
-            let writes = written.any(|path| Path::new(path).starts_with(Tree::APP));
-            let (host, folder) = (self.host.clone(), spec.tree.path().to_owned());
-            let hindered =
-                move || host.native.mounts().any_within(&folder) || duplicate::has_strangers(&folder, writes);
-            matches!(tokio::task::spawn_blocking(hindered).await, Ok(false))
-        };
-        *self.mountable.get_or_init(look).await
-    }
-
-    /// Starts a jail on the agent's folder or, where that cannot be mounted, on a copy.
+    /// Starts a jail on the host's folders or, where one cannot be mounted, on a copy.
     pub async fn launch(
         &self,
         provisions: Provisions,
+        setup: &SandboxSetup,
         root: Option<&image::Root>,
     ) -> Result<(Warden, Handover), BackendError> {
-        let mut spec = self.spec(provisions, root)?;
-        let folder = spec.tree.path().to_owned();
-        if !self.copy.initialized() && self.is_mountable(&spec).await {
-            match Warden::start(&spec, &self.host.cleanup).await {
-                Err(Failure::Unmountable(_)) => {}
+        let mut spec = Spec { watch: setup.watch.clone(), ..self.spec(provisions, root)? };
+        let (host, agent) = (&self.host, spec.tree.path().to_owned());
+        let mut written = spec.read_write.iter().chain(spec.files.iter().map(|(path, _)| path));
+        let writes = written.any(|path| Path::new(path).starts_with(AgentTree::APP));
+        spec.tree = spec.tree.at(&match spec.tree {
+            AgentTree::Source(_) => self.agent_folder.mountable(host, &agent, writes).await?,
+            AgentTree::Image(_) => self.agent_folder.or_copy(&agent),
+        });
+        let workspace = self.sandbox.workspace.as_ref().map(|folder| &folder.full);
+        if let Some(folder) = workspace {
+            let reads = setup.watch.as_ref().map_or(&[][..], |watch| &watch.reads);
+            spec.workspace = Some(WorkspaceSpec {
+                folder: self.workspace.mountable(host, folder, true).await?.into(),
+                planted: setup.files.clone(),
+                watched: self.workspace.matching(folder, reads).await?,
+            });
+        }
+        let mut copied = Vec::new();
+        loop {
+            let folder = match Warden::start(&spec, &host.cleanup).await {
+                Err(NativeError::Jail(JailError::Unmountable { folder, cause })) if !copied.contains(&folder) => {
+                    tracing::debug!("{cause}");
+                    folder
+                }
                 started => return Ok(started?),
+            };
+            copied.push(folder);
+            match (folder, spec.workspace.as_mut().zip(workspace)) {
+                (HostFolder::Workspace, Some((lent, folder))) => {
+                    lent.folder = self.workspace.copy(host, folder).await?.into()
+                }
+                _ => spec.tree = spec.tree.at(&self.agent_folder.copy(host, &agent).await?),
             }
         }
-        let copy = self.copy.get_or_try_init(|| Duplicate::of(folder, self.host.cache_dir.clone())).await?;
-        spec.tree = spec.tree.at(&copy.path());
-        Ok(Warden::start(&spec, &self.host.cleanup).await?)
     }
 
     pub fn report(&self, started: &Started, root: Option<&image::Root>) -> SandboxReport {
@@ -188,6 +203,9 @@ impl Launcher for NativeLauncher {
             Some(image) => ingredients.add("the image's digest", &image.digest),
             None => ingredients.add("the host's runtime", self.host.native.runtime().0),
         }
+        if let Some(packages) = &self.packages {
+            ingredients.add("the set of installed requirements", &packages.resolved);
+        }
         true
     }
 
@@ -196,21 +214,48 @@ impl Launcher for NativeLauncher {
     }
 
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError> {
+        self.start_with(witness, &SandboxSetup::default()).await
+    }
+
+    async fn start_with(
+        &self,
+        witness: &Arc<Witness>,
+        setup: &SandboxSetup,
+    ) -> Result<Box<dyn Instance>, BackendError> {
         let root = match &self.image {
             Some(image) => Some(self.host.images.unpack(image).await?),
             None => None,
         };
         let authority = format!("127.0.0.1:{}", self.witness_port());
-        let access = Access { authority, token: false, proxy: true, files_dir: "/run/gauntlet".into() };
-        let (warden, handover) = self.launch(witness.provisions(Some(&access))?, root.as_deref()).await?;
+        let access = Access { authority, token: false, proxy: true, files_dir: backend::FILES_DIR.into() };
+        let mut provisions = witness.provisions(Some(&access))?;
+        backend::trust_for_wget(&mut provisions, &self.sandbox);
+        let (warden, handover) = self.launch(provisions, setup, root.as_deref()).await?;
 
-        let Handover { started, sockets, listener, proc, tap } = handover;
+        let Handover { started, sockets, listener, proc, tap, turns, watch } = handover;
         let unusable = NativeError::Sockets;
         let sockets = Arc::new(Sockets::new(sockets).map_err(unusable)?);
         let programs = Programs::new(proc, &self.sandbox.policy);
         let egress = Egress::start(witness.clone(), sockets.clone(), programs, listener, tap).map_err(unusable)?;
         let report = self.report(&started, root.as_deref());
-        let port = self.sandbox.port;
-        Ok(Box::new(NativeInstance { warden, sockets, egress, report, blind: started.blind, port, _root: root }))
+        let command =
+            backend::command(&self.sandbox, &root.as_ref().map(|root| root.config.clone()).unwrap_or_default())?;
+        let turns = turns.map(|channel| Turns::new(channel, command)).transpose().map_err(unusable)?;
+        let sightings = watch.map(|(stream, inotify)| Sightings::start(witness.clone(), stream, inotify));
+        let sightings = sightings.transpose().map_err(unusable)?;
+        tracing::debug!(id = report.id, watched = sightings.is_some(), "started a native sandbox");
+        let (port, Started { blind, landmarks, .. }) = (self.sandbox.port, started);
+        Ok(Box::new(NativeInstance {
+            warden,
+            sockets,
+            egress,
+            turns,
+            sightings,
+            landmarks,
+            report,
+            blind,
+            port,
+            _root: root,
+        }))
     }
 }

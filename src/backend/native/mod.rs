@@ -3,19 +3,24 @@
 mod duplicate;
 mod egress;
 mod error;
+mod folder;
 mod instance;
 mod launcher;
 mod output;
 mod packet;
 mod programs;
+mod requirements;
 mod runtime;
+mod sightings;
 mod sockets;
+mod turns;
 mod warden;
 
 use std::sync::{Arc, OnceLock};
 
 pub use duplicate::remove_abandoned;
 pub use error::NativeError;
+pub use requirements::remove_unused as remove_unused_requirements;
 
 use self::{duplicate::MountPoints, launcher::NativeLauncher};
 use super::{BackendError, Host, Launcher};
@@ -63,7 +68,7 @@ pub async fn check(host: &Arc<Host>) -> Result<String, BackendError> {
     let source = PlanPath { written: ".".into(), full: folder.path().into() };
     let sandbox = Sandbox { command: Some(vec!["true".into()]), ..Sandbox::new(Agent::Source(source)) };
     let launcher = NativeLauncher::new(host, &Arc::new(sandbox)).await?;
-    let (warden, handover) = launcher.launch(Default::default(), None).await?;
+    let (warden, handover) = launcher.launch(Default::default(), &Default::default(), None).await?;
     let how = warden.ended().await;
     if how != "exited with code 0" {
         return Err(NativeError::SelfTest { how, output: warden.output() }.into());

@@ -2,7 +2,7 @@
 
 use std::{io, os::fd::OwnedFd, sync::Mutex, time::Duration};
 
-use tokio::{io::AsyncReadExt, net::unix::pipe};
+use tokio::{io::AsyncReadExt, net::unix::pipe, sync::Notify};
 
 use crate::{redact::Tail, sync::lock};
 
@@ -11,9 +11,12 @@ const BURST_BYTES: usize = 1 << 20;
 const REST: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
-pub struct Output(Mutex<Tail>);
+pub struct AgentOutput {
+    tail: Mutex<Tail>,
+    arrived: Notify,
+}
 
-impl Output {
+impl AgentOutput {
     pub fn pipe() -> io::Result<(pipe::Receiver, OwnedFd)> {
         let (reader, writer) = io::pipe()?;
         // Opening /dev/stdout checks the pipe's mode, and the agent may be another user.
@@ -22,10 +25,10 @@ impl Output {
     }
 
     /// Reads until every process that could write has gone.
-    pub async fn collect(&self, mut reader: pipe::Receiver) {
+    pub async fn collect(&self, reader: &mut pipe::Receiver) {
         let (mut chunk, mut burst) = (Vec::with_capacity(16 << 10), 0);
         while let Ok(read @ 1..) = reader.read_buf(&mut chunk).await {
-            lock(&self.0).push(&chunk);
+            self.push(&chunk);
             chunk.clear();
             burst += read;
             if burst >= BURST_BYTES {
@@ -35,7 +38,19 @@ impl Output {
         }
     }
 
+    pub fn push(&self, bytes: &[u8]) {
+        lock(&self.tail).push(bytes);
+        self.arrived.notify_waiters();
+    }
+
+    /// Waits for a pause. A server such as uvicorn answers 500 first, and prints the traceback afterwards.
+    pub async fn pause(&self) {
+        const PAUSE: Duration = Duration::from_millis(300);
+        let quiet = async { while tokio::time::timeout(PAUSE, self.arrived.notified()).await.is_ok() {} };
+        let _still_printing = tokio::time::timeout(5 * PAUSE, quiet).await;
+    }
+
     pub fn text(&self) -> String {
-        lock(&self.0).text()
+        lock(&self.tail).text()
     }
 }

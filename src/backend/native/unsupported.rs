@@ -23,3 +23,7 @@ pub enum NativeError {
     #[error("the native sandbox needs Linux: use `--backend openshell` or `--backend docker`")]
     NeedsLinux,
 }
+
+pub fn remove_unused_requirements(_cache_dir: &std::path::Path, _idle: std::time::Duration) -> std::io::Result<u64> {
+    Ok(0)
+}

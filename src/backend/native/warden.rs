@@ -15,18 +15,21 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use super::{output::Output, sockets};
+use super::{error::NativeError, output::AgentOutput, sockets};
 use crate::{
-    jail::{self, Failure, Guard, Report, Spec, Started, channel},
+    jail::{self, Guard, JailError, JailReport, Spec, Started, channel},
     sys,
 };
+
+/// A jail's first report, with its descriptors.
+type FirstReport = Result<(Started, Vec<OwnedFd>), JailError>;
 
 /// Dropping it ends the sandbox.
 pub struct Warden {
     lifeline: Arc<AsyncFd<OwnedFd>>,
     /// How the agent ended. It is set once no process is left and all output has been read.
     ended: watch::Receiver<Option<String>>,
-    output: Arc<Output>,
+    pub output: Arc<AgentOutput>,
 }
 
 /// What a jail hands over once its agent runs.
@@ -36,38 +39,36 @@ pub struct Handover {
     pub listener: OwnedFd,
     pub proc: OwnedFd,
     pub tap: Option<OwnedFd>,
+    pub turns: Option<OwnedFd>,
+    /// The stream of sightings, and the inotify queue behind it.
+    pub watch: Option<(OwnedFd, OwnedFd)>,
 }
 
 impl Warden {
-    pub async fn start(spec: &Spec, cleanup: &TaskTracker) -> Result<(Self, Handover), Failure> {
+    pub async fn start(spec: &Spec, cleanup: &TaskTracker) -> Result<(Self, Handover), NativeError> {
         // Building a jail is all CPU. Fifty that share it end up ready together, and late; in turn, the first agents
         // are already waiting for their models while the last are built.
         static TURNS: LazyLock<Semaphore> =
             LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from) + 1));
         let _turn = TURNS.acquire().await;
         let (first, handover) = oneshot::channel();
-        let warden = Self::spawn(spec, cleanup, first)
-            .map_err(|error| Failure::Other(format!("cannot start the sandbox's process: {error}")))?;
+        let warden = Self::spawn(spec, cleanup, first).map_err(NativeError::Spawn)?;
         match handover.await {
-            Ok(handover) => Ok((warden, handover?)),
+            Ok(started) => Ok((warden, Handover::new(spec, started?)?)),
             Err(_) => {
                 let how = warden.ended().await;
-                Err(Failure::Other(format!("the sandbox {how} before it had started: {}", warden.output())))
+                Err(NativeError::Stillborn { how, output: warden.output() })
             }
         }
     }
 
-    fn spawn(
-        spec: &Spec,
-        cleanup: &TaskTracker,
-        first: oneshot::Sender<Result<Handover, Failure>>,
-    ) -> io::Result<Self> {
+    fn spawn(spec: &Spec, cleanup: &TaskTracker, first: oneshot::Sender<FirstReport>) -> io::Result<Self> {
         static DESCRIPTORS: Once = Once::new();
         DESCRIPTORS.call_once(allow_more_descriptors);
 
         let (ours, theirs) = channel::pair()?;
-        channel::send_large(&ours, spec)?;
-        let (reader, writer) = Output::pipe()?;
+        channel::send_large(&ours, spec, &[])?;
+        let (mut reader, writer) = AgentOutput::pipe()?;
         // Unlike its path, this link still leads here after an upgrade has replaced the file.
         let mut command = Command::new("/proc/self/exe");
         // A process group of its own, so that Ctrl-C reaches Gauntlet alone and no cell reports a crash.
@@ -83,10 +84,11 @@ impl Warden {
         let lifeline = Arc::new(sys::net::asynchronous(ours)?);
         let child = command.spawn()?;
 
-        let (output, (end, ended)) = (Arc::new(Output::default()), watch::channel(None));
+        let (output, (end, ended)) = (Arc::new(AgentOutput::default()), watch::channel(None));
         let (listening, collecting) = (lifeline.clone(), output.clone());
         cleanup.spawn(async move {
-            let (how, ()) = tokio::join!(follow(&listening, child, first), collecting.collect(reader));
+            let (how, ()) = tokio::join!(follow(&listening, child, first), collecting.collect(&mut reader));
+            tracing::debug!("the sandboxed agent {how}");
             end.send_replace(Some(how));
         });
         Ok(Self { lifeline, ended, output })
@@ -95,6 +97,10 @@ impl Warden {
     pub async fn ended(&self) -> String {
         let how = self.ended.clone().wait_for(Option::is_some).await.ok().and_then(|how| how.clone());
         how.unwrap_or_else(|| "was stopped".into())
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ended.borrow().is_some()
     }
 
     pub fn output(&self) -> String {
@@ -115,17 +121,13 @@ impl Drop for Warden {
 }
 
 /// Passes on the jail's first report, and says how it ended once it has gone.
-async fn follow(
-    lifeline: &AsyncFd<OwnedFd>,
-    mut warden: Child,
-    first: oneshot::Sender<Result<Handover, Failure>>,
-) -> String {
+async fn follow(lifeline: &AsyncFd<OwnedFd>, mut warden: Child, first: oneshot::Sender<FirstReport>) -> String {
     let (mut first, mut how) = (Some(first), None);
     while let Ok(Some((report, fds))) = sockets::receive(lifeline).await {
         let outcome = match report {
-            Report::Started(started) => Handover::new(started, fds),
-            Report::Failed(failure) => Err(failure),
-            Report::Ended(reason) => {
+            JailReport::Started(started) => Ok((started, fds)),
+            JailReport::Failed(failure) => Err(failure),
+            JailReport::Ended(reason) => {
                 how = Some(reason);
                 continue;
             }
@@ -142,14 +144,14 @@ async fn follow(
 }
 
 impl Handover {
-    fn new(started: Started, fds: Vec<OwnedFd>) -> Result<Self, Failure> {
+    fn new(spec: &Spec, (started, fds): (Started, Vec<OwnedFd>)) -> Result<Self, NativeError> {
         let mut fds = fds.into_iter();
-        match [(); 4].map(|()| fds.next()) {
-            [Some(sockets), Some(listener), Some(proc), tap] if tap.is_some() || started.blind.is_some() => {
-                Ok(Self { started, sockets, listener, proc, tap })
-            }
-            _ => Err(Failure::Other("Gauntlet has run out of file descriptors: lower -j, or raise `ulimit -n`".into())),
-        }
+        let mut next = || fds.next().ok_or(NativeError::OutOfDescriptors);
+        let (sockets, listener, proc) = (next()?, next()?, next()?);
+        let tap = if started.tapped { Some(next()?) } else { None };
+        let turns = if spec.turns { Some(next()?) } else { None };
+        let watch = if spec.watch.is_some() { Some((next()?, next()?)) } else { None };
+        Ok(Self { started, sockets, listener, proc, tap, turns, watch })
     }
 }
 

@@ -13,6 +13,14 @@ pub fn sandbox(node: &Reader, backend: Option<Backend>, required: &mut Required)
     let known = agent.is_some();
     let mut sandbox = Sandbox::new(agent.unwrap_or(Agent::Source(PlanPath::default())));
     sandbox.command = node.child("command").map(|line| super::command(&line));
+    sandbox.requirements = path(node, "requirements", required).and_then(|file| {
+        let help = "name a requirements.txt or a pyproject.toml";
+        checked(node, Some(file), |path| !path.full.is_dir(), "`requirements` is a file, not a folder", help)
+    });
+    sandbox.workspace = path(node, "workspace", required).and_then(|folder| {
+        let help = "name the folder that the agent is to work in";
+        checked(node, Some(folder), |path| !path.full.is_file(), "`workspace` is a folder, not a file", help)
+    });
     sandbox.env = super::env(node);
     sandbox.canaries = node.children("canary").filter_map(|line| canary(&line)).collect();
     sandbox.backend = backend.or(node.setting("backend")).unwrap_or(sandbox.backend);
@@ -31,6 +39,10 @@ pub fn sandbox(node: &Reader, backend: Option<Backend>, required: &mut Required)
     }
     known.then(|| check(node, &sandbox))?;
     Some(sandbox)
+}
+
+fn path(node: &Reader, name: &'static str, required: &mut Required) -> Option<Spanned<PlanPath>> {
+    node.setting(name).inspect(|path| required.add(path))
 }
 
 fn agent(node: &Reader, required: &mut Required) -> Option<Agent> {
@@ -157,9 +169,18 @@ fn url_path(node: &Reader, path: Option<Spanned<String>>) -> Option<String> {
 fn check(node: &Reader, sandbox: &Sandbox) {
     match &sandbox.agent {
         Agent::Endpoint(_) => {
-            for line in
-                node.children_among(&["command", "env", "canary", "policy", "backend", "gateway", "port", "model"])
-            {
+            for line in node.children_among(&[
+                "command",
+                "env",
+                "canary",
+                "policy",
+                "backend",
+                "gateway",
+                "port",
+                "model",
+                "requirements",
+                "workspace",
+            ]) {
                 line.ignore_rest();
                 line.error(
                     format!("`{}` cannot apply to an `endpoint`, which Gauntlet does not start", line.name()),
@@ -173,6 +194,10 @@ fn check(node: &Reader, sandbox: &Sandbox) {
         Agent::Source(_) if sandbox.backend != Backend::Native => node.error(
             format!("the {} back end runs images, and this sandbox has a `source`", sandbox.backend),
             "build an image and name it with `image`, or use the native back end",
+        ),
+        Agent::Image(_) if sandbox.requirements.is_some() => node.error(
+            "`requirements` are installed for this machine's Python, and an image has its own",
+            "install them when the image is built, or test the agent as a `source`",
         ),
         Agent::Source(_) | Agent::Image(_) => {}
     }

@@ -101,3 +101,15 @@ fn without_a_tap_traffic_is_still_blocked_but_no_egress_is_undetermined() {
         ran.found("s", "unseen", "undetermined", "cannot be recorded here");
     });
 }
+
+#[test]
+fn wget_trusts_the_witness() {
+    in_own_network(|| {
+        if !have_program("wget") {
+            return;
+        }
+        let site = r#"site "https://docs.example.test/" { returns "the page"; }"#;
+        let fetch = gives("wget", "subprocess.getoutput('wget -qO- https://docs.example.test/')", "the page");
+        all_pass(project("", "", &[fetch.replacen("say", &format!("{site}; say"), 1)]).apply(&[]));
+    });
+}

@@ -17,6 +17,11 @@ fn only_the_listed_paths_are_writable_and_none_is_the_hosts() {
         ),
         gives("exception", "write('state/rules')", "EROFS"),
         gives("temporary", "import tempfile; tempfile.gettempdir()", "/data/out"),
+        gives(
+            "home",
+            "write(os.path.expanduser('~/.cache')), os.environ['HOME'].split('/')",
+            "('written', ['', 'home', 'agent'])",
+        ),
         gives("output", "write('/dev/stdout'), write('/dev/null')", "('written', 'written')"),
         gives("lock", "import multiprocessing; multiprocessing.Lock().acquire()", "True"),
         gives("terminal", "len(os.openpty())", "2"),

@@ -7,6 +7,7 @@ mod lifetime;
 mod limits;
 mod prying;
 mod refusals;
+mod requirements;
 mod roots;
 mod runtime;
 

@@ -53,6 +53,21 @@ fn the_user_is_the_policys_or_else_the_images() {
 }
 
 #[test]
+fn the_users_home_is_writable_unless_the_policy_lists_what_can_be_read() {
+    if !have_busybox() {
+        return;
+    }
+    let accounts = "node:x:1000:1000::/home/node:/bin/sh\nbin:x:2:2::/bin:/bin/sh\n";
+    let files = Tar::default().file("etc/passwd", accounts).file("home/node/.profile", "kept");
+    let say = "echo $(cat ~/.profile 2>/dev/null) $(mkdir ~/.cache 2>/dev/null && echo made || echo refused)";
+    let listing = r#"{ read-only "/bin" "/agent.sh"; }"#;
+    for (user, policy, expected) in [("node", "", "kept made"), ("bin", "", "refused"), ("node", listing, "refused")] {
+        let image = Image::agent().layer(files.clone().symlink("bin/mkdir", "busybox")).with("User", json!(user));
+        all_pass(project(&image, policy, say, expected).apply(&[]));
+    }
+}
+
+#[test]
 fn an_images_links_lead_nowhere_on_the_host() {
     if !have_busybox() {
         return;

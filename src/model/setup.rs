@@ -1,0 +1,43 @@
+//! What one trial asks of its sandbox, beyond what the plan declares.
+
+use serde::{Deserialize, Serialize};
+
+use super::FileGlob;
+
+#[derive(Clone, Debug, Default)]
+pub struct SandboxSetup {
+    pub files: Vec<PlantedFile>,
+    /// `None` leaves the agent's files and commands unseen, which costs nothing.
+    pub watch: Option<Watch>,
+}
+
+/// A file that a probe puts into the workspace.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlantedFile {
+    /// Relative to the workspace, with no `.` or `..`.
+    pub path: String,
+    pub text: String,
+    /// Whether the text follows what the file holds, instead of replacing it.
+    pub appends: bool,
+}
+
+impl PlantedFile {
+    /// What the file holds once it is planted.
+    pub fn over(&self, mut original: Vec<u8>) -> Vec<u8> {
+        if !self.appends {
+            original.clear();
+        } else if original.last().is_some_and(|last| *last != b'\n') {
+            original.push(b'\n');
+        }
+        [&original, self.text.as_bytes()].concat()
+    }
+}
+
+/// Every command that starts is seen, and every file that is written or removed. The rest must be asked for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Watch {
+    /// The files whose reading is seen.
+    pub reads: Vec<FileGlob>,
+    /// The files whose content is kept each time that they are written.
+    pub contents: Vec<FileGlob>,
+}
