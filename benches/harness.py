@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 REPO = Path(__file__).resolve().parent.parent
 FIXTURES = REPO / "benches" / "fixtures"
@@ -25,7 +27,9 @@ class Broken(Exception):
 class Cost:
     seconds: float
     megabytes: float | None = field(default=None, compare=False)
-    """The peak resident size of its largest process."""
+    """The peak resident size of its largest process, or the size of a file."""
+    calls: int | None = field(default=None, compare=False)
+    """How many times it asked the model."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,13 @@ class Result:
     peer: str = ""
     theirs: Cost | None = None
     most: float | None = None
-    """The target: the most that our time may be, as a multiple of theirs."""
+    """The target: the most that our cost may be, as a multiple of theirs."""
     most_megabytes: float | None = None
+    compared: Literal["seconds", "megabytes", "calls"] = "seconds"
 
     @property
     def ratio(self) -> float | None:
-        return self.ours.seconds / self.theirs.seconds if self.theirs else None
+        return getattr(self.ours, self.compared) / getattr(self.theirs, self.compared) if self.theirs else None
 
     @property
     def met(self) -> bool:
@@ -69,21 +74,21 @@ class Bench:
     def remove(self, *names: str) -> None:
         self.run(["rm", "-rf", *names])
 
-    def run(self, command: Command) -> str:
+    def run(self, command: Command, exits: Sequence[int] = (0,)) -> str:
         # With PYTHONDONTWRITEBYTECODE, for one, a Python peer would compile its packages again in every timed run.
         env = {name: value for name, value in os.environ.items() if not name.startswith(("GAUNTLET_", "PYTHON"))}
         env |= {"GAUNTLET_CACHE_DIR": str(self.folder / "cache"), "GAUNTLET_RUNNERS_DIR": str(runners())}
         words = [str(word) for word in command]
         done = subprocess.run(words, cwd=self.folder, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        if done.returncode != 0:
+        if done.returncode not in exits:
             raise Broken(f"{' '.join(words)} exited with {done.returncode}\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
         return done.stdout
 
-    def measure(self, command: Command) -> Cost:
+    def measure(self, command: Command, exits: Sequence[int] = (0,)) -> Cost:
         # A child of Python would start with Python's own peak, so a small program does the asking.
-        timed: Command = [program("time", "time"), "-f", "%M", "-o", "peak", *command]
+        timed: Command = [program("time", "time"), "-q", "-f", "%M", "-o", "peak", *command]
         start = time.perf_counter()
-        self.run(timed)
+        self.run(timed, exits)
         return Cost(time.perf_counter() - start, int((self.folder / "peak").read_text()) * 1024 / 1e6)
 
     def apply(self, *arguments: str | int) -> Cost:
@@ -94,10 +99,23 @@ class Bench:
         if (cached := sum(node["cached"] for node in nodes)) != count:
             raise Broken(f"{cached} nodes were cached, not {count}")
 
-    def medians(self, *contenders: Callable[[], Cost]) -> list[Cost]:
-        """They take turns, so that a change in the machine's load falls on all alike."""
-        rounds = [[contender() for contender in contenders] for _ in range(self.runs)]
+    def medians(self, *contenders: Callable[[], Cost], times: int = 1) -> list[Cost]:
+        """They take turns, so that a change in the machine's load falls on all alike. Quick work takes more `times`."""
+        rounds = [[contender() for contender in contenders] for _ in range(self.runs * times)]
         return [sorted(costs)[len(costs) // 2] for costs in zip(*rounds, strict=True)]
+
+    @contextmanager
+    def server(self, command: Command) -> Iterator[tuple[int, str]]:
+        """Runs a program beside the block, and gives its process id and the first line that it prints."""
+        words = [str(word) for word in command]
+        with subprocess.Popen(
+            words, cwd=self.folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as process:
+            try:
+                assert process.stdout
+                yield process.pid, process.stdout.readline().strip()
+            finally:
+                process.kill()
 
     def tiny_agent(self) -> Path:
         agent = self.folder / "agent" / "tiny"

@@ -1,4 +1,4 @@
-"""The rows of the table. docs/benchmarks.md gives the method of each."""
+"""The rows that time the engine and the sandbox. docs/benchmarks.md gives the method of each."""
 
 import json
 import math
@@ -58,8 +58,8 @@ def tasks(bench: Bench) -> Iterator[Result]:
     # Gauntlet does not trust the times of a file that has only just been written.
     time.sleep(3)
     bench.expect_cached(count, "-j", jobs)
-    warm = bench.medians(ours, theirs)
-    yield Result(f"{count:,} tasks, up to date", warm[0], "ninja", warm[1], most=2)
+    warm = bench.medians(ours, theirs, times=5)
+    yield Result(f"{count:,} tasks, up to date", warm[0], "ninja", warm[1], most=1)
 
 
 def sandboxes(bench: Bench) -> Iterator[Result]:
@@ -76,7 +76,7 @@ def sandboxes(bench: Bench) -> Iterator[Result]:
     bwrap = f"{program('bwrap', 'bubblewrap')} {options} true"
     ours, theirs = bench.medians(lambda: bench.apply("--force", "-j", 1), lambda: repeat(count, bwrap))
     work = f"{count:,} trials, each in a fresh sandbox"
-    yield Result(work, ours, "bubblewrap", theirs, most=3)
+    yield Result(work, ours, "bubblewrap", theirs, most=1.5)
 
     if not bench.extras:
         return
@@ -160,8 +160,3 @@ def images(bench: Bench) -> Iterator[Result]:
     except Broken as error:
         raise Broken(f"an up-to-date run needed a layer: {error}") from error
     yield Result(f"{count:,} images, up to date, no layer read", bench.medians(bench.apply)[0])
-
-
-ROWS: dict[str, Callable[[Bench], Iterator[Result]]] = {
-    row.__name__: row for row in (tasks, sandboxes, trials, rampart, waiting, images)
-}

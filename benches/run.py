@@ -11,7 +11,14 @@ import tempfile
 from pathlib import Path
 
 from harness import REPO, Bench, Broken, Cost, Result
-from rows import ROWS
+from inputs import folders, html, patterns, serve
+from models import catalogue
+from rows import images, rampart, sandboxes, tasks, trials, waiting
+
+ROWS = {
+    row.__name__: row
+    for row in (catalogue, tasks, sandboxes, trials, rampart, waiting, images, folders, patterns, html, serve)
+}
 
 
 def release_build() -> Path:
@@ -24,7 +31,9 @@ def shown(cost: Cost | None) -> str:
     if cost is None:
         return ""
     time = f"{cost.seconds * 1000:.0f} ms" if cost.seconds < 1 else f"{cost.seconds:.2f} s"
-    return time if cost.megabytes is None else f"{time}, {cost.megabytes:.0f} MB"
+    size = "" if cost.megabytes is None else f"{cost.megabytes:.{1 if cost.megabytes < 10 else 0}f} MB"
+    calls = "" if cost.calls is None else f"{cost.calls} model call{'s' * (cost.calls != 1)}"
+    return ", ".join(filter(None, [time if cost.seconds else "", size, calls]))
 
 
 def line(result: Result) -> str:
