@@ -10,7 +10,10 @@ use std::{
 
 use rayon::prelude::*;
 
-use super::{files::Files, listing::Hashed};
+use super::{
+    files::{FileStamp, Files},
+    listing::Hashed,
+};
 use crate::{
     digest::{Digest, Hasher},
     model::{Wildcards, literal_prefix},
@@ -53,10 +56,13 @@ impl Files {
 
     /// A file, or all the files in a folder, through links.
     pub fn tree(&self, root: &Path, name: &str, skip: LeaveOut) -> Result<Hashed, Unhashable> {
+        if let Some((stamp, content)) = self.undisturbed(root) {
+            return Ok(vec![(name.to_owned(), description(stamp, &content.0))]);
+        }
         let failed = |error| Unhashable::new(name, error);
         let metadata = fs::metadata(root).map_err(failed)?;
         if !metadata.is_dir() {
-            return Ok(vec![(name.to_owned(), self.describe(root, &metadata).map_err(failed)?)]);
+            return Ok(vec![(name.to_owned(), self.describe(root, &metadata, true).map_err(failed)?)]);
         }
         let mut found = FolderWalk { root, name, follow: true, skip, enter: &|_| true }.list()?;
         found.retain(|(_, metadata)| !metadata.is_dir());
@@ -74,7 +80,7 @@ impl Files {
     fn hash_all(&self, root: &Path, name: &str, found: Vec<(PathBuf, Metadata)>) -> Result<Hashed, Unhashable> {
         let hash = |(path, metadata): &(PathBuf, Metadata)| {
             let name = label(name, path);
-            match self.describe(&root.join(path), metadata) {
+            match self.describe(&root.join(path), metadata, false) {
                 Ok(digest) => Ok((name, digest)),
                 Err(error) => Err(Unhashable::new(&name, error)),
             }
@@ -82,22 +88,27 @@ impl Files {
         found.par_iter().with_min_len(16).map(hash).collect()
     }
 
-    /// A file's type, what this user may do with it, and its content.
-    fn describe(&self, path: &Path, metadata: &Metadata) -> io::Result<Digest> {
-        const TYPE: u32 = 0o170_000;
-        static USER: LazyLock<u32> = LazyLock::new(|| rustix::process::geteuid().as_raw());
-        // An agent acts as the owner of its files. The bits for others vary with a checkout's umask, so they count
-        // only where they decide.
-        let rights = if [0, metadata.uid()].contains(&USER) { 0o700 } else { 0o777 };
-        let mut hasher = Hasher::default();
-        hasher.update((metadata.mode() & (TYPE | rights)).to_le_bytes());
-        if metadata.is_file() {
-            hasher.update(self.digest_with(path, metadata)?.0);
-        } else if metadata.is_symlink() {
-            hasher.update(fs::read_link(path)?.as_os_str().as_encoded_bytes());
-        }
-        Ok(hasher.finish())
+    fn describe(&self, path: &Path, metadata: &Metadata, named: bool) -> io::Result<Digest> {
+        let stamp = FileStamp::of(metadata);
+        Ok(match metadata.file_type() {
+            kind if kind.is_file() => description(stamp, &self.digest_with(path, metadata, named)?.0),
+            kind if kind.is_symlink() => description(stamp, fs::read_link(path)?.as_os_str().as_encoded_bytes()),
+            _ => description(stamp, &[]),
+        })
     }
+}
+
+/// A file's type, what this user may do with it, and its content.
+fn description(file: FileStamp, content: &[u8]) -> Digest {
+    const TYPE: u32 = 0o170_000;
+    static USER: LazyLock<u32> = LazyLock::new(|| rustix::process::geteuid().as_raw());
+    // An agent acts as the owner of its files. The bits for others vary with a checkout's umask, so they count only
+    // where they decide.
+    let rights = if [0, file.owner].contains(&USER) { 0o700 } else { 0o777 };
+    let mut hasher = Hasher::default();
+    hasher.update((file.mode & (TYPE | rights)).to_le_bytes());
+    hasher.update(content);
+    hasher.finish()
 }
 
 /// A name that is not UTF-8 is escaped, so that two such names stay two.

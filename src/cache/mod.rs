@@ -3,17 +3,19 @@
 mod entry;
 mod files;
 mod globs;
-mod journal;
 mod key;
+mod last_runs;
 mod listing;
+mod memos;
 mod remote;
 mod store;
 
 pub use entry::CacheEntry;
 pub use files::Files;
 pub use globs::Unhashable;
-pub use journal::{LastRun, LastRuns};
 pub use key::Ingredients;
+pub use last_runs::LastRun;
 pub use listing::{Hashed, Listing};
+pub use memos::PlanMemos;
 pub use remote::{Keys, Remote};
 pub use store::{BUILD, Item, Shelf, Store};

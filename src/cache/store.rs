@@ -10,7 +10,6 @@ use super::{entry::CacheEntry, listing::Listing};
 use crate::{
     digest::{Digest, Hasher},
     disk,
-    plan::Memo,
 };
 
 /// What keys call Gauntlet's version.
@@ -142,17 +141,4 @@ fn seal(key: Digest, body: &[u8]) -> String {
     hasher.update(key.0);
     hasher.update(body);
     format!("{FORMAT} {}\n", hasher.finish())
-}
-
-/// What one build has parsed is not given to another.
-impl Memo for Store {
-    fn recall(&self, key: Digest) -> Option<Vec<u8>> {
-        let key = Digest::of_value(&(BUILD, key));
-        self.read(Shelf::Memos, key).inspect(|_| self.touch(Shelf::Memos, key))
-    }
-
-    fn keep(&self, key: Digest, bytes: &[u8]) {
-        // Without it the next run is only slower.
-        let _ = self.write(Shelf::Memos, Digest::of_value(&(BUILD, key)), bytes);
-    }
 }

@@ -8,7 +8,7 @@ use crate::{
     digest::Digest,
     mission,
     model::{Node, Policy, Sandbox, Work},
-    record::{Notice, Outcome},
+    record::Outcome,
     redact::Text,
     suite::{self, Subject},
 };
@@ -86,7 +86,7 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
     if let Ok(outcome) = cached {
         return finished(&run, node, &subject, key, outcome, true);
     }
-    run.notify(Notice::Started { id: &node.id });
+    run.start(node);
     let mut outcome = match &node.work {
         Work::Suite(_, suite) => suite::run(&subject, suite).await,
         Work::Mission(_, mission) => mission::run(&subject, mission).await,

@@ -20,9 +20,10 @@ use super::{
     task::{self, AssessedTask},
 };
 use crate::{
-    cache::Ingredients,
+    cache::{Ingredients, LastRun},
+    digest::Digest,
     model::{Gate, Mode, Work},
-    record::{Notice, REPORT_SCHEMA, Report, RunInfo, Skip, Status},
+    record::{NodeReport, Notice, REPORT_SCHEMA, Report, RunInfo, Skip, Status},
     schedule::Schedule,
     verdict,
 };
@@ -34,7 +35,9 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
     let mut dispatcher = Dispatcher {
         run: &run,
         schedule: Schedule::new(&run.graph, run.options.jobs),
-        done: run.graph.nodes.iter().map(|_| None).collect(),
+        reports: run.graph.nodes.iter().map(|_| None).collect(),
+        stamps: vec![Digest::default(); run.graph.nodes.len()],
+        changes: Vec::new(),
         stale: HashMap::new(),
         jobs: JoinSet::new(),
         stopped: None,
@@ -54,12 +57,8 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
             },
         }
     }
-    let mut done = dispatcher.done;
-    let finished =
-        run.graph.nodes.iter().zip(&done).filter_map(|(node, done)| Some((&node.id, done.as_ref()?.last_run?)));
-    run.save_memos(
-        finished.filter(|(id, last)| run.journal.get(id) != Some(*last)).map(|(id, last)| (id.clone(), last)).collect(),
-    );
+    let Dispatcher { reports, changes, .. } = dispatcher;
+    run.memos.save(changes);
     run.host.cleanup.close();
     // A second signal means that the user will not wait. The next run removes what is left.
     tokio::select! {
@@ -67,9 +66,8 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
         () = signals.next() => interrupted = true,
     }
 
-    let nodes: Vec<_> =
-        run.graph.order.iter().map(|index| done[*index].take().expect("every node ends").report).collect();
-    Report {
+    let nodes: Vec<_> = reports.into_iter().map(|report| report.expect("every node ends")).collect();
+    let report = Report {
         schema: REPORT_SCHEMA.into(),
         plan: run.graph.path.clone(),
         verdict: verdict::gate::overall(&nodes, interrupted),
@@ -81,7 +79,12 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
             ..RunInfo::default()
         },
         nodes,
+    };
+    // Freeing a large graph takes a while, and nothing depends on it. The rest of the run has files to remove.
+    if let Some(Run { graph, .. }) = Arc::into_inner(run) {
+        rayon::spawn(move || drop(graph));
     }
+    report
 }
 
 enum JobResult {
@@ -92,7 +95,11 @@ enum JobResult {
 struct Dispatcher<'a> {
     run: &'a Arc<Run>,
     schedule: Schedule<'a>,
-    done: Vec<Option<Box<Done>>>,
+    /// In the graph's order, as the report has them.
+    reports: Vec<Option<NodeReport>>,
+    stamps: Vec<Digest>,
+    /// The nodes that did not end as they last did.
+    changes: Vec<(String, LastRun)>,
     /// The ingredients of queued tasks.
     stale: HashMap<usize, Ingredients>,
     jobs: JoinSet<JobResult>,
@@ -115,8 +122,8 @@ impl Dispatcher<'_> {
             for index in ready {
                 let node = &self.run.graph.nodes[index];
                 match (&node.work, self.hindrance(index)) {
-                    (Work::Gate(gate), _) => self.finish(index, self.judge(index, gate).into()),
-                    (_, Some((skip, why))) => self.finish(index, self.run.skipped(node, skip, why).into()),
+                    (Work::Gate(gate), _) => self.finish(index, self.judge(index, gate)),
+                    (_, Some((skip, why))) => self.finish(index, self.run.skipped(node, skip, why)),
                     (Work::Task(_), None) => tasks.push(index),
                     (Work::Suite(..) | Work::Mission(..), None) => self.schedule.queue(index),
                 }
@@ -130,10 +137,12 @@ impl Dispatcher<'_> {
         if tasks.is_empty() {
             return;
         }
-        let tasks: Vec<_> = tasks.into_iter().map(|index| (index, self.basis(index))).collect();
+        let tasks: Vec<_> = tasks.into_iter().map(|index| (index, self.need_stamps(index))).collect();
         let run = self.run.clone();
         self.jobs.spawn_blocking(move || {
-            let assess = |(index, basis)| (index, task::assess(&run, index, basis));
+            let assess = |(index, stamps): (usize, Vec<_>)| {
+                (index, task::assess(&run, index, run.basis(&run.graph.nodes[index], &stamps)))
+            };
             JobResult::Assessed(tasks.into_par_iter().with_min_len(8).map(assess).collect())
         });
     }
@@ -141,7 +150,7 @@ impl Dispatcher<'_> {
     fn start(&mut self, index: usize) {
         let run = self.run.clone();
         if let Some(why) = &self.stopped {
-            return self.finish(index, run.skipped(&run.graph.nodes[index], Skip::Stopped, why).into());
+            return self.finish(index, run.skipped(&run.graph.nodes[index], Skip::Stopped, why));
         }
         let job = match self.stale.remove(&index) {
             Some(ingredients) => task::execute(run.clone(), index, self.basis(index), ingredients).boxed(),
@@ -163,11 +172,13 @@ impl Dispatcher<'_> {
 
     fn receive(&mut self, message: JobResult) {
         match message {
-            JobResult::Finished(index, done) => self.finish(index, done),
+            JobResult::Finished(index, done) => self.finish(index, *done),
             JobResult::Assessed(tasks) => {
                 for (index, assessment) in tasks {
+                    let node = &self.run.graph.nodes[index];
                     match assessment {
-                        AssessedTask::Settled(done) => self.finish(index, done),
+                        AssessedTask::UpToDate(made) => self.finish(index, made.done(self.run, node, true)),
+                        AssessedTask::Unreadable(why) => self.finish(index, self.run.broken(node, why)),
                         AssessedTask::Stale(ingredients, _) => {
                             self.stale.insert(index, ingredients);
                             self.schedule.queue(index);
@@ -187,11 +198,11 @@ impl Dispatcher<'_> {
             message.into_iter().for_each(|message| self.receive(message));
         }
         for index in self.schedule.running() {
-            self.finish(index, self.run.skipped(&self.run.graph.nodes[index], Skip::Stopped, WHY).into());
+            self.finish(index, self.run.skipped(&self.run.graph.nodes[index], Skip::Stopped, WHY));
         }
     }
 
-    fn finish(&mut self, index: usize, done: Box<Done>) {
+    fn finish(&mut self, index: usize, done: Done) {
         self.run.notify(Notice::Finished(&done.report));
         if self.run.options.fail_fast
             && matches!(done.report.status, Status::Fail | Status::Error)
@@ -199,7 +210,11 @@ impl Dispatcher<'_> {
         {
             self.stopped.get_or_insert_with(|| format!("--fail-fast stopped the run after {}", done.report.id));
         }
-        self.done[index] = Some(done);
+        if let Some(last) = done.last_run.filter(|last| self.run.memos.last_runs().get(&done.report.id) != Some(*last))
+        {
+            self.changes.push((done.report.id.clone(), last));
+        }
+        (self.stamps[index], self.reports[self.run.graph.rank[index]]) = (done.stamp, Some(done.report));
         self.schedule.finish(index);
     }
 
@@ -218,18 +233,22 @@ impl Dispatcher<'_> {
             .is_none_or(|mode| mode == Mode::Enforce)
     }
 
-    fn finished(&self, index: usize) -> &Done {
-        self.done[index].as_ref().expect("a node is ready only after its needs")
+    fn finished(&self, index: usize) -> &NodeReport {
+        self.reports[self.run.graph.rank[index]].as_ref().expect("a node is ready only after its needs")
     }
 
     fn basis(&self, index: usize) -> Ingredients {
-        self.run.basis(&self.run.graph.nodes[index], |need| self.finished(need).stamp)
+        self.run.basis(&self.run.graph.nodes[index], &self.need_stamps(index))
+    }
+
+    fn need_stamps(&self, index: usize) -> Vec<Digest> {
+        self.run.graph.nodes[index].needs.iter().map(|need| self.stamps[*need]).collect()
     }
 
     /// Why a ready node must not run.
     fn hindrance(&self, index: usize) -> Option<(Skip, String)> {
         let hinders = |need: &usize| {
-            let need = &self.finished(*need).report;
+            let need = self.finished(*need);
             let (skip, what) = match (need.status, need.skipped) {
                 (Status::Pass, _) | (_, Some(Skip::Off)) => return None,
                 (_, Some(skip)) => (skip, "did not run"),
@@ -247,7 +266,7 @@ impl Dispatcher<'_> {
 
     fn judge(&self, index: usize, gate: &Gate) -> Done {
         let (node, key) = (&self.run.graph.nodes[index], gate::key(self.basis(index), gate));
-        let needs: Vec<_> = node.needs.iter().map(|need| &self.finished(*need).report).collect();
+        let needs: Vec<_> = node.needs.iter().map(|need| self.finished(*need)).collect();
         let mut done = self.run.done(node, Status::Error);
         let gate = Gate { mode: self.mode(gate), ..gate.clone() };
         verdict::gate::judge(&mut done.report, &gate, &needs, gate::today());

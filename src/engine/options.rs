@@ -1,12 +1,19 @@
 use std::{path::PathBuf, sync::Arc};
 
 use super::out_dir::OutDir;
-use crate::{cache::Remote, model::Mode, schedule::Jobs, witness::Tape};
+use crate::{
+    cache::{PlanMemos, Remote},
+    model::Mode,
+    schedule::Jobs,
+    witness::Tape,
+};
 
 #[derive(Clone)]
 pub struct Options {
     /// Absolute.
     pub cache_dir: PathBuf,
+    /// Those of the plan, if they have been opened already.
+    pub memos: Option<Arc<PlanMemos>>,
     pub out: Option<OutDir>,
     pub remote: Option<Arc<Remote>>,
     pub jobs: Jobs,
@@ -22,6 +29,7 @@ impl Options {
     pub fn new(cache_dir: PathBuf) -> Self {
         Self {
             cache_dir,
+            memos: None,
             out: None,
             remote: None,
             jobs: Jobs::for_cores(std::thread::available_parallelism().map_or(1, usize::from)),

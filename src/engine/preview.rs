@@ -36,7 +36,8 @@ pub async fn preview(part: Part, options: Options, notify: Notify) -> Vec<Foreca
     let mut forecasts = Vec::new();
     for &index in &run.graph.order {
         let node = &run.graph.nodes[index];
-        let basis = run.basis(node, |need| stamps[need].unwrap_or_default());
+        let basis =
+            run.basis(node, &node.needs.iter().map(|need| stamps[*need].unwrap_or_default()).collect::<Vec<_>>());
         let pending: Vec<_> =
             node.needs.iter().filter(|need| stamps[**need].is_none()).map(|it| &run.graph.nodes[*it].id).collect();
         let (key, reasons) = match &node.work {
@@ -51,10 +52,11 @@ pub async fn preview(part: Part, options: Options, notify: Notify) -> Vec<Foreca
                 (None, pending.iter().map(|id| format!("it needs {id}, which may change")).collect())
             }
             Work::Task(_) => match task::assess(&run, index, basis) {
-                AssessedTask::Settled(done) => {
-                    stamps[index] = done.report.cached.then_some(done.stamp);
-                    (done.report.key, done.report.outcome.error.iter().map(would_break).collect())
+                AssessedTask::UpToDate(made) => {
+                    stamps[index] = Some(made.stamp());
+                    (Some(made.key), Vec::new())
                 }
+                AssessedTask::Unreadable(why) => (None, vec![would_break(&Text::new(why.to_string()))]),
                 AssessedTask::Stale(ingredients, miss) => {
                     stamps[index] = task::shared(&run, index, ingredients.key()).await.map(|(_, done)| done.stamp);
                     let reasons = stamps[index].is_none().then(|| explain(&run, node, &ingredients, &miss));
@@ -87,7 +89,7 @@ fn explain(run: &Run, node: &Node, ingredients: &Ingredients, miss: &Miss) -> Ve
     if let Miss::Because(why) = miss {
         return vec![(*why).to_owned()];
     }
-    let last = run.journal.get(&node.id).and_then(|last| run.store.peek(last.key));
+    let last = run.memos.last_runs().get(&node.id).and_then(|last| run.store.peek(last.key));
     let changes = last
         .map(|last| ingredients.changes_since(last.ingredients(), |digest| run.store.listing(digest)))
         .filter(|changes| !changes.is_empty());

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    path::PathBuf,
     sync::{
         Arc, LazyLock, Mutex,
         atomic::{AtomicBool, Ordering},
@@ -19,7 +18,7 @@ use super::{
 };
 use crate::{
     backend::{self, Host, Launcher},
-    cache::{BUILD, CacheEntry, Files, Ingredients, LastRun, LastRuns, Listing, Store},
+    cache::{BUILD, CacheEntry, Ingredients, LastRun, Listing, PlanMemos, Store},
     digest::Digest,
     graph::{Graph, Part},
     model::{Node, Sandbox},
@@ -40,9 +39,7 @@ pub struct Run {
     pub options: Options,
     pub host: Arc<Host>,
     pub store: Store,
-    pub journal: LastRuns,
-    /// Names the plan's memos.
-    plan: PathBuf,
+    pub memos: Arc<PlanMemos>,
     witnesses: Arc<witness::Shared>,
     rampart: Arc<rampart::Shared>,
     slots: Arc<Semaphore>,
@@ -79,11 +76,12 @@ impl Miss {
 impl Run {
     pub fn new(Part { graph, partial }: Part, options: Options, notify: Notify) -> Arc<Self> {
         let store = Store::new(&options.cache_dir);
-        let plan = std::path::absolute(&graph.path).unwrap_or_default();
-        let files = || if options.force { Files::default() } else { Files::load(&store, &plan) };
-        let (files, journal) = rayon::join(files, || LastRuns::load(&store, &plan));
+        let memos = options
+            .memos
+            .clone()
+            .unwrap_or_else(|| PlanMemos::new(&options.cache_dir, graph.path.as_ref(), options.force));
         Arc::new(Self {
-            host: Host::new(options.cache_dir.clone(), options.offline, Arc::new(files), notify),
+            host: Host::new(options.cache_dir.clone(), options.offline, memos.files.clone(), notify),
             witnesses: witness::Shared::new(options.tape.clone()),
             rampart: Arc::default(),
             slots: Arc::new(Semaphore::new(options.jobs.all)),
@@ -96,13 +94,18 @@ impl Run {
             partial,
             options,
             store,
-            journal,
-            plan,
+            memos,
         })
     }
 
     pub fn inputs(&self) -> Inputs<'_> {
         Inputs { files: &self.host.files, cache_dir: &self.options.cache_dir, out: self.options.out.as_ref() }
+    }
+
+    /// Announces that a node is not cached, and will run.
+    pub fn start(&self, node: &Node) {
+        self.memos.files.disturb();
+        self.notify(Notice::Started { id: &node.id });
     }
 
     /// Notes that a node has run.
@@ -134,13 +137,17 @@ impl Run {
         self.notify(Notice::warning(text));
     }
 
-    /// What every key starts with. `stamps` gives that of a finished node.
-    pub fn basis(&self, node: &Node, stamp: impl Fn(usize) -> Digest) -> Ingredients {
+    /// What every key starts with. `stamps` are those of the node's needs, in their order.
+    pub fn basis(&self, node: &Node, stamps: &[Digest]) -> Ingredients {
         let mut ingredients = Ingredients::default();
         ingredients.add_digest("Gauntlet's version", *VERSION);
         ingredients.add_digest("its name", Digest::of(&node.id));
-        let mut needs: Vec<_> =
-            node.needs.iter().map(|need| (format!("its need {}", self.graph.nodes[*need].id), stamp(*need))).collect();
+        let mut needs: Vec<_> = node
+            .needs
+            .iter()
+            .zip(stamps)
+            .map(|(need, stamp)| (format!("its need {}", self.graph.nodes[*need].id), *stamp))
+            .collect();
         needs.sort();
         ingredients.extend(needs);
         ingredients
@@ -189,14 +196,6 @@ impl Run {
         tokio::task::spawn_blocking(move || work(&run))
             .await
             .unwrap_or_else(|failed| std::panic::resume_unwind(failed.into_panic()))
-    }
-
-    pub fn save_memos(&self, changes: Vec<(String, LastRun)>) {
-        if !changes.is_empty() {
-            self.store.sweep();
-        }
-        self.journal.save(&self.store, changes);
-        self.host.files.save(&self.store, &self.plan);
     }
 
     /// A node's report before anything is known of it.

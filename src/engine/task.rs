@@ -4,19 +4,22 @@ use std::{sync::Arc, time::Instant};
 
 use jiff::Timestamp;
 
-use super::run::{Done, Miss, Run};
+use super::{
+    inputs::InputError,
+    run::{Done, Miss, Run},
+};
 use crate::{
     cache::{CacheEntry, Ingredients, LastRun, Listing, Unhashable},
     digest::Digest,
     model::{Node, Task, Work},
-    record::{Notice, Status},
+    record::Status,
     redact::Text,
     suite::process,
 };
 
 pub enum AssessedTask {
-    /// It is up to date, or its inputs cannot be read.
-    Settled(Box<Done>),
+    UpToDate(Made),
+    Unreadable(InputError),
     Stale(Ingredients, Miss),
 }
 
@@ -57,10 +60,10 @@ pub fn assess(run: &Run, index: usize, basis: Ingredients) -> AssessedTask {
     let (node, task) = parts(run, index);
     let ingredients = match run.inputs().of_task(task) {
         Ok(files) => with_files(basis, task, files),
-        Err(why) => return AssessedTask::Settled(run.broken(node, why).into()),
+        Err(why) => return AssessedTask::Unreadable(why),
     };
     let key = ingredients.key();
-    let journalled = || run.journal.get(&node.id).filter(|last| last.key == key)?.made();
+    let journalled = || run.memos.last_runs().get(&node.id).filter(|last| last.key == key)?.made();
     let stored = || run.store.get(key).and_then(|entry| Some((entry.outputs()?, entry.created())));
     let reuse = |made: Option<(Digest, Timestamp)>| match made {
         _ if run.options.force => Err(Miss::FORCED),
@@ -71,18 +74,31 @@ pub fn assess(run: &Run, index: usize, basis: Ingredients) -> AssessedTask {
         Some(_) => Err(Miss::Because("its outputs are missing or changed")),
     };
     match reuse(journalled()).or_else(|miss| stored().map_or(Err(miss), |made| reuse(Some(made)))) {
-        Ok((outputs, at)) => AssessedTask::Settled(passed(run, node, key, outputs, Some(at), true).into()),
+        Ok((outputs, at)) => AssessedTask::UpToDate(Made { key, outputs, at: Some(at) }),
         Err(miss) => AssessedTask::Stale(ingredients, miss),
     }
 }
 
-/// `made_at` is given if a later run may reuse the result.
-fn passed(run: &Run, node: &Node, key: Digest, outputs: Digest, made_at: Option<Timestamp>, cached: bool) -> Done {
-    let mut done = run.done(node, Status::Pass);
-    (done.report.key, done.report.cached) = (Some(key), cached);
-    done.stamp = Digest::of([key.0, outputs.0].as_flattened());
-    done.last_run = Some(LastRun::new(key, made_at.map(|at| (outputs, at))));
-    done
+/// What a task that succeeded made.
+#[derive(Clone, Copy)]
+pub struct Made {
+    pub key: Digest,
+    outputs: Digest,
+    /// When, if a later run may reuse the result.
+    at: Option<Timestamp>,
+}
+
+impl Made {
+    pub fn stamp(&self) -> Digest {
+        Digest::of([self.key.0, self.outputs.0].as_flattened())
+    }
+
+    pub fn done(self, run: &Run, node: &Node, cached: bool) -> Done {
+        let mut done = run.done(node, Status::Pass);
+        (done.report.key, done.report.cached, done.stamp) = (Some(self.key), cached, self.stamp());
+        done.last_run = Some(LastRun::new(self.key, self.at.map(|at| (self.outputs, at))));
+        done
+    }
 }
 
 /// The shared cache holds no outputs, so it can only vouch for those that are here.
@@ -91,7 +107,7 @@ pub async fn shared(run: &Arc<Run>, index: usize, key: Digest) -> Option<(CacheE
     run.options.remote.as_ref().filter(|_| !run.options.force && !task.inputs.is_empty())?;
     let outputs = run.blocking(move |run| run.inputs().outputs(parts(run, index).1)).await.ok()?;
     let entry = run.shared_entry(node, key).await.filter(|entry| entry.outputs() == Some(outputs))?;
-    let done = passed(run, node, key, outputs, Some(entry.created()), true);
+    let done = Made { key, outputs, at: Some(entry.created()) }.done(run, node, true);
     Some((entry, done))
 }
 
@@ -103,7 +119,7 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients, ingredient
         run.keep_here(&entry);
         return done;
     }
-    run.notify(Notice::Started { id: &node.id });
+    run.start(node);
     let made = match commands(task).await {
         Ok(()) => run.blocking(move |run| check(run, index, basis, key)).await,
         Err(failure) => Err(failure),
@@ -115,12 +131,12 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients, ingredient
             if reusable {
                 run.keep(&entry).await;
             }
-            passed(&run, node, key, outputs, reusable.then(|| entry.created()), false)
+            Made { key, outputs, at: reusable.then(|| entry.created()) }.done(&run, node, false)
         }
         Err(failure) => {
             run.store.forget(key);
             let mut done = run.done(node, failure.status());
-            let last_good = run.journal.get(&node.id);
+            let last_good = run.memos.last_runs().get(&node.id);
             done.last_run = last_good.filter(|last| last.key == key).map(|_| LastRun::new(key, None));
             (done.report.key, done.report.message) = (Some(key), Some(Text::new(failure.to_string())));
             done

@@ -23,6 +23,8 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     /// Each node after its needs, and otherwise as the plan has them. It does not depend on timing.
     pub order: Vec<usize>,
+    /// Each node's place in that order.
+    pub rank: Vec<usize>,
     /// An edge leads from a need to the node that waits for it.
     edges: DiGraph<(), ()>,
 }
@@ -34,8 +36,9 @@ impl Graph {
         for (index, node) in nodes.iter().enumerate() {
             edges.extend_with_edges(node.needs.iter().map(|need| (NodeIndex::new(*need), NodeIndex::new(index))));
         }
-        let mut graph = Self { path, nodes, order: Vec::new(), edges };
+        let mut graph = Self { path, rank: vec![0; nodes.len()], nodes, order: Vec::new(), edges };
         graph.order = graph.sorted();
+        graph.order.iter().enumerate().for_each(|(rank, index)| graph.rank[*index] = rank);
         graph
     }
 

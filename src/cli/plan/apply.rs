@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf, sync::Arc};
 use super::{PlanSource, pair, secrets::SecretSettings};
 use crate::{
     bundle::Signer,
-    cache::{Remote, Store},
+    cache::{PlanMemos, Remote},
     cli::{
         EarlyExit, Exit, block_on, console,
         flags::{CacheDir, OutputFormat, gate_mode_override},
@@ -101,9 +101,11 @@ pub fn run(mut args: ApplyArgs) -> Result<Exit, EarlyExit> {
         OutDir(dir.clone()).clear().map_err(|error| EarlyExit::broken(*console::unwritable(dir, &error)))?;
         fs::create_dir_all(dir).map_err(|error| console::unwritable(dir, &error))?;
     }
-    let options = args.options()?;
+    let mut options = args.options()?;
     let signer = args.sign.as_deref().map(Signer::load).transpose().map_err(Problem::from)?;
-    let (graph, secrets) = args.source.load(&args.source.path()?, Some(&Store::new(&options.cache_dir)))?;
+    let path = args.source.path()?;
+    let memos = options.memos.insert(PlanMemos::new(&options.cache_dir, &path, args.force));
+    let (graph, secrets) = memos.while_reading(|| args.source.load(&path, Some(memos.as_ref())))?;
     let selection = Selection { targets: args.targets.clone(), cells: args.cells.clone(), probes: args.probes.clone() };
     let mut part = selection.apply(graph)?;
     let outline = args.shard.map(|shard| engine::outline(&part.graph, shard, &options));
