@@ -11,14 +11,11 @@ import tempfile
 from pathlib import Path
 
 from harness import REPO, Bench, Broken, Cost, Result
-from inputs import folders, html, patterns, serve
+from inputs import folders, patterns
 from models import catalogue
 from rows import images, rampart, sandboxes, tasks, trials, waiting
 
-ROWS = {
-    row.__name__: row
-    for row in (catalogue, tasks, sandboxes, trials, rampart, waiting, images, folders, patterns, html, serve)
-}
+ROWS = {row.__name__: row for row in (catalogue, tasks, sandboxes, trials, rampart, waiting, images, folders, patterns)}
 
 
 def release_build() -> Path:

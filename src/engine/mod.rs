@@ -17,6 +17,7 @@ pub use merge::{merge, outline};
 pub use options::Options;
 pub use out_dir::OutDir;
 pub use preview::{Forecast, preview};
+pub use signals::Signals;
 
 use crate::{
     graph::{Graph, Part},
@@ -24,7 +25,7 @@ use crate::{
     record::{Notify, Report},
 };
 
-/// Runs the plan to its end, or until SIGINT or SIGTERM.
+/// Runs the plan to its end, or until SIGINT, SIGTERM or SIGHUP.
 pub async fn apply(plan: Plan, options: Options, notify: Notify) -> Report {
     apply_part(Part::whole(Graph::new(plan)), options, notify).await
 }
