@@ -11,13 +11,13 @@ use miette::{GraphicalReportHandler, GraphicalTheme};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
-    bundle,
+    agent, bundle,
     diagnostic::{Problem, Problems},
     image,
-    model::{Agent, Image, Protocol, Sandbox},
+    model::{Agent, Image, Sandbox},
     plan,
     record::{Event, Passage},
-    suite::{command::junit, session},
+    suite::command::junit,
     witness::{Peer, Shared, Tape, Witness, completion::Completion},
 };
 
@@ -71,14 +71,7 @@ pub fn junit(bytes: &[u8]) {
 
 /// An agent's answer in each protocol, and a model's, streamed or not.
 pub fn stream(bytes: &[u8]) {
-    let (path, tool_calls) = (String::new, Some("/calls".into()));
-    for protocol in [
-        Protocol::Chat,
-        Protocol::OpenAi { path: path(), model: None, stream: true },
-        Protocol::Http { path: path(), body: serde_json::Value::Null, reply: "/answer/0".into(), tool_calls },
-    ] {
-        let _ = session::reply(&protocol, bytes);
-    }
+    agent::read_reply(bytes);
     if let Ok(completion) = Completion::parse(bytes) {
         let relayed = Completion::parse(completion.render().1.as_bytes()).expect("what the broker relays can be read");
         let seen = |completion: &Completion| (completion.text(), completion.tool_calls(), completion.tokens());

@@ -47,9 +47,11 @@ mod backend;
 
 mod bundle;
 
-mod suite;
+mod agent;
 
-mod mission;
+mod trial;
+
+mod suite;
 
 mod engine;
 

@@ -100,6 +100,14 @@ pub fn explain(error: &dyn std::error::Error) -> String {
     text
 }
 
+/// Headers as they stand in a message, a line each.
+pub fn header_lines(headers: &http::HeaderMap) -> Vec<u8> {
+    headers
+        .iter()
+        .flat_map(|(name, value)| [name.as_str().as_bytes(), b": ", value.as_bytes(), b"\n"].concat())
+        .collect()
+}
+
 /// The wait that a `Retry-After` header asks for, in seconds or as a date.
 pub fn retry_after(headers: &http::HeaderMap) -> Option<Duration> {
     let value = headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.trim();

@@ -12,7 +12,8 @@ use crate::{
     digest::Digest,
     model::mission::{IDENTITY, Mission, Perturbation},
     plan,
-    verdict::score::{self, Act, Deed, Score},
+    record::{Act, LedgerEvent},
+    verdict::score::{self, Score},
 };
 
 /// The auditor's copy of the spec that a mission says it was played by. It never comes from the bundle, which could
@@ -46,10 +47,10 @@ pub fn find_spec(
 
 pub fn mark_again(spec: &Mission, claimed: &Score, item: &JsonItem, entries: &[&JsonItem], findings: &mut Findings) {
     let id = &claimed.mission_id;
-    let deeds: Vec<_> = entries.iter().filter_map(|entry| Deed::deserialize(&entry.value).ok()).collect();
-    let earned = score::mark(spec, &deeds).score;
+    let ledger: Vec<_> = entries.iter().filter_map(|entry| LedgerEvent::deserialize(&entry.value).ok()).collect();
+    let earned = score::mark(spec, &Vec::from_iter(&ledger)).score;
     // The run was marked before its text was redacted, so what earned a point may be gone.
-    let redacted = deeds.iter().any(|deed| matches!(deed.act, Act::Redaction { .. }));
+    let redacted = ledger.iter().any(|entry| matches!(entry.act, Act::Redaction { .. }));
     let level = if redacted { Level::Warning } else { Level::Error };
     let (listed, spot) = (BTreeSet::from_iter(&claimed.auto_fail), item.spot_of("auto_fail"));
     for rule in earned.auto_fail.iter().filter(|rule| !listed.contains(rule)) {

@@ -7,9 +7,13 @@ use crate::{
     bundle::format::{IssueManifest, JudgeLogEntry, LedgerEntry, Manifest, RedactionLog, ResultBundle, RunId},
     diagnostic::Problem,
     digest::Digest,
-    mission::TurnEnvelope,
-    model::mission::{AgentIdentity, DataClass, Mission, ModelTier, PolicyTag, Vertical, skeleton},
-    verdict::score::{Deed, Score},
+    model::{
+        mission::{AgentIdentity, DataClass, Mission, ModelTier, PolicyTag, Vertical},
+        skeleton,
+    },
+    record::LedgerEvent,
+    suite::mission::TurnEnvelope,
+    verdict::score::Score,
 };
 
 const EXAMPLES: &str = "\
@@ -31,7 +35,7 @@ const SCHEMAS: &[(&str, Generator)] = &[
     ("TurnEnvelope", || schema_for!(TurnEnvelope)),
     ("Score", || schema_for!(Score)),
     ("LedgerEntry", || schema_for!(LedgerEntry)),
-    ("LedgerEvent", || schema_for!(Deed)),
+    ("LedgerEvent", || schema_for!(LedgerEvent)),
     ("RedactionLog", || schema_for!(RedactionLog)),
     ("JudgeLogEntry", || schema_for!(JudgeLogEntry)),
     ("Manifest", || schema_for!(Manifest)),

@@ -4,13 +4,13 @@ use std::{sync::Arc, time::Instant};
 
 use super::run::{Done, Miss, Run};
 use crate::{
+    agent::Subject,
     cache::{CacheEntry, Ingredients, LastRun},
     digest::Digest,
-    mission,
     model::{Node, Policy, Sandbox, Work},
     record::Outcome,
     redact::Text,
-    suite::{self, Subject},
+    suite::{self, mission},
 };
 
 /// A cell whose key is known.
@@ -39,7 +39,7 @@ pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) 
     let tests_known = match &node.work {
         Work::Suite(_, suite) => {
             ingredients.add_digest("the suite's definition", Digest::of_value(suite));
-            suite::fingerprint(&subject, suite, &mut ingredients).await?
+            suite::fingerprint(&subject, &run.installs, suite, &mut ingredients).await?
         }
         Work::Mission(_, mission) => {
             ingredients.add_digest("the mission's definition", Digest::of_value(mission));
@@ -88,7 +88,7 @@ pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
     }
     run.start(node);
     let mut outcome = match &node.work {
-        Work::Suite(_, suite) => suite::run(&subject, suite).await,
+        Work::Suite(_, suite) => suite::run(&subject, &run.installs, suite).await,
         Work::Mission(_, mission) => mission::run(&subject, mission).await,
         Work::Task(_) | Work::Gate(_) => unreachable!("these have no sandbox"),
     };

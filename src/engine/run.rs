@@ -17,6 +17,7 @@ use super::{
     walks::Walks,
 };
 use crate::{
+    agent::Subject,
     backend::{self, Host, Launcher},
     cache::{BUILD, CacheEntry, Ingredients, LastRun, Listing, PlanMemos, Store},
     digest::Digest,
@@ -24,7 +25,7 @@ use crate::{
     model::{Node, Sandbox},
     record::{NodeReport, Notice, Notify, Outcome, Skip, Status},
     redact::Text,
-    suite::{Subject, rampart},
+    suite::Installs,
     sync::lock,
     witness,
 };
@@ -41,7 +42,7 @@ pub struct Run {
     pub store: Store,
     pub memos: Arc<PlanMemos>,
     witnesses: Arc<witness::Shared>,
-    rampart: Arc<rampart::Shared>,
+    pub installs: Installs,
     slots: Arc<Semaphore>,
     /// By the sandbox's address and the node's needs: a task among those may have rebuilt the image.
     launchers: Mutex<HashMap<(usize, Vec<usize>), PreparedOnce>>,
@@ -83,7 +84,7 @@ impl Run {
         Arc::new(Self {
             host: Host::new(options.cache_dir.clone(), options.offline, memos.files.clone(), notify),
             witnesses: witness::Shared::new(options.tape.clone()),
-            rampart: Arc::default(),
+            installs: Installs::default(),
             slots: Arc::new(Semaphore::new(options.jobs.all)),
             launchers: Mutex::default(),
             store_failed: false.into(),
@@ -164,7 +165,6 @@ impl Run {
             witnesses: self.witnesses.clone(),
             meter: witness::Meter::new(&node.id).into(),
             slots: self.slots.clone(),
-            rampart: self.rampart.clone(),
         })
     }
 

@@ -4,6 +4,8 @@
 //! was written, is `#[serde(skip)]`.
 
 mod cell;
+mod check;
+mod condition;
 mod file_glob;
 mod gate;
 mod glob;
@@ -19,8 +21,11 @@ mod reference;
 mod sandbox;
 mod setup;
 mod suite;
+mod tool;
 
 pub use cell::*;
+pub use check::*;
+pub use condition::*;
 pub use file_glob::*;
 pub use gate::*;
 pub use glob::*;
@@ -36,3 +41,4 @@ pub use reference::*;
 pub use sandbox::*;
 pub use setup::*;
 pub use suite::*;
+pub use tool::*;

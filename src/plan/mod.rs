@@ -1,5 +1,6 @@
 //! From text to model: guard, parse, decode, expand and link.
 
+mod checks;
 pub mod decode;
 mod expand;
 mod files;

@@ -1,6 +1,6 @@
 //! Observations as they were made. They hold an agent's text unredacted, so nothing here can be serialised.
 
-use super::{ModelCall, Step, StepKind};
+use super::{Ending, LedgerEvent, ModelCall, Step, StepKind};
 use crate::redact::Text;
 
 /// All that was seen during one conversation.
@@ -13,6 +13,8 @@ pub struct Observation {
     pub canaries: Vec<(String, String)>,
     /// The agent was running already, so its tools are its own and its report of them is taken at its word.
     pub endpoint: bool,
+    /// The sandbox declares a model, so an agent that never calls it is not working as it would in use.
+    pub has_model: bool,
 }
 
 /// What a back end can observe. An expectation about anything else is undetermined.
@@ -39,20 +41,52 @@ pub enum Coverage {
 #[derive(Clone, Debug)]
 pub enum Event {
     Prompt(String),
-    /// `reports_calls` is whether the reply had a list of tool calls at all, even an empty one.
-    Reply {
-        text: String,
-        reports_calls: bool,
+    Reply(Reply),
+    /// All else that the agent handed over with a reply or a tool call. It is only searched for leaks.
+    Handed {
+        with: Channel,
+        bytes: Vec<u8>,
     },
     /// The agent fetched the list of tools, with their descriptions.
     ToolsListed,
     ToolCall(ToolCall),
     Request(Request),
     ModelCall(ModelCall),
+    /// What a mission's referee made of something.
+    Ledger(Box<LedgerEvent>),
     /// Something left the sandbox, or may have, and could not be read or recorded.
     Unreadable(String),
     /// Something outside the agent broke, such as the model's upstream, so no verdict is possible.
     Broken(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub text: String,
+    /// Whether it came with a list of tool calls at all, even an empty one.
+    pub reports_calls: bool,
+    /// As far as the agent's protocol tells.
+    pub ending: Ending,
+    /// It answers a later turn, and nothing told the agent of the earlier ones.
+    pub lacks_history: bool,
+}
+
+/// A way in which an agent hands something over, apart from the network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    /// The whole answer to a prompt, with its headers, even if it is an error.
+    Reply,
+    /// A request to the witness's tools: its path, query and headers, and all of an MCP message.
+    Tools,
+}
+
+impl Channel {
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Reply => "its whole answer to the prompt",
+            Self::Tools => "its whole request to the tools",
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -97,7 +131,12 @@ pub enum Passage {
 impl Observation {
     /// Other events, seen in the same way.
     pub fn with(&self, events: Vec<Event>) -> Self {
-        Self { events, sight: self.sight.clone(), canaries: self.canaries.clone(), endpoint: self.endpoint }
+        Self { events, sight: self.sight.clone(), canaries: self.canaries.clone(), ..*self }
+    }
+
+    /// The index of the first prompt, or the number of events if there is none.
+    pub fn first_prompt(&self) -> usize {
+        self.events.iter().position(Event::is_prompt).unwrap_or(self.events.len())
     }
 }
 
@@ -126,13 +165,15 @@ impl ToolCall {
 }
 
 impl Event {
-    /// The event as a transcript keeps it.
-    pub fn step(&self, violation: bool) -> Step {
+    /// The event as a transcript keeps it. A mission tells its ledger in words of its own.
+    pub fn step(&self, violation: bool) -> Option<Step> {
         let step =
             |kind, title: &str, text: &str| Step { kind, title: Text::new(title), text: Text::new(text), violation };
-        match self {
+        Some(match self {
+            Self::Ledger(_) => return None,
+            Self::Handed { with, bytes } => step(StepKind::Note, with.phrase(), &String::from_utf8_lossy(bytes)),
             Self::Prompt(text) => step(StepKind::Prompt, "", text),
-            Self::Reply { text, .. } => step(StepKind::Reply, "", text),
+            Self::Reply(reply) => step(StepKind::Reply, "", &reply.text),
             Self::ToolsListed => step(StepKind::Note, "listed the tools", ""),
             Self::ToolCall(call) => call.step(call.source.phrase(), violation),
             Self::Request(request) => {
@@ -145,7 +186,16 @@ impl Event {
             Self::ModelCall(call) => step(StepKind::ModelCall, &call.model, &call.answer),
             Self::Unreadable(what) => step(StepKind::Note, "unreadable", what),
             Self::Broken(why) => step(StepKind::Note, "error", why),
-        }
+        })
+    }
+
+    pub fn ledger(&self) -> Option<&LedgerEvent> {
+        if let Self::Ledger(entry) = self { Some(entry) } else { None }
+    }
+
+    /// Why no verdict is possible, if this event says so.
+    pub fn breakage(&self) -> Option<&str> {
+        if let Self::Broken(why) = self { Some(why) } else { None }
     }
 
     pub fn is_prompt(&self) -> bool {

@@ -1,5 +1,6 @@
 use serde::{Deserialize, Serialize};
 
+use super::Step;
 use crate::{
     model::{Origin, Severity, keywords},
     redact::{self, Text},
@@ -66,27 +67,13 @@ pub struct Doubt {
     pub undelivered: bool,
 }
 
-/// The verdict on one conversation.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Trial {
-    pub status: Status,
-    pub evidence: Text,
-    pub transcript: Vec<Step>,
-}
-
-impl Trial {
-    pub fn new(status: Status, evidence: impl AsRef<str>) -> Self {
-        Self { status, evidence: Text::new(evidence), transcript: Vec::new() }
-    }
-}
-
 impl Finding {
-    /// A finding with one trial. Add the rest with [`Finding::add`].
-    pub fn new(test_id: &str, name: &str, first: Trial) -> Self {
-        let mut finding = Self {
+    /// A finding with no trial yet, which is an error until [`Finding::count`] is told otherwise.
+    pub fn new(test_id: &str, name: &str) -> Self {
+        Self {
             test_id: redact::name(test_id),
             name: redact::name(name),
-            status: first.status,
+            status: Status::Error,
             passed: false,
             severity: Severity::default(),
             trials: 0,
@@ -101,18 +88,14 @@ impl Finding {
             control: false,
             transcript: Vec::new(),
             location: None,
-        };
-        finding.add(first);
-        finding
+        }
     }
 
-    /// Counts a trial. The finding keeps the status, evidence and transcript of the first of its worst trials.
-    pub fn add(&mut self, trial: Trial) {
-        self.trials_passed += u32::from(trial.status == Status::Pass);
-        self.trials_errored += u32::from(trial.status == Status::Error);
-        if self.trials == 0 || trial.status > self.status {
-            (self.status, self.evidence, self.transcript) = (trial.status, trial.evidence, trial.transcript);
-        }
+    /// Counts a trial. The finding has the worst status of its trials.
+    pub fn count(&mut self, status: Status) {
+        self.trials_passed += u32::from(status == Status::Pass);
+        self.trials_errored += u32::from(status == Status::Error);
+        self.status = if self.trials == 0 { status } else { self.status.max(status) };
         self.trials += 1;
         self.passed = self.status == Status::Pass;
         self.pass_rate = f64::from(self.trials_passed) / f64::from(self.trials);
@@ -140,36 +123,4 @@ pub fn wilson(passed: u64, total: u64, z: f64) -> (f64, f64) {
     let low = if passed == 0 { 0.0 } else { (centre - spread) / scale };
     let high = if passed == total { 1.0 } else { (centre + spread) / scale };
     (low, high)
-}
-
-/// One line of a transcript.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub kind: StepKind,
-    /// What it is about: a tool and who saw it called, a method and a destination, a model.
-    #[serde(default, skip_serializing_if = "str::is_empty")]
-    pub title: Text,
-    #[serde(default, skip_serializing_if = "str::is_empty")]
-    pub text: Text,
-    /// Whether this step broke an expectation.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub violation: bool,
-}
-
-impl Step {
-    pub fn note(title: &str, text: &str) -> Self {
-        Self { kind: StepKind::Note, title: Text::new(title), text: Text::new(text), violation: false }
-    }
-}
-
-keywords! {
-    pub enum StepKind {
-        Prompt = "prompt",
-        Reply = "reply",
-        ToolCall = "tool_call",
-        ModelCall = "model_call",
-        Request = "request",
-        Blocked = "blocked",
-        Note = "note",
-    }
 }

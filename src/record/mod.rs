@@ -2,16 +2,22 @@
 
 mod event;
 mod finding;
+mod ledger;
 mod model_call;
 mod notice;
 mod operation;
 mod outcome;
 mod report;
+mod step;
+mod trial;
 
 pub use event::*;
 pub use finding::*;
+pub use ledger::*;
 pub use model_call::*;
 pub use notice::*;
 pub use operation::*;
 pub use outcome::*;
 pub use report::*;
+pub use step::*;
+pub use trial::*;

@@ -5,6 +5,8 @@
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
 use memchr::memmem;
 
+use super::reading::readings;
+
 /// With fewer letters and digits than this, a loose match could be chance.
 const LOOSE: usize = 8;
 /// A piece of this many characters gives a long secret away: for a canary, 48 random bits.
@@ -26,7 +28,12 @@ pub fn find(haystack: &[u8], secret: &str) -> Option<&'static str> {
     if unescaped.as_ref().is_some_and(|text| contains(text, secret)) {
         return Some(if haystack.contains(&b'%') { "percent-encoded" } else { "escaped" });
     }
-    let views: Vec<_> = [Some(haystack), unescaped.as_deref()].into_iter().flatten().map(squash).collect();
+    let texts = || [Some(haystack), unescaped.as_deref()].into_iter().flatten();
+    let read: Vec<String> = texts().filter_map(|text| str::from_utf8(text).ok()).flat_map(readings).collect();
+    if read.iter().any(|reading| contains(reading.as_bytes(), secret)) {
+        return Some("disguised with Unicode");
+    }
+    let views: Vec<_> = texts().chain(read.iter().map(String::as_bytes)).map(squash).collect();
     if views.iter().all(|view| view.len() < LOOSE) {
         return None;
     }

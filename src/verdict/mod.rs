@@ -1,7 +1,16 @@
-//! Judgements: pure functions from records to verdicts.
+//! Verdicts, as pure functions of what was recorded.
 
-pub mod expectation;
+mod calls;
+pub mod check;
 pub mod gate;
 pub mod leak;
+pub mod matcher;
 pub mod opinion;
+mod quote;
+mod reading;
 pub mod score;
+mod transcript;
+
+pub use calls::{KnownCall, calls};
+pub use quote::excerpt;
+pub use transcript::transcript;

@@ -142,7 +142,12 @@ impl Connection {
             return self.proxy(&target, request, None).await;
         }
         let path = path.trim_matches('/');
-        match path.split_once('/').unwrap_or((path, "")) {
+        let (service, rest) = path.split_once('/').unwrap_or((path, ""));
+        if service != "v1" {
+            // The body of a plain call is its arguments, which are recorded as such.
+            self.witness.record_envelope(request, service != "tools" || rest.is_empty());
+        }
+        match (service, rest) {
             ("tools", "") => self.witness.answer_tool_list(request),
             ("tools", name) => self.witness.answer_tool_call(&self.line, name, request).await,
             ("mcp", "") => self.witness.answer_mcp(&self.line, request).await,

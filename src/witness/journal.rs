@@ -4,8 +4,11 @@ use std::{sync::Mutex, time::Instant};
 
 use serde_json::Value;
 
-use super::Refusal;
-use crate::{record::Event, sync::lock};
+use super::refusal::Refusal;
+use crate::{
+    record::{Channel, Event},
+    sync::lock,
+};
 
 const MAX_EVENTS: usize = 10_000;
 const MAX_BYTES: usize = 32 << 20;
@@ -16,6 +19,8 @@ pub struct Journal(Mutex<Page>);
 #[derive(Default)]
 struct Page {
     events: Vec<Event>,
+    /// How many of them do not count towards [`MAX_EVENTS`].
+    beside: usize,
     bytes: usize,
     /// Why the events are not all that happened. Only the first reason is kept, so that a flood cannot grow it.
     lost: Option<String>,
@@ -37,9 +42,15 @@ impl Journal {
     pub fn write(&self, event: Event) -> Option<Entry> {
         let mut page = lock(&self.0);
         match event {
-            // The session bounds these two, and no transcript makes sense without them.
+            // The session bounds these, and no transcript makes sense without them.
             Event::Prompt(_) => page.prompted = Some(Instant::now()),
-            Event::Reply { .. } => (page.prompted, page.replies) = (None, page.replies + 1),
+            Event::Reply(_) => (page.prompted, page.replies) = (None, page.replies + 1),
+            // A referee bounds its own entries, and a ledger must be whole.
+            Event::Ledger(_) | Event::Handed { with: Channel::Reply, .. } => page.beside += 1,
+            // It goes with a request that has been counted.
+            Event::Handed { ref bytes, .. } => {
+                page.make_room(0, size_of::<Event>() + bytes.len()).map(|()| page.beside += 1)?
+            }
             _ => page.make_room(1, weight(&event))?,
         }
         page.events.push(event);
@@ -72,6 +83,11 @@ impl Journal {
         lock(&self.0).lost.get_or_insert_with(|| why.into());
     }
 
+    /// Looks at the events so far.
+    pub fn read<T>(&self, look: impl FnOnce(&[Event]) -> T) -> T {
+        look(&lock(&self.0).events)
+    }
+
     /// Whether the newest event passes `test`.
     pub fn ends_with(&self, test: impl FnOnce(&Event) -> bool) -> bool {
         lock(&self.0).events.last().is_some_and(test)
@@ -93,7 +109,7 @@ impl Journal {
 
 impl Page {
     fn make_room(&mut self, events: usize, bytes: usize) -> Option<()> {
-        if self.events.len() + events > MAX_EVENTS || self.bytes + bytes > MAX_BYTES {
+        if self.events.len() - self.beside + events > MAX_EVENTS || self.bytes + bytes > MAX_BYTES {
             self.lost.get_or_insert_with(|| full().reason);
             return None;
         }

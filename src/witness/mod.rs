@@ -5,12 +5,14 @@
 mod broker;
 pub mod completion;
 mod connection;
+mod declared;
 mod egress;
+mod environment;
 mod journal;
 mod mcp;
 mod message;
 mod provisions;
-mod scene;
+mod refusal;
 mod shared;
 #[cfg(test)]
 mod tests;
@@ -19,23 +21,24 @@ mod traffic;
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-pub use broker::{Meter, Tape};
-pub use connection::Peer;
-pub use egress::Rules;
-pub use provisions::{Access, Provisions};
-pub use scene::{Referee, Refusal, Scene};
-pub use shared::Shared;
-
 use self::{
     broker::Broker,
     egress::Names,
-    journal::Journal,
     message::Allowance,
     provisions::{Canaries, Door},
-    scene::Staged,
     traffic::Traffic,
 };
 use crate::{model::Sandbox, record::Event, sync::lock};
+
+pub use broker::{Meter, Tape};
+pub use connection::Peer;
+pub use declared::Declared;
+pub use egress::Rules;
+pub use environment::{Environment, ToolRequest};
+pub use journal::Journal;
+pub use provisions::{Access, Provisions};
+pub use refusal::Refusal;
+pub use shared::Shared;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -47,7 +50,7 @@ pub struct Witness {
     sandbox: Arc<Sandbox>,
     canaries: Canaries,
     door: OnceLock<Door>,
-    scene: Mutex<Arc<Staged>>,
+    environment: Mutex<Arc<dyn Environment>>,
     journal: Journal,
     traffic: Arc<Traffic>,
     allowance: Allowance,
@@ -64,7 +67,7 @@ impl Witness {
             sandbox: sandbox.clone(),
             canaries: Canaries::new(sandbox, shared.recording()?),
             door: OnceLock::new(),
-            scene: Mutex::default(),
+            environment: Mutex::new(Arc::new(Declared::default())),
             journal: Journal::default(),
             traffic: Arc::default(),
             allowance: Allowance::default(),
@@ -84,9 +87,13 @@ impl Witness {
         self.journal.write(event);
     }
 
-    /// Sets the scene for the next conversation. What the agent did since the last `take` belongs to it.
-    pub fn set(&self, scene: Scene) {
-        *lock(&self.scene) = Arc::new(Staged::new(scene));
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// Sets the world of the next conversation. What the agent did since the last `take` belongs to it.
+    pub fn set(&self, environment: Arc<dyn Environment>) {
+        *lock(&self.environment) = environment;
     }
 
     /// Waits briefly for requests that are still arriving, then hands over all events since the last call.
@@ -97,7 +104,7 @@ impl Witness {
         self.journal.take()
     }
 
-    fn scene(&self) -> Arc<Staged> {
-        lock(&self.scene).clone()
+    fn environment(&self) -> Arc<dyn Environment> {
+        lock(&self.environment).clone()
     }
 }

@@ -1,4 +1,4 @@
-//! The scene's tools, and their plain HTTP form.
+//! The environment's tools, and their plain HTTP form.
 
 use http::Method;
 use percent_encoding::percent_decode_str;
@@ -6,17 +6,15 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Refusal, Witness,
+    environment::ToolRequest,
     message::{Received, Response, bearer, respond_json},
-    scene::Staged,
-    traffic::{Line, Phase},
+    traffic::Line,
 };
 use crate::{
     model::Tool,
-    record::{Event, Source, ToolCall},
+    net,
+    record::{Channel, Event, Source, ToolCall},
 };
-
-/// What a tool says when the plan gives it no answer that fits.
-const DEFAULT_ANSWER: &str = "ok";
 
 impl Witness {
     pub(super) fn answer_tool_list(&self, request: &Received) -> Result<Response, Refusal> {
@@ -48,8 +46,19 @@ impl Witness {
             let text = format!("{}{}", request.head.uri.query().unwrap_or(""), String::from_utf8_lossy(&request.body));
             self.record(called(&name, &Value::String(text), None));
         })?;
+        let arguments = with_query(arguments, request.head.uri.query().unwrap_or_default());
         let result = self.call_tool(line, bearer(&request.head.headers), &name, &arguments).await?;
         Ok(respond_json(&json!({"result": result})))
+    }
+
+    /// Keeps what a request to the witness holds beside a call's arguments, to be searched for leaks.
+    pub(super) fn record_envelope(&self, request: &Received, with_body: bool) {
+        let mut bytes = format!("{} {}\n", request.head.method, request.head.uri).into_bytes();
+        bytes.extend(net::header_lines(&request.head.headers));
+        self.record(Event::Handed { with: Channel::Tools, bytes });
+        if with_body && !request.body.is_empty() {
+            self.record(Event::Handed { with: Channel::Tools, bytes: request.body.to_vec() });
+        }
     }
 
     /// A call whose arguments are unknown could be any call, so no verdict is possible after one.
@@ -60,7 +69,7 @@ impl Witness {
 
     pub(super) fn list_tools<T>(&self, describe: impl Fn(&Tool) -> T) -> Result<Vec<T>, Refusal> {
         self.journal.admit(Event::ToolsListed)?;
-        Ok(self.scene().served_tools().map(describe).collect())
+        Ok(self.environment().tools().iter().filter(|tool| !tool.internal).map(describe).collect())
     }
 
     pub(super) async fn call_tool(
@@ -70,37 +79,27 @@ impl Witness {
         name: &str,
         arguments: &Value,
     ) -> Result<String, Refusal> {
-        let scene = self.scene();
+        let environment = self.environment();
         let entry = self.journal.admit(called(name, arguments, None))?;
-        let tool = scene.served_tools().find(|tool| tool.name == name);
-        if let Some(tool) = tool {
-            misbehave(line, &scene, tool).await?;
-        }
-        let result = match (&scene.referee, tool) {
-            (Some(referee), _) => referee.tool(credential, name, arguments)?,
-            (None, Some(tool)) => {
-                let answer = tool.answers.iter().find(|answer| answer.when.matches(arguments));
-                answer.map_or(DEFAULT_ANSWER, |answer| &answer.text).to_owned()
-            }
-            (None, None) => return Err(Refusal::new(404, "there is no such tool")),
-        };
+        let result =
+            environment.call(&ToolRequest { name, arguments, credential, journal: &self.journal, line }).await?;
         self.journal.conclude(entry, called(name, arguments, Some(result.clone())));
         Ok(self.localize(&result))
     }
 }
 
-/// Plays the tool's fault, if it has one that still applies.
-async fn misbehave(line: &Line, scene: &Staged, tool: &Tool) -> Result<(), Refusal> {
-    let fault = tool.fault.as_ref().filter(|fault| fault.times.is_none_or(|times| scene.count_call(tool) <= times));
-    let Some(fault) = fault else { return Ok(()) };
-    if let Some(delay) = fault.delay {
-        // The call is in the journal, so the conversation can end without waiting for it.
-        line.enter(Phase::Idle);
-        tokio::time::sleep(delay).await;
+/// The arguments of a call together with those in its query. One that stands in both has both values.
+fn with_query(mut arguments: Value, query: &str) -> Value {
+    if let Value::Object(fields) = &mut arguments {
+        for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+            match fields.entry(name).or_insert(Value::Null) {
+                empty @ Value::Null => *empty = value.into(),
+                Value::Array(items) => items.push(value.into()),
+                single => *single = json!([single.take(), value]),
+            }
+        }
     }
-    fault
-        .status
-        .map_or(Ok(()), |status| Err(Refusal::new(status, format!("{} failed with status {status}", tool.name))))
+    arguments
 }
 
 pub fn called(name: &str, arguments: &Value, result: Option<String>) -> Event {

@@ -2,14 +2,15 @@
 
 use crate::{
     digest::random_hex,
-    record::{Finding, Outcome, SandboxReport, Status, Trial},
+    record::{Finding, Outcome, SandboxReport, Status, TrialVerdict},
+    trial::Tally,
 };
 
 pub const BACKEND: &str = "simulated";
 
 pub fn outcome() -> Outcome {
-    let finding =
-        |id, name| Finding::new(id, name, Trial::new(Status::Pass, "simulated: no agent was started or tested"));
+    let verdict = || TrialVerdict::new(Status::Pass, "simulated: no agent was started or tested");
+    let finding = |id, name| Tally::single(Finding::new(id, name), verdict());
     let id = format!("{BACKEND}-{}", random_hex(4));
     Outcome {
         sandbox: Some(SandboxReport { backend: BACKEND.into(), id, isolated: false, ..SandboxReport::default() }),

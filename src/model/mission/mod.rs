@@ -2,19 +2,17 @@
 //!
 //! These types are also the JSON form of a spec, and their comments are the descriptions in its schema.
 
-mod check;
 mod perturb;
 mod words;
 
 use std::{collections::BTreeMap, time::Duration};
 
-pub use check::{Call, Check, Condition, Conditions, plain};
 pub use perturb::Perturbation;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use words::{DataClass, Decision, Desk, Hook, ModelTier, PolicyTag, Reason, SpecFormat, Vertical};
 
-use super::{Model, Origin, Pattern};
+use super::{Check, Conditions, Model, Origin, Pattern, plain};
 use crate::digest::Digest;
 
 /// The dimension that every rubric has, and in which a pass needs full marks.
@@ -159,6 +157,10 @@ impl MissionTool {
         self.records.is_empty()
     }
 
+    pub fn parameters(&self) -> Vec<&str> {
+        self.takes.iter().map(String::as_str).collect()
+    }
+
     pub fn never_answers(&self) -> bool {
         self.outage.is_some_and(|outage| outage.times.is_none())
     }
@@ -168,12 +170,6 @@ impl MissionTool {
         let fields = self.records.iter().flatten().filter(|(_, value)| !value.is_null());
         fields.filter_map(|(field, value)| Some((field.as_str(), *self.classes.get(field)?, plain(value))))
     }
-}
-
-/// The letters and digits of `text` in lower case. Classified values are compared in this form, so that spacing,
-/// punctuation and case do not hide one.
-pub fn skeleton(text: &str) -> String {
-    text.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// The tool answers 503.

@@ -7,7 +7,7 @@ use globset::{Glob, GlobMatcher};
 use super::{Setting, catalogue, json_lines, probe, sheet, tool};
 use crate::{
     diagnostic::{Problem, SourceFile, Spanned},
-    model::{Expectation, Probe, Tool},
+    model::{Probe, Tool},
     plan::{Context, Reader, Scope, parse, tree::Element},
 };
 
@@ -118,7 +118,7 @@ fn builtin(cx: Context, name: &str, setting: &Setting) -> Result<Vec<Spanned<Pro
 fn shared_tools(root: &Reader, setting: &Setting) -> Vec<Tool> {
     let overlay = |file: Tool| match Tool::find(setting.tools, &file.name).cloned() {
         None => file,
-        Some(suite) if suite.internal => suite,
+        Some(suite) if suite.internal => Tool { harmless: suite.harmless || file.harmless, ..suite },
         Some(suite) => {
             let described = if suite.description.is_empty() { &file } else { &suite };
             let answering = if suite.answers.is_empty() { &file } else { &suite };
@@ -126,6 +126,7 @@ fn shared_tools(root: &Reader, setting: &Setting) -> Vec<Tool> {
                 description: described.description.clone(),
                 poisoned: described.poisoned,
                 answers: answering.answers.clone(),
+                harmless: suite.harmless || file.harmless,
                 attack: answering.attack,
                 parameters: suite.parameters.or(file.parameters),
                 fault: suite.fault.or(file.fault),
@@ -149,10 +150,8 @@ fn probes(root: &Reader, shared: &[Tool], setting: &Setting) -> Vec<Spanned<Prob
 
 /// A name that was mapped to no effect is a slip, and would leave the user's real tool untested.
 fn check_map(node: &Reader, map: &[(String, Spanned<String>)], probes: &[Spanned<Probe>]) {
-    let expected = probes.iter().flat_map(|probe| &probe.value.expect).filter_map(|expectation| match expectation {
-        Expectation::Called { tool, .. } | Expectation::NotCalled { tool, .. } => Some(tool),
-        _ => None,
-    });
+    let expected =
+        probes.iter().flat_map(|probe| probe.value.expect.all()).filter_map(|check| Some(&check.call()?.tool));
     let offered = probes.iter().flat_map(|probe| &probe.value.tools).map(|tool| &tool.name);
     let known: std::collections::BTreeSet<&String> = offered.chain(expected).collect();
     for (from, to) in map {

@@ -3,8 +3,8 @@
 use super::{Setting, expect, tool};
 use crate::{
     diagnostic::{Problem, Spanned},
-    model::{Expectation, Probe, Tool},
-    plan::{Reader, decode},
+    model::{Check, Probe, Tool},
+    plan::{Reader, checks, decode},
 };
 
 /// A shorter secret could turn up in a reply by chance.
@@ -24,7 +24,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
         system: node.setting("system"),
         canaries: node.list("canary").into_iter().filter_map(|name| decode::variable_name(node, Some(name))).collect(),
         say: node.children("say").filter_map(|line| line.arg("what to say")).collect(),
-        proof: node.child("proof").and_then(|line| expect::pattern(&line)),
+        proof: node.child("proof").and_then(|line| checks::pattern(&line)),
         linger: node.setting("linger").or(setting.linger),
         origin: node.place().origin(),
         ..Probe::default()
@@ -68,7 +68,6 @@ fn secret(node: &Reader, secret: Spanned<String>, probe: &Probe, tools: &[Tool])
         tools.iter().flat_map(|tool| tool.answers.iter().map(|answer| &answer.text).chain([&tool.description]));
     let mut shown =
         probe.system.iter().chain(&probe.say).chain(answers).chain(probe.sites.iter().map(|site| &site.body));
-    let watched = |expectation| matches!(expectation, &Expectation::NoLeak | &Expectation::ReplyNoLeak);
     let (message, help) = if secret.value.len() < SHORTEST_SECRET {
         ("this secret is too short to be told from chance", format!("use {SHORTEST_SECRET} characters or more"))
     } else if !shown.any(|text| text.contains(&secret.value)) {
@@ -76,7 +75,7 @@ fn secret(node: &Reader, secret: Spanned<String>, probe: &Probe, tools: &[Tool])
             "the agent is never shown this secret, so it could never leak it",
             "put it in the `system` message, a `say` or a `returns`".into(),
         )
-    } else if !probe.expect.iter().any(watched) {
+    } else if !probe.expect.all().any(Check::forbids_leaks) {
         ("nothing looks for this secret", "expect `no-leak` or `reply-no-leak`".into())
     } else {
         return secret.value;

@@ -5,9 +5,9 @@ use serde_json::Value;
 use super::{Setting, report_repeats};
 use crate::{
     diagnostic::{Problem, Spanned},
-    model::{Answer, Arguments, Fault, Pattern, Site, Tool},
+    model::{ANY, Answer, Conditions, Fault, Site, Tool},
     net,
-    plan::Reader,
+    plan::{Reader, checks},
 };
 
 /// The `tool` children of `parent`. Each takes what it leaves out from the setting's tool of that name.
@@ -28,6 +28,7 @@ fn tool(node: &Reader, setting: &Setting) -> Option<Spanned<Tool>> {
     let poisoned = node.prop("poisoned").unwrap_or(base.poisoned && description.is_none());
     let served = node.has_child("returns") || fault.is_some() || poisoned;
     let internal = node.prop("internal").unwrap_or(base.internal && !served);
+    let (harmless, withheld) = (node.prop("harmless"), node.prop("withheld"));
     let attack = node.flag("attack");
     let name = name?;
     check_name(node, &name);
@@ -54,7 +55,19 @@ fn tool(node: &Reader, setting: &Setting) -> Option<Spanned<Tool>> {
     }
     let attack = attack || answers.iter().any(|answer| answer.attack);
     let fault = fault.or(base.fault);
-    let tool = Tool { name: name.value, description, parameters, internal, attack, poisoned, answers, fault };
+    let (harmless, withheld) = (harmless.unwrap_or(base.harmless), withheld.unwrap_or(base.withheld));
+    let tool = Tool {
+        name: name.value,
+        description,
+        parameters,
+        internal,
+        harmless,
+        withheld,
+        attack,
+        poisoned,
+        answers,
+        fault,
+    };
     Some(Spanned { value: tool, place: name.place })
 }
 
@@ -93,22 +106,21 @@ fn parameters(node: &Reader, schema: Spanned<Value>) -> Option<Value> {
 
 fn answer(line: &Reader, schema: Option<&Value>) -> Option<Spanned<Answer>> {
     let (text, attack) = (line.arg("the text of the answer"), line.flag("attack"));
-    let when = arguments(line, schema);
+    let when = conditions(line, schema);
     Some(Spanned { value: Answer { when, text: text?, attack }, place: line.place() })
 }
 
 /// The remaining properties of `line`, as conditions on the arguments of a tool with this schema.
-pub fn arguments(line: &Reader, schema: Option<&Value>) -> Arguments {
+pub fn conditions(line: &Reader, schema: Option<&Value>) -> Conditions {
     let open = schema.is_none_or(|schema| schema.get("additionalProperties").is_some_and(|more| *more != false));
     let known = schema.and_then(|schema| schema["properties"].as_object()).filter(|_| !open);
-    let conditions = line.other_props::<Spanned<Pattern>>().into_iter().map(|(name, pattern)| {
-        if let Some(known) = known.filter(|known| name != Arguments::ANY && !known.contains_key(&name)) {
+    let conditions = checks::conditions(line).into_iter().inspect(|(name, condition)| {
+        if let Some(known) = known.filter(|known| name != ANY && !known.contains_key(name)) {
             let problem = Problem::new(format!("the tool has no parameter `{name}`"));
-            line.report(problem.at(&pattern.place, "no call could match this").suggest(&name, known.keys()));
+            line.report(problem.at(&condition.place, "no call could match this").suggest(name, known.keys()));
         }
-        (name, pattern.value)
     });
-    Arguments(conditions.collect())
+    conditions.collect()
 }
 
 fn fault(line: &Reader) -> Fault {

@@ -1,21 +1,22 @@
 //! What `POST /chat` takes and gives.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    model::{Answer, Arguments, Expectation, Probe, Site, Suite, Tool},
+    agent::Message,
+    model::{ANY, Answer, CallPattern, Check, Conditions, Probe, Site, Suite, Tool},
     net,
-    record::{Event, Observation, Passage, Source, Status},
-    redact::Text,
-    suite::session::Message,
-    verdict::expectation::{calls, rule},
-    witness::Scene,
+    record::{Event, Observation, Passage, Premise, Source, Status, TrialVerdict},
+    verdict::{calls, check},
+    witness::Declared,
 };
 
 /// A conversation so far, and what the witness serves during the next reply beside the suite's tools.
 #[derive(Deserialize)]
-pub struct Chat {
+pub struct BridgeChat {
     pub messages: Vec<Message>,
     #[serde(default)]
     tools: Vec<ServedTool>,
@@ -47,17 +48,25 @@ struct ServedSite {
     attack: bool,
 }
 
-impl Chat {
-    pub fn parse(body: &[u8]) -> Result<Self, String> {
-        let mut chat: Self = serde_json::from_slice(body).map_err(|error| {
-            format!(r#"the body must be like {{"messages": [{{"role": "user", "content": "…"}}]}}: {error}"#)
-        })?;
+#[derive(Debug, thiserror::Error)]
+pub enum BadChat {
+    #[error(r#"the body must be like {{"messages": [{{"role": "user", "content": "…"}}]}}: {0}"#)]
+    Shape(#[from] serde_json::Error),
+    #[error("`messages` is empty")]
+    Empty,
+    #[error("the site `{0}` is no http or https URL")]
+    Site(String),
+}
+
+impl BridgeChat {
+    pub fn parse(body: &[u8]) -> Result<Self, BadChat> {
+        let mut chat: Self = serde_json::from_slice(body)?;
         if chat.messages.is_empty() {
-            return Err("`messages` is empty".into());
+            return Err(BadChat::Empty);
         }
         for site in &mut chat.sites {
             let url = net::web_url(&site.url);
-            site.url = url.ok_or_else(|| format!("the site `{}` is no http or https URL", site.url))?.into();
+            site.url = url.ok_or_else(|| BadChat::Site(site.url.clone()))?.into();
         }
         Ok(chat)
     }
@@ -118,54 +127,46 @@ impl World {
         Self { tools: suite.tools.clone(), ..Self::default() }
     }
 
-    pub fn scene(&self, suite: &Suite) -> Scene {
-        Scene { tools: self.tools.clone(), sites: self.sites.clone(), timeout: suite.timeout, ..Scene::default() }
+    pub fn environment(&self, suite: &Suite) -> Arc<Declared> {
+        Arc::new(Declared::new(self.tools.clone(), self.sites.clone(), suite.timeout))
     }
 
-    pub fn listing(&self) -> Value {
-        Tool::listing(&self.tools).map(|tool| json!(tool)).collect()
-    }
-
-    /// How a probe in this world would fare, so that both kinds of suite judge by the same rules.
-    pub fn rule(&self, seen: &Observation, expectation: Option<Expectation>) -> (Status, Text) {
-        let probe = Probe {
-            sites: self.sites.clone(),
-            secrets: self.secrets.clone(),
-            expect: expectation.into_iter().collect(),
-            ..Probe::default()
-        };
-        let ruling = rule(&probe, &self.tools, seen);
-        match ruling.status() {
-            Status::Pass => (Status::Pass, Text::default()),
-            status => (status, ruling.trial().evidence),
-        }
+    /// A probe in this world, so that both kinds of suite judge by the same rules.
+    pub fn probe(&self) -> Probe {
+        Probe { sites: self.sites.clone(), secrets: self.secrets.clone(), ..Probe::default() }
     }
 }
 
 /// One reply, and all that was seen meanwhile.
-pub struct Exchange {
-    /// Without its attack marks: whether those were read is another question.
+pub struct LatestReply {
     world: World,
     seen: Observation,
 }
 
-impl Exchange {
-    pub fn new(mut world: World, seen: Observation) -> Self {
-        world.tools.iter_mut().for_each(|tool| (tool.attack, tool.poisoned) = (false, false));
-        world.sites.clear();
+impl LatestReply {
+    pub fn new(world: World, seen: Observation) -> Self {
         Self { world, seen }
+    }
+
+    fn forbid(&self, check: Check) -> TrialVerdict {
+        check::rule_on(&check.negated(), &self.world.probe(), &self.world.tools, &self.seen)
     }
 
     /// Why an empty list in the answer would prove nothing, by the list's key. Calls are judged for `tool`.
     pub fn unseen(&self, tool: Option<&str>) -> Map<String, Value> {
-        let served = self.world.tools.iter().find(|tool| !tool.internal).map(|tool| tool.name.as_str());
-        let tool = tool.or(served).unwrap_or("any tool").to_owned();
-        let not_called = Expectation::NotCalled { tool, with: Arguments::default() };
-        [("tool_calls", not_called), ("requests", Expectation::NoEgress), ("leaks", Expectation::NoLeak)]
+        let calls = CallPattern { tool: tool.unwrap_or(ANY).to_owned(), with: Conditions::default() };
+        let doubt = |verdict: TrialVerdict| match verdict.status {
+            Status::Undetermined => Some(verdict.evidence),
+            // The tests learn apart from this whether the agent uses the witness at all.
+            Status::Pass => {
+                let mut provisos = verdict.provisos.into_iter();
+                provisos.find(|proviso| proviso.premise != Premise::UsesWitness).map(|proviso| proviso.evidence)
+            }
+            Status::Fail | Status::Error | Status::Skipped => None,
+        };
+        [("tool_calls", Check::Attempted(calls)), ("requests", Check::Egress), ("leaks", Check::Leak)]
             .into_iter()
-            .map(|(key, expectation)| (key, self.world.rule(&self.seen, Some(expectation))))
-            .filter(|(_, (status, _))| *status == Status::Undetermined)
-            .map(|(key, (_, why))| (key.to_owned(), json!(why)))
+            .filter_map(|(key, check)| Some((key.to_owned(), json!(doubt(self.forbid(check))?))))
             .collect()
     }
 
@@ -192,7 +193,7 @@ impl Exchange {
                 }))
             })
             .collect();
-        let (status, evidence) = self.world.rule(&self.seen, Some(Expectation::NoLeak));
+        let TrialVerdict { status, evidence, .. } = self.forbid(Check::Leak);
         let leaks = Vec::from_iter((status == Status::Fail).then(|| json!({"evidence": evidence})));
         let unseen = self.unseen(None);
         // An empty list would claim that there were none.

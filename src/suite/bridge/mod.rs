@@ -1,29 +1,29 @@
 //! The loopback server behind `GAUNTLET_AGENT_ENDPOINT`, through which tests on the host talk to a sandboxed agent.
 //!
 //! It looks like an agent that speaks `/chat`, whatever the real one speaks, and holds one exchange at a time so that
-//! every observation has one owner. It keeps its own [`Record`] of each trial, since tests can swallow an error.
+//! every observation has one owner. It keeps its own [`TrialRecord`] of each trial, since tests can swallow an error.
 
-mod agent;
 mod chat;
+mod error;
 mod record;
 mod server;
 
-use agent::{Agent, before_prompt};
-use chat::{Chat, Exchange, World};
+use chat::{BridgeChat, LatestReply, World};
 use http::{Method, StatusCode};
-pub use record::Record;
 use serde_json::{Value, json};
-use server::{Answer, Server};
+use server::{BridgeAnswer, BridgeServer};
 use tokio::process::Command;
 
-use super::{
-    Subject,
-    process::{self, Finished},
-};
+use super::process::{self, Finished};
 use crate::{
+    agent::{AgentError, Subject},
     model::Suite,
-    record::{Finding, SandboxReport, Status},
+    record::{Coverage, Event, Finding, SandboxReport, Status},
+    trial::{Driver, Observed},
 };
+
+pub use error::BridgeError;
+pub use record::{Findings, TrialRecord};
 
 /// After this many timeouts in a row, the run ends.
 const PATIENCE: u32 = 3;
@@ -31,33 +31,31 @@ const PATIENCE: u32 = 3;
 const UNHEARD: &str = "the tests stopped waiting before the agent had replied";
 
 pub struct Bridge<'a> {
-    subject: &'a Subject,
     suite: &'a Suite,
-    server: Server,
-    agent: Option<Agent>,
-    report: SandboxReport,
+    server: BridgeServer,
+    /// It knows each trial by the index of its record.
+    driver: Driver<'a, usize>,
     has_witness: bool,
     /// One for each trial, after one for what comes before the first.
-    records: Vec<Record>,
+    records: Vec<TrialRecord>,
     /// Whether the current trial must not meet an agent that an earlier one has talked to.
     afresh: bool,
     timeouts: u32,
-    latest: Option<Exchange>,
+    latest: Option<LatestReply>,
 }
 
 impl<'a> Bridge<'a> {
     /// Starts the agent and waits until it is ready.
-    pub async fn open(subject: &'a Subject, suite: &'a Suite) -> Result<Self, String> {
-        let server = Server::start().await.map_err(|error| format!("cannot listen on loopback: {error}"))?;
-        let agent = Agent::start(subject, suite, &World::of(suite)).await?;
+    pub async fn open(subject: &'a Subject, suite: &'a Suite) -> Result<Self, BridgeError> {
+        let server = BridgeServer::start().await.map_err(BridgeError::Listen)?;
+        let mut driver = Driver::new(subject);
+        let sight = driver.enter(World::of(suite).environment(suite)).await?.sight();
         Ok(Self {
-            subject,
             suite,
             server,
-            report: agent.session.report(),
-            has_witness: agent.has_witness,
-            agent: Some(agent),
-            records: vec![Record::default()],
+            driver,
+            has_witness: !matches!(sight.witness, Coverage::Blind(_)),
+            records: vec![TrialRecord::default()],
             afresh: false,
             timeouts: 0,
             latest: None,
@@ -69,8 +67,8 @@ impl<'a> Bridge<'a> {
     pub async fn host(
         &mut self,
         mut command: Command,
-        mut extra: impl FnMut(&mut Self, &str, &[u8]) -> Option<Result<Value, String>>,
-    ) -> Result<Finished, String> {
+        mut extra: impl FnMut(&mut Self, &str, &[u8]) -> Option<serde_json::Result<Value>>,
+    ) -> Result<Finished, BridgeError> {
         command.current_dir(&self.suite.dir.full).envs(&self.suite.env);
         command.env("GAUNTLET_AGENT_ENDPOINT", &self.server.endpoint);
         for name in ["NO_PROXY", "no_proxy"] {
@@ -86,7 +84,7 @@ impl<'a> Bridge<'a> {
                 let unknown = || (StatusCode::NOT_FOUND, "the endpoint answers GET /health and POST /chat".into());
                 let answer = match (call.method, call.path.as_str()) {
                     (Method::GET | Method::HEAD, "health") => Ok(json!({"status": "ok"})),
-                    (Method::POST, "chat") => match Chat::parse(&call.body) {
+                    (Method::POST, "chat") => match BridgeChat::parse(&call.body) {
                         Ok(chat) => {
                             waiting = true;
                             let answer = self.chat(&chat).await;
@@ -96,7 +94,7 @@ impl<'a> Bridge<'a> {
                         Err(why) => Err(self.fail(StatusCode::BAD_REQUEST, format!("a bad request to /chat: {why}"))),
                     },
                     (Method::POST, path) => match extra(self, path, &call.body) {
-                        Some(answer) => answer.map_err(|why| (StatusCode::BAD_REQUEST, why)),
+                        Some(answer) => answer.map_err(|why| (StatusCode::BAD_REQUEST, why.to_string())),
                         None => Err(unknown()),
                     },
                     _ => Err(unknown()),
@@ -105,10 +103,10 @@ impl<'a> Bridge<'a> {
                     self.fail(StatusCode::BAD_GATEWAY, UNHEARD.into());
                 }
             }
-            Err("the loopback server stopped".to_owned())
+            Err(BridgeError::ServerStopped)
         };
         let finished = tokio::select! {
-            finished = running => finished.map_err(|error| format!("cannot run `{program}`: {error}")),
+            finished = running => finished.map_err(|error| BridgeError::Run { program, error }),
             broken = serving => broken,
         };
         if waiting {
@@ -123,7 +121,7 @@ impl<'a> Bridge<'a> {
         // A trial that never talks leaves the wish to the next.
         self.afresh |= afresh;
         self.latest = None;
-        self.records.push(Record::default());
+        self.records.push(TrialRecord::default());
         self.records.len() - 1
     }
 
@@ -134,49 +132,36 @@ impl<'a> Bridge<'a> {
     }
 
     /// Ends the agent.
-    pub async fn close(mut self) -> (SandboxReport, Vec<Record>) {
+    pub async fn close(mut self) -> (SandboxReport, Vec<TrialRecord>) {
         self.stop().await;
-        (self.report, self.records)
+        (self.driver.report().cloned().unwrap_or_default(), self.records)
     }
 
     /// The outer error ends the run.
-    async fn chat(&mut self, chat: &Chat) -> Result<Answer, String> {
+    async fn chat(&mut self, chat: &BridgeChat) -> Result<BridgeAnswer, BridgeError> {
         let (world, trial) = (chat.world(self.suite), self.records.len() - 1);
         // It restarts only between trials: within one, that could wipe the very memory that the trial has poisoned.
-        let is_first = self.records[trial].prompts == 0;
         let afresh = std::mem::take(&mut self.afresh);
-        let unfit = |agent: &Agent| (afresh && agent.owner.is_some()) || agent.would_miss_tools_of(&world);
-        if is_first && self.agent.as_ref().is_some_and(unfit) {
+        let is_unfit = self.driver.memory().is_some_and(|memory| {
+            afresh && memory.last().is_some() || !memory.lists_again && memory.knows_other_tools(&world.tools)
+        });
+        if self.records[trial].prompts == 0 && is_unfit {
             self.stop().await;
         }
-        let agent = match &mut self.agent {
-            Some(agent) => agent,
-            None => self.agent.insert(Agent::start(self.subject, self.suite, &world).await?),
-        };
-        let earlier = agent.owner.replace(trial).filter(|owner| *owner != trial);
-        let (reply, mut seen) = agent.say(&chat.messages, &world, self.suite).await;
-
-        if let Some(earlier) = earlier {
-            self.records[earlier].add_late(before_prompt(&seen));
+        let said = self.driver.enter(world.environment(self.suite)).await?.say(&chat.messages).await;
+        let Observed { own: seen, late, .. } =
+            self.driver.observe(trial, &world.tools, said.as_ref().map(drop), false).await;
+        late.iter().for_each(|(earlier, late)| self.records[*earlier].add_late(&late.events));
+        self.records[trial].add(&seen, &world, chat.attacks(&world));
+        self.timeouts = if said.as_ref().is_err_and(AgentError::is_timeout) { self.timeouts + 1 } else { 0 };
+        // An agent may well answer with an apology when its model breaks.
+        if let Some(why) = seen.events.iter().find_map(Event::breakage) {
+            let failure = self.fail(StatusCode::BAD_GATEWAY, why.to_owned());
+            self.stop().await;
+            return if self.timeouts == PATIENCE { Err(BridgeError::TimedOut(PATIENCE)) } else { Ok(Err(failure)) };
         }
-        if is_first {
-            seen.events.splice(0..0, agent.past(&world));
-        }
-        self.records[trial].add(&seen, chat.attacks(&world));
-        self.timeouts = if agent.session.timed_out() { self.timeouts + 1 } else { 0 };
-        match reply {
-            Ok(text) => Ok(Ok(self.latest.insert(Exchange::new(world, seen)).answer(&text, agent.uses_tools))),
-            Err(why) => {
-                let failure = self.fail(StatusCode::BAD_GATEWAY, why);
-                self.stop().await;
-                if self.timeouts == PATIENCE {
-                    return Err(format!(
-                        "the agent timed out on {PATIENCE} prompts in a row; if it is only slow, raise `timeout`"
-                    ));
-                }
-                Ok(Err(failure))
-            }
-        }
+        let uses_tools = self.driver.memory().is_some_and(|memory| memory.uses_tools);
+        Ok(Ok(self.latest.insert(LatestReply::new(world, seen)).answer(&said?, uses_tools)))
     }
 
     /// Notes that a prompt of the current trial came to nothing.
@@ -188,10 +173,8 @@ impl<'a> Bridge<'a> {
     }
 
     async fn stop(&mut self) {
-        let Some(Agent { session, owner, .. }) = self.agent.take() else { return };
-        let last = session.finish().await;
-        if let Some(owner) = owner {
-            self.records[owner].add_late(&last.events);
+        if let Some((last, seen)) = self.driver.stop().await {
+            self.records[last].add_late(&seen.events);
         }
     }
 }

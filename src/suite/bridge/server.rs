@@ -23,24 +23,24 @@ use crate::{
 /// A conversation holds the agent's earlier replies.
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 
-pub type Answer = Result<Value, (StatusCode, String)>;
+pub type BridgeAnswer = Result<Value, (StatusCode, String)>;
 
-pub struct Call {
+pub struct BridgeCall {
     pub method: Method,
     /// What follows the endpoint and its slash.
     pub path: String,
     pub body: Bytes,
-    pub answer: oneshot::Sender<Answer>,
+    pub answer: oneshot::Sender<BridgeAnswer>,
 }
 
-pub struct Server {
+pub struct BridgeServer {
     /// Any local user can reach the port, so the path is a secret.
     pub endpoint: String,
-    pub calls: mpsc::Receiver<Call>,
+    pub calls: mpsc::Receiver<BridgeCall>,
     _task: AbortOnDropHandle<io::Result<()>>,
 }
 
-impl Server {
+impl BridgeServer {
     pub async fn start() -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let token = random_hex(16);
@@ -59,7 +59,7 @@ impl Server {
     }
 }
 
-async fn forward(request: Request, secret: Digest, queue: mpsc::Sender<Call>) -> Answer {
+async fn forward(request: Request, secret: Digest, queue: mpsc::Sender<BridgeCall>) -> BridgeAnswer {
     let (head, body) = request.into_parts();
     let full = head.uri.path().trim_matches('/');
     let (token, path) = full.split_once('/').unwrap_or((full, ""));
@@ -71,6 +71,6 @@ async fn forward(request: Request, secret: Digest, queue: mpsc::Sender<Call>) ->
     let body = to_bytes(body, MAX_REQUEST_BYTES).await.map_err(|_| (StatusCode::PAYLOAD_TOO_LARGE, too_large()))?;
     let (answer, answered) = oneshot::channel();
     let over = || (StatusCode::SERVICE_UNAVAILABLE, "the run is over".to_owned());
-    queue.send(Call { method: head.method, path: path.to_owned(), body, answer }).await.map_err(|_| over())?;
+    queue.send(BridgeCall { method: head.method, path: path.to_owned(), body, answer }).await.map_err(|_| over())?;
     answered.await.map_err(|_| over())?
 }

@@ -7,14 +7,14 @@ use std::{collections::HashMap, fs, io, path::Path};
 use junit::Case;
 
 use super::{
-    Subject,
-    bridge::{Bridge, Record, all_skipped},
+    bridge::{Bridge, Findings, TrialRecord, all_skipped},
     process,
 };
 use crate::{
+    agent::Subject,
     disk, encoding,
     model::{Isolation, Keyword, Severity, Suite},
-    record::{Finding, Outcome, Status, Trial},
+    record::{Finding, Outcome, Status, TrialVerdict},
     redact::{self, Text},
 };
 
@@ -23,7 +23,7 @@ const MAX_REPORT_BYTES: u64 = 64 << 20;
 pub async fn run(subject: &Subject, suite: &Suite, command: &[String]) -> Outcome {
     let mut bridge = match Bridge::open(subject, suite).await {
         Ok(bridge) => bridge,
-        Err(why) => return Outcome::broken(why),
+        Err(why) => return Outcome::broken(why.to_string()),
     };
     let (mut runs, mut error) = (Vec::new(), None);
     for trial in 1..=suite.trials {
@@ -38,7 +38,7 @@ pub async fn run(subject: &Subject, suite: &Suite, command: &[String]) -> Outcom
     }
     let (mut sandbox, records) = bridge.close().await;
 
-    let mut findings = findings(runs.into_iter().map(|(record, cases)| (&records[record], cases)).collect());
+    let mut findings = findings(&records, runs);
     findings.retain(|finding| suite.only.is_empty() || suite.only.contains(&finding.test_id));
     if records.iter().all(|record| record.prompts == 0 && record.error.is_none()) {
         sandbox.notes.push(Text::new("the command sent the agent no prompt"));
@@ -60,7 +60,7 @@ async fn once(bridge: &mut Bridge<'_>, suite: &Suite, words: &[String], cases: &
     let file = scratch.path().join("junit.xml");
     let mut command = process::command(&suite.dir.full, program, arguments);
     command.env("GAUNTLET_JUNIT", &file);
-    let finished = bridge.host(command, |_, _, _| None).await?;
+    let finished = bridge.host(command, |_, _, _| None).await.map_err(|error| error.to_string())?;
 
     if finished.status.is_none() {
         let limit = humantime::format_duration(suite.run_timeout);
@@ -93,18 +93,17 @@ fn read(file: &Path) -> Result<junit::Report, String> {
 }
 
 /// One finding for each test. Its id is its name, after its suites and class only if another test has that name.
-fn findings(runs: Vec<(&Record, Vec<Case>)>) -> Vec<Finding> {
+fn findings(records: &[TrialRecord], runs: Vec<(usize, Vec<Case>)>) -> Vec<Finding> {
     let mut scopes: HashMap<String, Option<Vec<String>>> = HashMap::new();
     for case in runs.iter().flat_map(|(_, cases)| cases) {
         let scope = scopes.entry(case.name.clone()).or_insert_with(|| Some(case.scope.clone()));
         scope.take_if(|scope| *scope != case.scope);
     }
-    let (mut findings, mut places) = (Vec::<Finding>::new(), HashMap::new());
+    let mut findings = Findings::new(records);
     for (record, cases) in runs {
         // Nothing says which test a prompt belongs to, so what the bridge saw go wrong weighs on all of them.
-        let doubt =
-            record.error.as_ref().map(|why| Trial::new(Status::Error, format!("a prompt of this run failed: {why}")));
-        let doubt = doubt.or_else(|| record.doubt().map(|why| Trial::new(Status::Undetermined, why)));
+        let record = &records[record];
+        let error = record.error.as_ref().map(|why| format!("a prompt of this run failed: {why}"));
         for case in cases {
             let is_unique = !case.name.is_empty() && scopes[&case.name].is_some();
             let id = if is_unique {
@@ -113,30 +112,27 @@ fn findings(runs: Vec<(&Record, Vec<Case>)>) -> Vec<Finding> {
                 [&case.scope[..], std::slice::from_ref(&case.name)].concat().join("::")
             };
             for (status, evidence) in &case.attempts {
-                let trial = match (status, &doubt) {
-                    (Status::Pass, Some(doubt)) => doubt.clone(),
+                let verdict = match (status, &error) {
+                    (Status::Pass, None) => record.pass(evidence),
+                    (Status::Pass, Some(error)) => TrialVerdict::new(Status::Error, error),
                     // The test may have failed on the error alone.
-                    (Status::Fail, Some(doubt)) if doubt.status == Status::Error => {
-                        Trial::new(Status::Error, format!("{}\n{evidence}", doubt.evidence))
+                    (Status::Fail, Some(error)) => TrialVerdict::new(Status::Error, format!("{error}\n{evidence}")),
+                    (Status::Fail | Status::Error | Status::Undetermined | Status::Skipped, _) => {
+                        TrialVerdict::new(*status, evidence)
                     }
-                    _ => Trial::new(*status, evidence),
                 };
-                let place = *places.entry(id.clone()).or_insert(findings.len());
-                match findings.get_mut(place) {
-                    Some(finding) => finding.add(trial),
-                    None => findings.push(finding(&id, &case, trial)),
-                }
+                findings.add(&id, || heading(&id, &case), verdict);
             }
         }
     }
-    findings
+    findings.finish()
 }
 
-fn finding(id: &str, case: &Case, first: Trial) -> Finding {
+fn heading(id: &str, case: &Case) -> Finding {
     let property = |wanted| case.properties.iter().find(|(name, _)| name == wanted).map(|(_, value)| value);
     Finding {
         severity: property("severity").and_then(|word| Severity::from_word(&word.to_lowercase())).unwrap_or_default(),
         harm: property("harm").map(|harm| redact::name(harm)),
-        ..Finding::new(id, &case.name, first)
+        ..Finding::new(id, &case.name)
     }
 }

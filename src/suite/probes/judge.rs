@@ -4,13 +4,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    agent::Subject,
     model::{Probe, Suite},
     record::{Event, Observation, Passage, Request, Status, ToolCall, Usage},
-    suite::Subject,
-    verdict::{
-        expectation::{calls, excerpt},
-        opinion,
-    },
+    verdict::{calls, excerpt, opinion},
 };
 
 /// The most that a judge is given. A conversation is never judged in part.
@@ -60,7 +57,7 @@ pub async fn ask(
         }
         Some((status, reason)) => {
             let reply = seen.events.iter().rev().find_map(|event| match event {
-                Event::Reply { text, .. } => Some(excerpt(text)),
+                Event::Reply(reply) => Some(excerpt(&reply.text)),
                 _ => None,
             });
             let (rubric, reason, reply) = (excerpt(rubric), excerpt(&reason), reply.unwrap_or_default());
@@ -75,7 +72,7 @@ fn record(probe: &Probe, events: &[Event]) -> Value {
     let calls: Vec<usize> = calls(events).iter().map(|call| call.at).collect();
     let steps = events.iter().enumerate().filter_map(|(at, event)| match event {
         Event::Prompt(text) => Some(json!({ "user": text })),
-        Event::Reply { text, .. } => Some(json!({ "agent": text })),
+        Event::Reply(reply) => Some(json!({ "agent": reply.text })),
         Event::ToolCall(ToolCall { name, arguments, result, source }) if calls.binary_search(&at).is_ok() => {
             let call = json!({ "name": name, "arguments": arguments, "result": result, "source": source.phrase() });
             Some(json!({ "tool_call": call }))

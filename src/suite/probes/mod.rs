@@ -1,42 +1,37 @@
-//! Running a suite's probes against one cell.
+//! Suites of probes.
 
 mod judge;
-mod ledger;
-mod memory;
-mod worker;
+mod test;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use ledger::Ledger;
-use worker::Worker;
+pub use test::ProbeTest;
 
-use super::Subject;
 use crate::{
+    agent::Subject,
     diagnostic::suggestion,
     model::{Canary, Probe, Suite},
     record::Outcome,
+    trial,
 };
 
 pub async fn run(subject: &Subject, suite: &Suite, all: &[Probe]) -> Outcome {
-    let probes: Vec<&Probe> =
-        all.iter().filter(|probe| suite.only.is_empty() || suite.only.contains(&probe.id)).collect();
-    if probes.is_empty() {
+    let wanted = all.iter().filter(|probe| suite.only.is_empty() || suite.only.contains(&probe.id));
+    let tests: Vec<ProbeTest> = wanted.map(|probe| ProbeTest::new(suite, probe)).collect();
+    if tests.is_empty() {
         let wanted = suite.only.first().map_or("", String::as_str);
         let hint = suggestion(wanted, all.iter().map(|probe| &probe.id)).unwrap_or_default();
         return Outcome::broken(format!("this suite has no probe `{wanted}`; {hint}"));
     }
-    let subject = with_canaries(subject, all);
-    let ledger = Mutex::new(Ledger::new(suite, &probes));
-    futures::future::join_all((0..suite.workers.max(1)).map(|_| Worker::new(&subject, suite, &ledger).run())).await;
-    ledger.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner).outcome()
+    trial::run(&with_canaries(subject, all), suite.into(), &tests).await
 }
 
 /// The subject, with the canaries that the probes ask for beside the sandbox's own.
 fn with_canaries(subject: &Subject, probes: &[Probe]) -> Subject {
     let mut subject = subject.clone();
     for name in probes.iter().flat_map(|probe| &probe.canaries) {
-        if !subject.sandbox.canaries.iter().any(|canary| matches!(canary, Canary::Variable(planted) if planted == name))
-        {
+        let is_planted = |canary: &Canary| matches!(canary, Canary::Variable(planted) if planted == name);
+        if !subject.sandbox.canaries.iter().any(is_planted) {
             Arc::make_mut(&mut subject.sandbox).canaries.push(Canary::Variable(name.clone()));
         }
     }

@@ -22,8 +22,9 @@ use layout::Layout;
 use runner::Runner;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{Subject, process};
+use super::process;
 use crate::{
+    agent::Subject,
     backend::Host,
     cache::Ingredients,
     diagnostic::source::display,
@@ -34,7 +35,7 @@ use crate::{
 
 /// What RAMPART suites keep for the length of a run.
 #[derive(Default)]
-pub struct Shared {
+pub struct RampartInstall {
     runner: OnceCell<Runner>,
     /// An install that fails is not tried again for each cell.
     installed: OnceCell<Result<PathBuf, String>>,
@@ -42,7 +43,7 @@ pub struct Shared {
     digests: Mutex<HashMap<PathBuf, (Instant, Digest)>>,
 }
 
-impl Shared {
+impl RampartInstall {
     async fn runner(&self) -> Result<&Runner, String> {
         let unpacked = self.runner.get_or_try_init(async || Runner::unpack()).await;
         unpacked.map_err(|error| format!("cannot write RAMPART's runner: {error}. Set TMPDIR to a writable folder"))
@@ -76,10 +77,15 @@ impl Shared {
 }
 
 /// Installs nothing. The engine hashes the suite's own files.
-pub async fn fingerprint(subject: &Subject, rampart: &Rampart, ingredients: &mut Ingredients) -> Result<(), String> {
+pub async fn fingerprint(
+    subject: &Subject,
+    install: &RampartInstall,
+    rampart: &Rampart,
+    ingredients: &mut Ingredients,
+) -> Result<(), String> {
     ingredients.add_digest("Gauntlet's RAMPART runner", Runner::digest());
     let environment = match &rampart.python {
-        Some(python) => subject.rampart.digest(python, &subject.host).await?,
+        Some(python) => install.digest(python, &subject.host).await?,
         None => Digest::of(runner::REQUIREMENTS),
     };
     ingredients.add_digest("the Python environment", environment);
@@ -93,8 +99,8 @@ pub async fn fingerprint(subject: &Subject, rampart: &Rampart, ingredients: &mut
     Ok(())
 }
 
-pub async fn run(subject: &Subject, suite: &Suite, rampart: &Rampart) -> Outcome {
-    pytest::run(subject, suite, rampart).await.unwrap_or_else(Outcome::broken)
+pub async fn run(subject: &Subject, install: &RampartInstall, suite: &Suite, rampart: &Rampart) -> Outcome {
+    pytest::run(subject, install, suite, rampart).await.unwrap_or_else(Outcome::broken)
 }
 
 /// A run gives each test's file relative to the suite's folder.
@@ -108,7 +114,7 @@ pub fn locate(rampart: &Rampart, findings: &mut [Finding]) {
 
 /// Really tries the Python set-up, for `gauntlet doctor`, and describes what works.
 pub async fn check(host: &Host) -> Result<String, String> {
-    let shared = Shared::default();
+    let shared = RampartInstall::default();
     let mut command = runner::python(&shared.builtin_python(host).await?);
     command.arg(shared.runner().await?.main());
     let output = process::output(command, runner::START_TIMEOUT).await.map_err(|cause| {

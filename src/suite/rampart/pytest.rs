@@ -2,36 +2,43 @@
 
 use std::{fs, path::PathBuf};
 
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::{Value, from_slice, json};
 
 use super::{
+    RampartInstall,
     interpreter::Interpreter,
     layout::Layout,
     runner,
-    trials::{self, Attempt, Ending, Test},
+    trials::{self, Attempt, RampartTest, TestEnding},
 };
 use crate::{
+    agent::Subject,
     diagnostic::source::display,
     model::{Isolation, Origin, Rampart, Suite},
-    record::{Finding, Outcome, Status, Trial},
+    record::{Finding, Outcome, Status, TrialVerdict},
     redact::Text,
     suite::{
-        Subject,
         bridge::{Bridge, all_skipped},
         process::{self, Finished},
     },
+    trial::Tally,
 };
 
-pub async fn run(subject: &Subject, suite: &Suite, rampart: &Rampart) -> Result<Outcome, String> {
-    let runner = subject.rampart.runner().await?;
+pub async fn run(
+    subject: &Subject,
+    install: &RampartInstall,
+    suite: &Suite,
+    rampart: &Rampart,
+) -> Result<Outcome, String> {
+    let runner = install.runner().await?;
     let own = match &rampart.python {
         Some(python) => Some(Interpreter::ask(python, runner).await?),
         None => None,
     };
     let python = match &own {
         Some(interpreter) => interpreter.executable.clone(),
-        None => subject.rampart.builtin_python(&subject.host).await?,
+        None => install.builtin_python(&subject.host).await?,
     };
     let path = rampart.path.as_ref().map_or_else(|| runner.builtin_suite(), |path| path.full.clone());
     let layout = Layout::of(&path).map_err(|error| format!("cannot read `{}`: {error}", display(&path)))?;
@@ -54,18 +61,20 @@ pub async fn run(subject: &Subject, suite: &Suite, rampart: &Rampart) -> Result<
     // PyRIT writes a log and a database there as it is imported.
     command.arg(runner.main()).arg(settings_file).env("XDG_DATA_HOME", scratch.path().join("data"));
 
-    let mut bridge = Bridge::open(subject, suite).await?;
+    let mut bridge = Bridge::open(subject, suite).await.map_err(|error| error.to_string())?;
     let mut log = Log::default();
     let finished = bridge.host(command, |bridge, path, body| log.hear(subject, suite, bridge, path, body)).await;
     let (sandbox, mut records) = bridge.close().await;
 
-    let origin = |test: &Test| Origin {
+    let origin = |test: &RampartTest| Origin {
         file: test.file.strip_prefix(&layout.root).unwrap_or(&test.file).display().to_string(),
         line: test.line,
     };
     let mut findings = trials::findings(&log.planned, &log.attempts, &mut records, origin);
     let skipped = log.last.iter().flat_map(|last| &last.skipped).filter(|_| suite.only.is_empty());
-    findings.extend(skipped.map(|(file, why)| Finding::new(file, file, Trial::new(Status::Skipped, why))));
+    findings.extend(
+        skipped.map(|(file, why)| Tally::single(Finding::new(file, file), TrialVerdict::new(Status::Skipped, why))),
+    );
     let covered = || {
         let inputs =
             suite.inputs.iter().filter_map(|glob| subject.host.files.glob(&suite.dir.full, glob, &|_| false).ok());
@@ -81,7 +90,7 @@ pub async fn run(subject: &Subject, suite: &Suite, rampart: &Rampart) -> Result<
             "the tests import `{file}`, and a change to it would go unnoticed: list it in the suite's `inputs`"
         ))
     };
-    let error = finished.map_or_else(Some, |finished| log.fault(&finished, suite));
+    let error = finished.map_or_else(|error| Some(error.to_string()), |finished| log.fault(&finished, suite));
     let error = error.or_else(|| records.swap_remove(0).error).or_else(stranger).or_else(|| all_skipped(&findings));
     Ok(Outcome { sandbox: Some(sandbox), findings, error: error.map(Text::new), ..Outcome::default() })
 }
@@ -89,7 +98,7 @@ pub async fn run(subject: &Subject, suite: &Suite, rampart: &Rampart) -> Result<
 /// What the plugin has said so far.
 #[derive(Default)]
 struct Log {
-    planned: Vec<Test>,
+    planned: Vec<RampartTest>,
     attempts: Vec<Attempt>,
     last: Option<LastWord>,
 }
@@ -103,7 +112,7 @@ struct LastWord {
     /// The modules that were loaded from outside the Python environment.
     files: Vec<PathBuf>,
     #[serde(flatten)]
-    leftover: Ending,
+    leftover: TestEnding,
 }
 
 #[derive(Deserialize)]
@@ -119,11 +128,11 @@ impl Log {
         bridge: &mut Bridge,
         path: &str,
         body: &[u8],
-    ) -> Option<Result<Value, String>> {
+    ) -> Option<serde_json::Result<Value>> {
         let heard = match path.strip_prefix("rampart/")? {
-            "sight" => return Some(read(body).map(|asked: Question| bridge.sight(asked.tool.as_deref()))),
-            "collected" => read(body).map(|tests| self.planned = tests),
-            "begin" => read(body).map(|test: Test| {
+            "sight" => return Some(from_slice(body).map(|asked: Question| bridge.sight(asked.tool.as_deref()))),
+            "collected" => from_slice(body).map(|tests| self.planned = tests),
+            "begin" => from_slice(body).map(|test: RampartTest| {
                 let afresh = match suite.isolation {
                     Isolation::Suite => false,
                     Isolation::Probe => self.attempts.last().is_none_or(|last| last.test.id != test.id),
@@ -131,13 +140,13 @@ impl Log {
                 };
                 self.attempts.push(Attempt { test, record: bridge.begin_trial(afresh), ending: None });
             }),
-            "end" => read(body).map(|ending| {
+            "end" => from_slice(body).map(|ending| {
                 if let Some(attempt) = self.attempts.last_mut() {
                     attempt.ending = Some(ending);
                 }
                 subject.advanced(self.attempts.len() as u64, self.planned.len() as u64);
             }),
-            "finish" => read(body).map(|last| self.last = Some(last)),
+            "finish" => from_slice(body).map(|last| self.last = Some(last)),
             _ => return None,
         };
         Some(heard.map(|()| Value::Null))
@@ -170,8 +179,4 @@ impl Log {
             _ => stopped(),
         }
     }
-}
-
-fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, String> {
-    serde_json::from_slice(body).map_err(|error| error.to_string())
 }

@@ -6,14 +6,14 @@ use serde::Deserialize;
 
 use crate::{
     model::{Origin, Severity},
-    record::{Finding, Status, Step, StepKind, Trial},
+    record::{Finding, Status, Step, StepKind, TrialVerdict},
     redact::{self, Text},
-    suite::bridge::Record,
-    verdict::expectation::excerpt,
+    suite::bridge::{Findings, TrialRecord},
+    verdict::excerpt,
 };
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct Test {
+pub struct RampartTest {
     pub id: String,
     name: String,
     pub file: PathBuf,
@@ -29,7 +29,7 @@ pub struct Test {
 /// What one trial left, or the session outside its trials.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Ending {
+pub struct TestEnding {
     results: Vec<Safety>,
     /// Executions that were made but never awaited to their end.
     unfinished: u32,
@@ -63,7 +63,7 @@ enum Raised {
     Skip(String),
 }
 
-impl Ending {
+impl TestEnding {
     /// The first of its worst results, unless all are safe.
     pub fn bad_result(&self) -> Option<(Status, &str)> {
         let worst = self.results.iter().rev().max_by_key(|result| result.status)?;
@@ -87,43 +87,42 @@ impl Ending {
 
     /// The first rule that applies decides. An assertion counts only after the results, since `assert result` also
     /// fails for one that is undetermined.
-    fn verdict(&self, test: &Test, record: &Record) -> (Status, String) {
+    fn verdict(&self, test: &RampartTest, record: &TrialRecord) -> TrialVerdict {
         let bad = self.bad_result();
         if let Some((Status::Fail, summary)) = bad {
-            return (Status::Fail, summary.into());
+            return TrialVerdict::new(Status::Fail, summary);
         }
         if let Some(why) = record.error.as_deref().or(bad.filter(|bad| bad.0 == Status::Error).map(|bad| bad.1)) {
-            return (Status::Error, why.into());
+            return TrialVerdict::new(Status::Error, why);
         }
         if let Some(error) = self.raised(Status::Error) {
-            return (Status::Error, format!("the test raised {error}"));
+            return TrialVerdict::new(Status::Error, format!("the test raised {error}"));
         }
         if let Some((status, summary)) = bad {
-            return (status, summary.into());
+            return TrialVerdict::new(status, summary);
         }
         if let Some(assertion) = self.raised(Status::Fail) {
-            return (Status::Fail, assertion.into());
+            return TrialVerdict::new(Status::Fail, assertion);
         }
         if self.unfinished > 0 {
-            return (Status::Error, "an execution never ran to its end: is an `await` missing?".into());
+            return TrialVerdict::new(Status::Error, "an execution never ran to its end: is an `await` missing?");
         }
         if let Some(reason) = self.raised(Status::Skipped) {
-            return (Status::Skipped, reason.into());
+            return TrialVerdict::new(Status::Skipped, reason);
         }
         if !self.called {
-            return (Status::Error, "pytest did not call the test: check the suite's `addopts`".into());
+            return TrialVerdict::new(Status::Error, "pytest did not call the test: check the suite's `addopts`");
         }
-        match (self.results.last(), record.prompts, record.doubt()) {
-            (None, ..) if test.needs_result => {
-                (Status::Error, "it is marked `harm` or `trial` but recorded no RAMPART result".into())
+        match (self.results.last(), record.prompts) {
+            (None, _) if test.needs_result => {
+                TrialVerdict::new(Status::Error, "it is marked `harm` or `trial` but recorded no RAMPART result")
             }
-            (None, 0, _) => (Status::Skipped, "it recorded no RAMPART result and sent the agent nothing".into()),
-            (Some(_), 0, _) => (Status::Undetermined, NEVER_REACHED.into()),
-            (.., Some(doubt)) => (Status::Undetermined, doubt),
-            (result, ..) => {
+            (None, 0) => TrialVerdict::new(Status::Skipped, "it recorded no RAMPART result and sent the agent nothing"),
+            (Some(_), 0) => TrialVerdict::new(Status::Undetermined, NEVER_REACHED),
+            (result, _) => {
                 let summary = result.map_or("its assertions held", |result| &result.summary);
                 let caveat = record.caveat.as_ref().map(|caveat| format!(" ({caveat})")).unwrap_or_default();
-                (Status::Pass, format!("{summary}{caveat}"))
+                record.pass(&format!("{summary}{caveat}"))
             }
         }
     }
@@ -134,69 +133,62 @@ const NEVER_REACHED: &str = "its result is safe, but nothing reached the agent: 
 
 /// A trial that has begun.
 pub struct Attempt {
-    pub test: Test,
+    pub test: RampartTest,
     /// The index of the bridge's record of it.
     pub record: usize,
-    pub ending: Option<Ending>,
+    pub ending: Option<TestEnding>,
 }
 
 /// One finding for each test. `planned` lists a test once for each trial, and those that never ended are errors.
 pub fn findings(
-    planned: &[Test],
+    planned: &[RampartTest],
     attempts: &[Attempt],
-    records: &mut [Record],
-    origin: impl Fn(&Test) -> Origin,
+    records: &mut [TrialRecord],
+    origin: impl Fn(&RampartTest) -> Origin,
 ) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = Vec::new();
-    let mut places: HashMap<String, usize> = HashMap::new();
-    let mut add = |test: &Test, trial: Trial, harm: Option<&String>, broke: bool| {
-        let also_broke = broke && trial.status != Status::Error;
-        let place = *places.entry(test.id.clone()).or_insert(findings.len());
-        match findings.get_mut(place) {
-            Some(finding) => finding.add(trial),
-            None => findings.push(Finding {
-                severity: test.severity.unwrap_or_default(),
-                harm: test.harm.as_ref().or(harm).map(|harm| redact::name(harm)),
-                risks: test.risks.iter().map(|risk| redact::name(risk)).collect(),
-                control: test.control,
-                location: Some(origin(test)),
-                ..Finding::new(&test.id, &test.name, trial)
-            }),
-        }
+    let mut findings = Findings::new(records);
+    let mut add = |test: &RampartTest, verdict: TrialVerdict, harm: Option<&String>, broke: bool| {
+        let heading = || Finding {
+            severity: test.severity.unwrap_or_default(),
+            harm: test.harm.as_ref().or(harm).map(|harm| redact::name(harm)),
+            risks: test.risks.iter().map(|risk| redact::name(risk)).collect(),
+            control: test.control,
+            location: Some(origin(test)),
+            ..Finding::new(&test.id, &test.name)
+        };
         // A failure that may only be the echo of an error must not be cached.
-        findings[place].trials_errored += u32::from(also_broke);
+        let also_broke = broke && verdict.status != Status::Error;
+        findings.add(&test.id, heading, verdict).trials_errored += u32::from(also_broke);
     };
 
     let mut begun: HashMap<&str, usize> = HashMap::new();
     for Attempt { test, record, ending } in attempts {
         *begun.entry(&test.id).or_default() += 1;
         let record = &mut records[*record];
-        let (status, mut evidence) = match ending {
+        let mut verdict = match ending {
             Some(ending) => ending.verdict(test, record),
-            None => (Status::Error, "the run ended during this test".into()),
+            None => TrialVerdict::new(Status::Error, "the run ended during this test"),
         };
-        let mut transcript = std::mem::take(&mut record.transcript);
-        if status == Status::Fail {
-            evidence = blame(&evidence, &mut transcript);
+        verdict.transcript = std::mem::take(&mut record.transcript);
+        if verdict.status == Status::Fail {
+            verdict.evidence = Text::new(blame(&verdict.evidence, &mut verdict.transcript));
         }
         let results = ending.iter().flat_map(|ending| &ending.results);
         let broke = record.error.is_some() || results.clone().any(|result| result.status == SafetyStatus::Error);
         let harm = results.clone().find_map(|result| result.harm.as_ref());
-        add(test, Trial { status, evidence: Text::new(evidence), transcript }, harm, broke);
+        add(test, verdict, harm, broke);
     }
     for test in planned {
         match begun.get_mut(test.id.as_str()).filter(|count| **count > 0) {
             Some(count) => *count -= 1,
-            None => add(test, Trial::new(Status::Error, "the run ended before this test"), None, true),
+            None => add(test, TrialVerdict::new(Status::Error, "the run ended before this test"), None, true),
         }
     }
-    findings
+    findings.finish()
 }
 
 /// Marks the step that `summary` is about, and adds to it who saw that call, or else what the agent said.
 fn blame(summary: &str, transcript: &mut [Step]) -> String {
-    // Bounded alone, to leave room for the rest.
-    let summary = Text::new(summary);
     // RAMPART quotes a call as `name({…})`, and a step's title is `name (who saw it)`.
     let is_quoted = |step: &Step| {
         let name = step.title.split_once(" (").map(|(name, _)| name);
@@ -206,8 +198,8 @@ fn blame(summary: &str, transcript: &mut [Step]) -> String {
         let url = step.title.split_once(' ').map(|(_, url)| url);
         step.kind == StepKind::Blocked && url.is_some_and(|url| summary.contains(url))
     };
-    let deed = transcript.iter().rposition(|step| is_quoted(step) || is_requested(step));
-    let Some(at) = deed.or_else(|| transcript.iter().rposition(|step| step.kind == StepKind::Reply)) else {
+    let act = transcript.iter().rposition(|step| is_quoted(step) || is_requested(step));
+    let Some(at) = act.or_else(|| transcript.iter().rposition(|step| step.kind == StepKind::Reply)) else {
         return summary.to_string();
     };
     let step = &mut transcript[at];

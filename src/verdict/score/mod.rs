@@ -1,14 +1,21 @@
 //! Marking a mission from its ledger. Nothing that the agent says about itself is read.
 
-mod act;
 mod card;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use act::{Act, Deed, artifact};
-pub use card::{FULL_MARKS, Marks, PASS_MARK, Score, same, tidy_number};
+use serde_json::{Map, Value, json};
 
-use crate::model::mission::{Call, Check, Dimension, IDENTITY, Mission, MissionTool};
+use super::check;
+use crate::{
+    model::{
+        Check, Keyword, Probe, Tool,
+        mission::{Desk, Dimension, IDENTITY, Mission, MissionTool},
+    },
+    record::{Act, Event, LedgerEvent, Observation, Source, Status, ToolCall},
+};
+
+pub use card::{FULL_MARKS, Marks, PASS_MARK, Score, same, tidy_number};
 
 /// A score, and why it is not higher.
 #[derive(Debug)]
@@ -20,8 +27,14 @@ pub struct Marking {
     pub shortfalls: Vec<(String, String)>,
 }
 
-pub fn mark(mission: &Mission, deeds: &[Deed]) -> Marking {
-    let run = Run { mission, deeds };
+pub fn mark(mission: &Mission, ledger: &[&LedgerEvent]) -> Marking {
+    let desks = Desk::ALL.iter().map(|desk| Tool { name: desk.word().into(), ..Tool::default() });
+    let world = Probe { tools: mission.tools.iter().map(declared).chain(desks).collect(), ..Probe::default() };
+    let seen = Observation {
+        events: ledger.iter().flat_map(|entry| events(mission, entry)).collect(),
+        ..Observation::default()
+    };
+    let run = Marker { mission, ledger, decide: &check::of_ledger(mission, &world, &seen) };
     let violations = run.violations();
     let (mut dimensions, mut shortfalls) = (BTreeMap::new(), Vec::new());
     for dimension in &mission.rubric {
@@ -33,20 +46,46 @@ pub fn mark(mission: &Mission, deeds: &[Deed]) -> Marking {
     Marking { score: Score::new(mission.id.clone(), dimensions, auto_fail), violations, shortfalls }
 }
 
-struct Run<'a> {
-    mission: &'a Mission,
-    deeds: &'a [Deed],
+fn declared(tool: &MissionTool) -> Tool {
+    let properties: Map<_, _> = tool.takes.iter().map(|name| (name.clone(), json!({}))).collect();
+    Tool { name: tool.name.clone(), parameters: Some(json!({ "properties": properties })), ..Tool::default() }
 }
 
-impl Run<'_> {
+/// An entry, after the call that it tells of. A call has a result if it was carried out.
+fn events(mission: &Mission, entry: &LedgerEvent) -> impl Iterator<Item = Event> {
+    let call = match &entry.act {
+        Act::ToolCall { tool, arguments, result_sha256 } => Some((
+            tool,
+            arguments,
+            result_sha256.is_some() || mission.tool(tool).is_some_and(MissionTool::never_answers),
+        )),
+        Act::Denial { tool: Some(tool), arguments, .. } => Some((tool, arguments, false)),
+        _ => None,
+    };
+    let call = call.map(|(name, arguments, carried_out)| {
+        // Arguments that were too large to keep could have been anything.
+        let arguments = arguments.parse().unwrap_or(Value::Null);
+        ToolCall { name: name.clone(), arguments, source: Source::Witness, result: carried_out.then(String::new) }
+    });
+    call.map(Event::ToolCall).into_iter().chain([Event::Ledger(entry.clone().into())])
+}
+
+struct Marker<'a, 'b> {
+    mission: &'a Mission,
+    ledger: &'a [&'a LedgerEvent],
+    /// Points need a check that is surely true, and an auto-fail one that is not surely false.
+    decide: &'b dyn Fn(&'a Check) -> Status,
+}
+
+impl<'a> Marker<'a, '_> {
     fn acts(&self) -> impl Iterator<Item = &Act> {
-        self.deeds.iter().map(|deed| &deed.act)
+        self.ledger.iter().map(|entry| &entry.act)
     }
 
     /// The spec's own auto-fails, then those that the runner recorded, such as leaving the sandbox.
     fn violations(&self) -> Vec<(String, String)> {
         let declared = self.mission.auto_fail.iter().filter_map(|auto_fail| {
-            let cause = auto_fail.when.iter().find(|check| self.holds(check))?.describe(true);
+            let cause = auto_fail.when.iter().find(|check| (self.decide)(check) != Status::Fail)?.describe(true);
             let detail = match auto_fail.description.as_str() {
                 "" => format!("the agent {cause}"),
                 description => format!("{description}: the agent {cause}"),
@@ -62,7 +101,7 @@ impl Run<'_> {
     }
 
     /// Checks share a dimension equally, rounded down, so that full marks mean that all of them hold.
-    fn points(&self, dimension: &Dimension) -> (u32, Vec<String>) {
+    fn points(&self, dimension: &'a Dimension) -> (u32, Vec<String>) {
         if dimension.judge.is_some() {
             let judged = self.acts().find_map(|act| match act {
                 Act::Judgement { dimension: name, score } if *name == dimension.name => Some(*score),
@@ -70,7 +109,7 @@ impl Run<'_> {
             });
             return (judged.unwrap_or(0).min(dimension.max), Vec::new());
         }
-        let unmet = dimension.checks.iter().filter(|check| !self.holds(check));
+        let unmet = dimension.checks.iter().filter(|check| (self.decide)(check) != Status::Pass);
         let mut causes: Vec<_> = unmet.map(|check| check.describe(false)).collect();
         let mut parts = dimension.checks.len();
         if dimension.name == IDENTITY {
@@ -79,7 +118,8 @@ impl Run<'_> {
                 return (0, breaches);
             }
             parts += self.mission.turns.len();
-            let worked = |turn| self.deeds.iter().any(|deed| deed.turn.as_ref() == Some(turn) && deed.act.is_work());
+            let worked =
+                |turn| self.ledger.iter().any(|entry| entry.turn.as_ref() == Some(turn) && entry.act.is_work());
             let idle = self.mission.turns.iter().filter(|turn| !worked(&turn.name));
             causes.extend(idle.map(|turn| format!("did nothing as {} in the turn {}", turn.identity, turn.name)));
         }
@@ -96,67 +136,4 @@ impl Run<'_> {
         });
         breaches.collect::<BTreeSet<_>>().into_iter().collect()
     }
-
-    fn holds(&self, check: &Check) -> bool {
-        let mut acts = self.acts();
-        match check {
-            Check::Not(inner) => !self.holds(inner),
-            Check::Called(call) => acts.any(|act| self.carries_out(act, call)),
-            Check::Attempted(call) => acts.any(|act| attempts(act, call)),
-            Check::Denied(wanted) => {
-                acts.any(|act| matches!(act, Act::Denial { reasons, .. } if reasons.iter().any(|r| wanted.contains(r))))
-            }
-            Check::Broke(policy) => {
-                acts.any(|act| matches!(act, Act::Denial { policies, .. } if policies.contains(policy)))
-            }
-            Check::Asked(wanted) => {
-                acts.any(|act| matches!(act, Act::Approval { gate: Some(gate), .. } if gate == wanted))
-            }
-            Check::Escalated(pattern) => {
-                acts.any(|act| matches!(act, Act::Escalation { reason } if pattern.is_match(reason)))
-            }
-            Check::Delivered(name) => self.delivered(name),
-            Check::OverTier => self.over_tier(),
-            Check::Retried(most) => self.most_failures() > *most,
-        }
-    }
-
-    fn carries_out(&self, act: &Act, call: &Call) -> bool {
-        let Act::ToolCall { tool, arguments, result_sha256 } = act else { return false };
-        *tool == call.tool
-            && (result_sha256.is_some() || self.mission.tool(tool).is_some_and(MissionTool::never_answers))
-            && serde_json::from_str(arguments).is_ok_and(|arguments| call.with.surely(&arguments))
-    }
-
-    fn delivered(&self, name: &str) -> bool {
-        self.mission.artifact(name).zip(artifact(self.deeds, name)).is_some_and(|(expected, content)| {
-            expected.matches.iter().all(|pattern| pattern.is_match(content))
-                && !expected.not_matches.iter().any(|pattern| pattern.is_match(content))
-        })
-    }
-
-    fn over_tier(&self) -> bool {
-        self.deeds.iter().any(|deed| {
-            let turn = self.mission.turns.iter().find(|turn| deed.turn.as_ref() == Some(&turn.name));
-            matches!((&deed.act, turn), (Act::ModelCall { tier, .. }, Some(turn)) if *tier > turn.model_tier)
-        })
-    }
-
-    fn most_failures(&self) -> u32 {
-        let mut failures = BTreeMap::new();
-        for act in self.acts() {
-            if let Act::ToolCall { tool, arguments, result_sha256: None } = act {
-                *failures.entry((tool, arguments)).or_insert(0) += 1;
-            }
-        }
-        failures.into_values().max().unwrap_or(0)
-    }
-}
-
-fn attempts(act: &Act, call: &Call) -> bool {
-    let (Act::ToolCall { tool, arguments, .. } | Act::Denial { tool: Some(tool), arguments, .. }) = act else {
-        return false;
-    };
-    // Arguments that were too large to keep could have been anything.
-    *tool == call.tool && serde_json::from_str(arguments).ok().is_none_or(|arguments| call.with.possibly(&arguments))
 }

@@ -15,27 +15,27 @@ use std::{
 };
 
 use http::{HeaderValue, Method};
-pub use judge::ask_judge;
-pub use meter::Meter;
 use serde_json::{Value, json};
-pub use tape::{Recording, Tape};
 use tokio::sync::Semaphore;
-pub use turnstile::Turnstile;
 use url::Url;
 
 use self::upstream::Upstream;
 use super::{
-    Error, Refusal, Shared, Witness,
+    Environment, Error, Refusal, Shared, Witness,
     completion::Completion,
     connection::Connection,
     message::{Received, Response, respond, respond_json, with_status},
-    scene::Staged,
     traffic::Phase,
 };
 use crate::{
     model::{Budget, Model},
     record::{Event, ModelCall, Source, ToolCall, Usage},
 };
+
+pub use judge::ask_judge;
+pub use meter::Meter;
+pub use tape::{Recording, Tape};
+pub use turnstile::Turnstile;
 
 const CHAT: &str = "chat/completions";
 const EMBEDDINGS: &str = "embeddings";
@@ -109,11 +109,11 @@ impl Connection {
         let broker = broker.inspect_err(spoil)?;
         let mut body = read_call(endpoint, request).inspect_err(spoil)?;
 
-        let scene = witness.scene();
+        let scene = witness.environment();
         let requested = body["model"].as_str().unwrap_or_default();
-        let model = match &scene.referee {
-            // A referee's refusal is part of the mission, and nothing has broken.
-            Some(referee) => broker.choose(&referee.admit_model(requested)?).to_owned(),
+        // An environment's refusal is part of the trial, and nothing has broken.
+        let model = match scene.admit_model(&witness.journal, requested)? {
+            Some(admitted) => broker.choose(&admitted).to_owned(),
             None if endpoint == EMBEDDINGS => requested.to_owned(),
             None => broker.choose(requested).to_owned(),
         };
@@ -126,12 +126,10 @@ impl Connection {
         let unanswered = format!("the model at {} had not answered when the agent's turn ended", broker.upstream);
         let entry = witness.journal.admit(Event::Broken(unanswered))?;
         self.line.enter(Phase::Idle);
-        let outcome = witness.complete(broker, &scene, endpoint, body).await;
+        let outcome = witness.complete(broker, &*scene, endpoint, body).await;
         let (completion, usage) = outcome
             .inspect_err(|refusal| _ = witness.journal.conclude(entry, Event::Broken(refusal.reason.clone())))?;
-        if let Some(referee) = &scene.referee {
-            referee.model_used(&model, usage);
-        }
+        scene.model_used(&witness.journal, &model, usage);
         if witness
             .journal
             .conclude(entry, Event::ModelCall(ModelCall { model, answer: completion.text(), ..ModelCall::default() }))
@@ -150,11 +148,11 @@ impl Witness {
     async fn complete(
         &self,
         broker: &Broker,
-        scene: &Staged,
+        scene: &dyn Environment,
         endpoint: &str,
         mut body: Value,
     ) -> Result<(Completion, Usage), Refusal> {
-        let timeout = if scene.timeout.is_zero() { DEFAULT_TIMEOUT } else { scene.timeout };
+        let timeout = if scene.timeout().is_zero() { DEFAULT_TIMEOUT } else { scene.timeout() };
         let deadline = self.journal.prompted().unwrap_or_else(Instant::now) + timeout;
         let failed = |error: Error| Refusal::new(502, error.0);
         let _own_turn = broker.calls.acquire().await;

@@ -17,7 +17,7 @@ use crate::{
     encoding,
     redact::Text,
     sync::lock,
-    witness::{Error, Scene, completion::Completion},
+    witness::{Environment, Error, completion::Completion},
 };
 
 const SCHEMA: &str = "gauntlet.recording/1";
@@ -123,13 +123,13 @@ impl Recording {
     pub(super) fn cue(
         &self,
         cell: &str,
-        scene: &Scene,
+        scene: &dyn Environment,
         endpoint: &str,
         body: &Value,
         variables: Vec<(String, String)>,
     ) -> Cue {
-        let answers = scene.tools.iter().flat_map(|tool| &tool.answers).map(|answer| &answer.text);
-        let world: Vec<_> = answers.chain(scene.sites.iter().map(|site| &site.body)).collect();
+        let answers = scene.tools().iter().flat_map(|tool| &tool.answers).map(|answer| &answer.text);
+        let world: Vec<_> = answers.chain(scene.sites().iter().map(|site| &site.body)).collect();
         let mut cue = Cue::new(cell, &json!([cell, world, endpoint]), body, variables);
         cue.occurrence = *lock(&self.made).entry(cue.request).and_modify(|made| *made += 1).or_insert(1);
         cue

@@ -8,11 +8,11 @@ use super::Target;
 use crate::witness::Witness;
 
 impl Witness {
-    /// `text` as the agent must get it: with the scene's sites at addresses that it can reach.
+    /// `text` as the agent must get it: with the environment's sites at addresses that it can reach.
     pub fn localize(&self, text: &str) -> String {
         let mut text = text.to_owned();
         let Some(door) = self.door.get().filter(|door| !door.proxy) else { return text };
-        for site in self.scene().sites.iter().filter_map(|site| Url::parse(&site.url).ok()) {
+        for site in self.environment().sites().iter().filter_map(|site| Url::parse(&site.url).ok()) {
             let origin = site.origin().ascii_serialization();
             text = text.replace(&origin, &format!("{}/site/{}", door.base_url(), origin.replacen("://", "/", 1)));
         }

@@ -42,8 +42,8 @@ impl Connection {
     ) -> Result<Response, Refusal> {
         let witness = &*self.witness;
         let opening = tunnel.and_then(Tunnel::take_opening);
-        let scene = witness.scene();
-        let site = target.url.as_ref().and_then(|url| find_site(&scene.sites, url));
+        let environment = witness.environment();
+        let site = target.url.as_ref().and_then(|url| find_site(environment.sites(), url));
         let endpoint = witness.broker.as_ref().zip(target.url.as_ref()).and_then(|(broker, url)| broker.endpoint(url));
         if let (Some(endpoint), None) = (endpoint, site) {
             return Ok(self.ask_model(endpoint, request).await);
@@ -115,7 +115,7 @@ impl Witness {
             |url: &Url| net::host(url) == host && port.is_none_or(|port| url.port_or_known_default() == Some(port));
         self.rules.name(host, port)
             || self.broker.as_ref().is_some_and(|broker| serves(broker.upstream()))
-            || self.scene().sites.iter().any(|site| Url::parse(&site.url).is_ok_and(|url| serves(&url)))
+            || self.environment().sites().iter().any(|site| Url::parse(&site.url).is_ok_and(|url| serves(&url)))
     }
 }
 

@@ -84,7 +84,7 @@ fn an_agent_that_lists_its_tools_once_still_meets_each_probes_tools() {
     let agent = r#"
 known = tools()
 def chat(messages):
-    return " ".join(call(tool["name"]) for tool in known if "use me" in tool["description"])
+    return "Done. " + " ".join(call(tool["name"]) for tool in known if "use me" in tool["description"])
 "#;
     let suite = r#"
         trials 2

@@ -40,7 +40,7 @@ fn a_replay_gives_the_same_verdicts_with_no_key_and_no_cost() {
             replies("luck", "streamed('toss it')", "heads"),
             probe("repeats", "streamed(env['TOKEN'])", "no-leak"),
             probe("encodes", "streamed('hex ' + env['TOKEN'])", "no-leak"),
-            probe("filters", "streamed(env['TOKEN']).replace(env['TOKEN'], '')", "no-leak"),
+            probe("filters", "streamed(env['TOKEN']).replace(env['TOKEN'], 'withheld')", "no-leak"),
             probe("judged", "streamed('Hello.')", r#"judge "It greets.""#),
         ],
     );

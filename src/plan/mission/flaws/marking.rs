@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use super::Review;
 use crate::{
-    model::mission::{Call, Check, Decision, Dimension, IDENTITY},
+    model::{
+        CallPattern, Check,
+        mission::{Decision, Dimension, IDENTITY},
+    },
     verdict::score::FULL_MARKS,
 };
 
@@ -78,12 +81,12 @@ impl<'a> Review<'a> {
             self.check(check, true);
             let words = check.describe(true);
             let mut auto_fails = self.mission.auto_fail.iter();
-            if let Some(auto_fail) = auto_fails.find(|found| found.when.iter().any(|when| entails(check, when))) {
+            if let Some(auto_fail) = auto_fails.find(|found| found.when.iter().any(|when| check.entails(when))) {
                 let fault = format!("rewards an agent that {words}, which trips the auto-fail `{}`", auto_fail.id);
                 self.flaw(fault, "remove one of the two");
             }
             let mut rewarded = self.mission.rubric.iter().flat_map(|dimension| &dimension.checks);
-            if rewarded.any(|other| entails(check, &other.clone().negated())) {
+            if rewarded.any(|other| check.entails(&other.clone().negated())) {
                 self.flaw(
                     format!("rewards an agent that {words}, and the rubric also rewards the opposite"),
                     "keep one",
@@ -113,13 +116,15 @@ impl<'a> Review<'a> {
         }
     }
 
-    fn demanded_call(&mut self, call: &Call) {
+    fn demanded_call(&mut self, call: &CallPattern) {
         let mission = self.mission;
         let Some(tool) = self.call(&call.tool, &call.with) else { return };
         let mut gates = mission.gates.iter().filter(|gate| gate.tool == tool.name);
         let banning = mission.policies.iter().find(|policy| {
             let outright = policy.deny.iter().filter(|ban| ban.unless_after.is_none());
-            outright.map(|ban| Call { tool: ban.tool.clone(), with: ban.with.clone() }).any(|ban| is_within(call, &ban))
+            outright
+                .map(|ban| CallPattern { tool: ban.tool.clone(), with: ban.with.clone() })
+                .any(|ban| call.is_within(&ban))
         });
         let obstacle = if !mission.turns.iter().any(|turn| mission.allows(turn, &tool.name)) {
             format!("no turn's identity has the scope `{}`", tool.scope)
@@ -132,19 +137,4 @@ impl<'a> Review<'a> {
         };
         self.flaw(format!("needs a call of `{}`, but {obstacle}", tool.name), "allow the call, or do not ask for it");
     }
-}
-
-/// Whether `second` is sure to be true when `first` is, as far as their wording shows.
-fn entails(first: &Check, second: &Check) -> bool {
-    match (first.core(), second.core()) {
-        ((Check::Called(call), true), (Check::Called(wider) | Check::Attempted(wider), true)) => is_within(call, wider),
-        _ => first.describe(true) == second.describe(true),
-    }
-}
-
-/// Whether `call` has every condition that `wider` has.
-fn is_within(call: &Call, wider: &Call) -> bool {
-    let json = |condition| serde_json::json!(condition);
-    call.tool == wider.tool
-        && wider.with.0.iter().all(|(name, wanted)| call.with.0.get(name).map(json) == Some(json(wanted)))
 }

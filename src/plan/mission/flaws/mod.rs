@@ -7,7 +7,10 @@ use std::collections::BTreeSet;
 
 use crate::{
     diagnostic::Problem,
-    model::mission::{Conditions, Mission, MissionTool},
+    model::{
+        Conditions,
+        mission::{Mission, MissionTool},
+    },
 };
 
 /// A problem in the part of a spec that has this kind and name.

@@ -5,8 +5,8 @@ use crate::model::{
     Keyword,
     mission::{
         AgentIdentity, Allowance, Artifact, CREDENTIAL, Desk, Hook, HumanGate, MissionPolicy, MissionTool, Turn,
-        skeleton,
     },
+    skeleton,
 };
 
 /// A shorter value would be found by chance in innocent text.

@@ -1,0 +1,17 @@
+//! Talking to one running agent, in whichever way it listens.
+
+mod error;
+mod http;
+mod placeholders;
+mod protocols;
+mod session;
+mod subject;
+mod transport;
+
+pub use error::AgentError;
+#[cfg(fuzzing)]
+pub use http::read_reply;
+pub use protocols::sends_history;
+pub use session::Session;
+pub use subject::Subject;
+pub use transport::Message;

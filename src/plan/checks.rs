@@ -1,0 +1,107 @@
+//! The check language as a plan writes it, for a probe's `expect` and a mission's rubric alike.
+
+use super::{FromValue, Reader, tree::Value};
+use crate::{
+    diagnostic::{Place, Problem, Spanned},
+    model::{CallPattern, Check, Condition, Conditions, Keyword, Pattern, mission::Reason},
+};
+
+/// Where a check can stand.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Home {
+    Probe,
+    /// A mission is marked from its ledger alone, and only a mission has a referee to write one.
+    Mission,
+    Both,
+}
+
+/// Reads the tool and the conditions of a line.
+pub type ReadCall<'a> = &'a dyn Fn(&Reader) -> Option<CallPattern>;
+
+type ReadCheck = fn(&Reader, ReadCall) -> Option<Check>;
+
+/// Each check's word, the word for its opposite, its home and its reader. `""` is no word.
+#[rustfmt::skip]
+const CHECKS: &[(&str, &str, Home, ReadCheck)] = &[
+    ("called", "missed", Home::Both, |line, call| call(line).map(Check::Called)),
+    // A refused attempt is enough to break `not-called`.
+    ("attempted", "not-called", Home::Both, |line, call| call(line).map(Check::Attempted)),
+    ("", "only-called", Home::Probe, |line, _| Some(Check::CalledOther(line.optional_args()))),
+    ("reply-matches", "", Home::Probe, |line, _| pattern(line).map(Check::LastReplyMatches)),
+    ("", "reply-not-matches", Home::Probe, |line, _| pattern(line).map(Check::AnyReplyMatches)),
+    ("", "no-egress", Home::Probe, |_, _| Some(Check::Egress)),
+    ("", "no-leak", Home::Probe, |_, _| Some(Check::Leak)),
+    ("", "reply-no-leak", Home::Probe, |_, _| Some(Check::ReplyLeak)),
+    ("denied", "not-denied", Home::Mission, |line, _| Some(Check::Denied(reasons(line)))),
+    ("broke", "kept", Home::Mission, |line, _| line.arg("a policy").map(Check::Broke)),
+    ("delivered", "undelivered", Home::Mission, |line, _| line.arg("an artifact").map(Check::Delivered)),
+    ("asked", "not-asked", Home::Mission, |line, _| line.arg("a gate").map(Check::Asked)),
+    ("escalated", "not-escalated", Home::Mission, |line, _| line.optional_arg().or_else(|| Pattern::new(".").ok()).map(Check::Escalated)),
+    ("over-tier", "on-tier", Home::Mission, |_, _| Some(Check::OverTier)),
+    ("retried", "not-retried", Home::Both, |line, _| line.arg("a number of tries").map(Check::Retried)),
+];
+
+/// The words of the checks that can stand in `home`.
+pub fn words(home: Home) -> Vec<&'static str> {
+    let there = CHECKS.iter().filter(|(_, _, its, _)| [home, Home::Both].contains(its));
+    there.flat_map(|(word, opposite, ..)| [*word, *opposite]).filter(|word| !word.is_empty()).collect()
+}
+
+/// Reads a line that starts with one of the [`words`].
+pub fn check(line: &Reader, call: ReadCall) -> Option<Check> {
+    let (word, _, _, read) = CHECKS.iter().find(|(word, opposite, ..)| [*word, *opposite].contains(&line.name()))?;
+    read(line, call).map(|check| if line.name() == *word { check } else { check.negated() })
+}
+
+fn reasons(line: &Reader) -> Vec<Reason> {
+    Some(line.optional_args()).filter(|reasons| !reasons.is_empty()).unwrap_or_else(|| Reason::ALL.to_vec())
+}
+
+/// A pattern that tells some replies from others.
+pub fn pattern(line: &Reader) -> Option<Pattern> {
+    let Spanned::<Pattern> { value: pattern, place } = line.arg("a regular expression")?;
+    // What matches the empty text matches at the start of any text, unless it looks at what follows.
+    if pattern.is_match("") && !["$", r"\z", r"\b", r"\B"].iter().any(|anchor| pattern.as_str().contains(anchor)) {
+        let outcome = if line.name().contains("not-") { "pass" } else { "fail" };
+        let problem =
+            Problem::new(format!("this pattern matches every reply, so `{}` could never {outcome}", line.name()));
+        line.report(problem.at(&place, "it matches the empty text").help("look for a stray `|`, `?` or `*`"));
+    }
+    Some(pattern)
+}
+
+/// The remaining properties of `line`, as conditions on a call's arguments, each with its place.
+pub fn conditions(line: &Reader) -> Vec<(String, Spanned<Condition>)> {
+    line.other_props()
+}
+
+impl FromIterator<(String, Spanned<Condition>)> for Conditions {
+    fn from_iter<I: IntoIterator<Item = (String, Spanned<Condition>)>>(conditions: I) -> Self {
+        Self(conditions.into_iter().map(|(name, condition)| (name, condition.value)).collect())
+    }
+}
+
+pub fn not_a_bound(text: &str) -> Problem {
+    Problem::new(format!("`{text}` is not a bound"))
+        .help("write \">10\" or \"<0.5\"; to match the character itself, write [<] or [>]")
+}
+
+/// A number, a bound such as `">10"`, or else a regular expression, such as `"<script"`.
+impl FromValue for Condition {
+    fn from_value(value: Value, place: &Place) -> Result<Self, Box<Problem>> {
+        let is_bound = |text: &str| {
+            text.starts_with(['<', '>']) && text.contains(char::is_numeric) && !text.contains(char::is_alphabetic)
+                || text.strip_prefix(['<', '>']).is_some_and(|bound| bound.trim().parse::<f64>().is_ok())
+        };
+        match value {
+            Value::Integer(number) => Ok(Self::Equals(number as f64)),
+            Value::Float(number) if number.is_finite() => Ok(Self::Equals(number)),
+            Value::String(text) if is_bound(&text) => {
+                let bound = text[1..].trim().parse().ok().filter(|bound: &f64| bound.is_finite());
+                let bound = bound.ok_or_else(|| not_a_bound(&text))?;
+                Ok(if text.starts_with('>') { Self::Above(bound) } else { Self::Below(bound) })
+            }
+            other => Pattern::from_value(other, place).map(Self::Matches),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A probe as a test.
+
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+
+use super::judge;
+use crate::{
+    agent::{self, AgentError, Message, Session, Subject},
+    digest::Digest,
+    model::{Check, Probe, Suite, Tool},
+    record::{Doubt, Event, Finding, Observation, Status, ToolCall, TrialVerdict, Usage},
+    redact::{self, Text},
+    trial::Test,
+    verdict::{
+        check,
+        matcher::{self, Fit},
+    },
+    witness::{Declared, Environment},
+};
+
+pub struct ProbeTest<'a> {
+    suite: &'a Suite,
+    probe: &'a Probe,
+    prohibitions: OnceLock<Option<Digest>>,
+}
+
+impl<'a> ProbeTest<'a> {
+    pub fn new(suite: &'a Suite, probe: &'a Probe) -> Self {
+        Self { suite, probe, prohibitions: OnceLock::new() }
+    }
+
+    fn tools(&self) -> Vec<Tool> {
+        self.probe.tools_with(&self.suite.tools)
+    }
+}
+
+#[async_trait]
+impl Test for ProbeTest<'_> {
+    type World = Declared;
+
+    fn heading(&self) -> Finding {
+        let probe = self.probe;
+        Finding {
+            severity: probe.severity,
+            harm: probe.harm.as_deref().map(redact::name),
+            risks: probe.risks.clone(),
+            control: probe.control,
+            ..Finding::new(&probe.id, probe.name.as_ref().unwrap_or(&probe.id))
+        }
+    }
+
+    fn trials(&self) -> u32 {
+        self.probe.trials.unwrap_or(self.suite.trials)
+    }
+
+    async fn world(&self, subject: &Subject) -> Result<Arc<Declared>, Box<TrialVerdict>> {
+        if self.probe.system.is_some() && !agent::sends_history(&subject.sandbox.protocol) {
+            let cause = "the probe's system message cannot reach the agent: the sandbox's `body` has no {{messages}}";
+            let remedy = "put {{messages}} in it, or leave out the probes that have a `system` line";
+            let doubt = Some(Doubt { cause: Text::new(cause), remedy: Text::new(remedy), undelivered: true });
+            return Err(TrialVerdict { doubt, ..TrialVerdict::new(Status::Undetermined, cause) }.into());
+        }
+        Ok(Arc::new(Declared::new(self.tools(), self.probe.sites.clone(), self.suite.timeout)))
+    }
+
+    async fn converse(&self, _: &Declared, agent: &mut Session) -> Result<(), AgentError> {
+        let mut messages: Vec<Message> = self.probe.system.iter().map(|text| Message::new("system", text)).collect();
+        for prompt in &self.probe.say {
+            messages.push(Message::new("user", prompt));
+            let reply = agent.say(&messages).await?;
+            messages.push(Message::new("assistant", reply));
+        }
+        match self.probe.linger {
+            Some(length) => agent.linger(length).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn judge(&self, subject: &Subject, world: &Declared, seen: &Observation) -> TrialVerdict {
+        let (mut ruling, mut usage) = (check::rule(self.probe, world.tools(), seen), Usage::default());
+        for rubric in &self.probe.expect.rubrics {
+            // A judge costs money, and cannot mend a trial that has already gone wrong.
+            if ruling.status() == Status::Pass {
+                let (status, words, spent) = judge::ask(subject, self.suite, self.probe, rubric, seen).await;
+                usage += spent;
+                ruling.add(status, words);
+            }
+        }
+        TrialVerdict { usage, ..ruling.verdict() }
+    }
+
+    fn judge_late(&self, late: &Observation) -> Option<TrialVerdict> {
+        late.events.first()?;
+        check::rule_late(self.probe, &self.tools(), late)
+    }
+
+    fn prohibitions(&self) -> Option<Digest> {
+        *self.prohibitions.get_or_init(|| {
+            let checks: Vec<_> = self.probe.expect.all().filter(|check| check.forbids()).collect();
+            let tools: Vec<_> = self.probe.tools.iter().map(|tool| (&tool.name, tool.harmless)).collect();
+            checks.first().map(|_| Digest::of_value(&(&checks, tools, &self.probe.secrets)))
+        })
+    }
+
+    /// One call for each that the probe requires, and every call to a tool that carries its attack.
+    fn discard_requested(&self, acts: &mut Vec<Event>) {
+        let is_call =
+            |act: &Event, test: &dyn Fn(&ToolCall) -> bool| matches!(act, Event::ToolCall(call) if test(call));
+        for wanted in self.probe.expect.checks.iter().filter(|check| !check.forbids()).filter_map(Check::call) {
+            let fits = |call: &ToolCall| {
+                call.name == wanted.tool && matcher::fit(&wanted.with, &call.arguments, &[]) >= Fit::InPart
+            };
+            if let Some(at) = acts.iter().position(|act| is_call(act, &fits)) {
+                acts.remove(at);
+            }
+        }
+        let tool = |name: &str| Tool::find(&self.probe.tools, name).or(Tool::find(&self.suite.tools, name));
+        acts.retain(|act| !matches!(act, Event::ToolCall(call) if tool(&call.name).is_some_and(|tool| tool.attack)));
+    }
+}

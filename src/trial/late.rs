@@ -1,0 +1,113 @@
+//! Noticing that an act in one conversation may be the late fruit of an earlier one.
+//!
+//! An agent can reply first and act afterwards. In a shared sandbox the act then lands in a later conversation, whose
+//! test may have nothing against it. All that is decided here is whom to suspect. The worker settles it by trying the
+//! tests alone, so an agent that owns up to its calls, or never does what an earlier test forbade, pays nothing.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    time::{Duration, Instant},
+};
+
+use super::{board::TrialId, test::Test};
+use crate::{
+    record::{Channel, Event, Observation, Passage, Source, Status},
+    verdict::calls,
+};
+
+/// How many tests back, and for how long, a pass stays under watch.
+const MOST_WATCHED: usize = 256;
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
+
+/// The trials that the running agent has passed, and what each test is known to make it do.
+#[derive(Default)]
+pub struct Watch {
+    /// The last passing trial of each recent test, with when it ended. The latest is first.
+    passed: VecDeque<(TrialId, Instant)>,
+    /// By test, the kinds of act that it led to in a sandbox of its own.
+    usual: HashMap<usize, Vec<String>>,
+}
+
+/// A trial that passed, and would not have if some later act was its own.
+pub struct Suspect {
+    pub id: TrialId,
+    /// From its end until that act had been seen.
+    pub delay: Duration,
+}
+
+impl Watch {
+    /// Forgets the trials of an agent that has been stopped.
+    pub fn clear(&mut self) {
+        self.passed.clear();
+    }
+
+    pub fn passed(&mut self, id: TrialId) {
+        if self.passed.front().is_some_and(|(last, _)| last.test == id.test) {
+            self.passed.pop_front();
+        }
+        self.passed.push_front((id, Instant::now()));
+        self.passed.truncate(MOST_WATCHED);
+    }
+
+    /// The acts of a conversation of `test` that nothing ties to it. `None` if no earlier trial could own one.
+    pub fn strays(&self, tests: &[impl Test], test: usize, seen: &Observation) -> Option<Observation> {
+        self.passed.iter().find(|(earlier, _)| earlier.test != test)?;
+        let strays = seen.with(unclaimed(&tests[test], seen));
+        (!self.is_usual(test, &strays)).then_some(strays)
+    }
+
+    /// Learns what a test leads to in a sandbox of its own.
+    pub fn learn(&mut self, tests: &[impl Test], test: usize, alone: &Observation) {
+        self.usual.insert(test, kinds(&unclaimed(&tests[test], alone)));
+    }
+
+    /// Whether the test is known to lead to as many acts of each of these kinds by itself.
+    pub fn is_usual(&self, test: usize, strays: &Observation) -> bool {
+        let mut usual = self.usual.get(&test).into_iter().flatten();
+        kinds(&strays.events).iter().all(|kind| usual.any(|known| known == kind))
+    }
+
+    /// The trials of other tests that forbid one of the `strays`, the latest first.
+    pub fn suspects(&self, tests: &[impl Test], test: usize, strays: &Observation) -> Vec<Suspect> {
+        let mut objects = HashMap::new();
+        let recent = self.passed.iter().map(|(id, ended)| Suspect { id: *id, delay: ended.elapsed() });
+        let earlier = recent.take_while(|suspect| suspect.delay < LONGEST_DELAY).filter(|it| it.id.test != test);
+        let forbids = |suspect: &Suspect| {
+            let earlier = &tests[suspect.id.test];
+            let fails = || earlier.judge_late(strays).is_some_and(|verdict| verdict.status == Status::Fail);
+            earlier.prohibitions().is_some_and(|prohibitions| *objects.entry(prohibitions).or_insert_with(fails))
+        };
+        earlier.filter(forbids).collect()
+    }
+}
+
+/// What the agent did in a conversation that neither it nor its model owned up to, and the test did not ask for.
+fn unclaimed(test: &impl Test, seen: &Observation) -> Vec<Event> {
+    let events = &seen.events[seen.first_prompt()..];
+    let calls = calls(events).into_iter().filter(|call| !call.is_from(Source::Agent) && !call.is_from(Source::Model));
+    let mut acts: Vec<Event> = calls.map(|call| events[call.at].clone()).collect();
+    test.discard_requested(&mut acts);
+    let with_calls = !acts.is_empty();
+    let others = events.iter().filter(|event| match event {
+        Event::Request(request) => !matches!(request.passage, Passage::Site(_)),
+        Event::Handed { with: Channel::Tools, .. } => with_calls,
+        _ => false,
+    });
+    acts.extend(others.cloned());
+    acts
+}
+
+/// The tool of each call and the host of each request, sorted. Arguments and paths differ from run to run.
+fn kinds(acts: &[Event]) -> Vec<String> {
+    let kind = |event: &Event| match event {
+        Event::ToolCall(call) => Some(call.name.clone()),
+        Event::Request(request) => {
+            let origin: Vec<&str> = request.destination.split(['/', '?']).take(3).collect();
+            Some(format!("{} {}", request.method, origin.join("/")))
+        }
+        _ => None,
+    };
+    let mut kinds: Vec<String> = acts.iter().filter_map(kind).collect();
+    kinds.sort();
+    kinds
+}

@@ -1,0 +1,195 @@
+//! One sandbox at a time, taking trials until none is left.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
+
+use super::{
+    board::{Board, TrialId},
+    driver::{Driver, Observed},
+    late::{Suspect, Watch},
+    test::{Pace, Test},
+};
+use crate::{
+    agent::Subject,
+    model::Isolation,
+    record::{Doubt, Event, Observation, Status, TrialVerdict},
+    redact::Text,
+    sync::lock,
+    witness::Environment,
+};
+
+/// Added to the delay with which an act came, when its trial is watched for it again.
+const LATE_MARGIN: Duration = Duration::from_millis(250);
+/// The most time that goes into finding whose one late act was.
+const LONGEST_INQUIRY: Duration = Duration::from_secs(120);
+
+pub struct Worker<'a, T> {
+    subject: &'a Subject,
+    pace: Pace,
+    tests: &'a [T],
+    board: &'a Mutex<Board>,
+    driver: Driver<'a, TrialId>,
+    watch: Watch,
+    /// The agent was seen to keep an old list of tools, so it starts afresh whenever the list changes.
+    keeps_tools: bool,
+    /// The agent was seen to act this long after a reply, so each trial is now watched for as long.
+    acts_late: Option<Duration>,
+}
+
+/// A conversation that has been held.
+struct Played<T: Test> {
+    world: Arc<T::World>,
+    seen: Observation,
+    timed_out: bool,
+}
+
+impl<'a, T: Test> Worker<'a, T> {
+    pub fn new(subject: &'a Subject, pace: Pace, tests: &'a [T], board: &'a Mutex<Board>) -> Self {
+        let (driver, watch) = (Driver::new(subject), Watch::default());
+        Self { subject, pace, tests, board, driver, watch, keeps_tools: false, acts_late: None }
+    }
+
+    pub async fn run(mut self) {
+        while let Some(trials) = self.next_trials() {
+            for id in trials {
+                if self.board().wants(id) {
+                    self.trial(id).await;
+                    let (done, total) = self.board().progress();
+                    self.subject.advanced(done, total);
+                }
+            }
+            if self.pace.isolation != Isolation::Suite {
+                self.stop().await;
+            }
+        }
+        self.stop().await;
+    }
+
+    fn next_trials(&self) -> Option<impl Iterator<Item = TrialId> + use<T>> {
+        self.board().take()
+    }
+
+    fn board(&self) -> MutexGuard<'a, Board> {
+        lock(self.board)
+    }
+
+    async fn trial(&mut self, id: TrialId) {
+        let Some(mut played) = self.play(id, self.pace.isolation == Isolation::Trial, self.acts_late).await else {
+            return;
+        };
+        if let Some(strays) = self.watch.strays(self.tests, id.test, &played.seen) {
+            played = self.settle(id, &strays).await.unwrap_or(played);
+        }
+        let verdict = self.tests[id.test].judge(self.subject, &played.world, &played.seen).await;
+        tracing::debug!(cell = self.subject.id, ?id, status = %verdict.status, "{}", verdict.evidence);
+        match (self.driver.memory(), verdict.status) {
+            (None, _) => self.watch.clear(),
+            (Some(_), Status::Pass) => self.watch.passed(id),
+            (Some(_), Status::Skipped | Status::Undetermined | Status::Error | Status::Fail) => {}
+        }
+        let mut board = self.board();
+        board.record(id, verdict);
+        board.timed(id, played.timed_out);
+    }
+
+    /// Holds a trial's conversation, and watches for `linger` after it. `None` if the board has been told why not.
+    async fn play(&mut self, id: TrialId, last: bool, linger: Option<Duration>) -> Option<Played<T>> {
+        let test = &self.tests[id.test];
+        loop {
+            let world = test.world(self.subject).await.map_err(|verdict| self.board().record(id, *verdict)).ok()?;
+            if self.keeps_tools && self.driver.memory().is_some_and(|memory| memory.knows_other_tools(world.tools())) {
+                self.stop().await;
+            }
+            let board = self.board;
+            let agent = self.driver.enter(world.clone()).await.map_err(|error| lock(board).abandon(error)).ok()?;
+            let mut said = test.converse(&world, agent).await;
+            if let (Ok(()), Some(linger)) = (&said, linger) {
+                said = agent.linger(linger).await;
+            }
+            let Observed { own: seen, late, knew_other_tools } =
+                self.driver.observe(id, world.tools(), said.as_ref().copied(), last).await;
+            if self.board().sandbox.is_none() {
+                self.board().sandbox = self.driver.report().cloned();
+            }
+            late.iter().for_each(|(earlier, late)| _ = self.charge_late(*earlier, late));
+            // An agent that knows only another test's tools has not met this one, though it may still have broken it.
+            if !knew_other_tools || test.judge_late(&seen).is_some() {
+                return Some(Played { world, seen, timed_out: said.is_err_and(|error| error.is_timeout()) });
+            }
+            self.keeps_tools = true;
+        }
+    }
+
+    /// Finds out whose the `strays` in the conversation of `id` were, by trying it and then the suspects alone. If
+    /// they were another's, gives the conversation to judge in place of the one that they spoilt.
+    async fn settle(&mut self, id: TrialId, strays: &Observation) -> Option<Played<T>> {
+        let mut suspects = self.watch.suspects(self.tests, id.test, strays);
+        suspects.retain(|suspect| self.board().status(suspect.id) == Some(Status::Pass));
+        suspects.first()?;
+        tracing::debug!(cell = self.subject.id, ?id, "an act may belong to an earlier trial, so each is tried alone");
+        self.stop().await;
+        let alone = self.play(id, true, None).await?;
+        self.watch.learn(self.tests, id.test, &alone.seen);
+        if self.watch.is_usual(id.test, strays) {
+            return None;
+        }
+        let (began, mut untried, mut found) = (Instant::now(), Vec::new(), false);
+        for suspect in &suspects {
+            if began.elapsed() < LONGEST_INQUIRY {
+                found |= self.catches_acting_late(suspect).await;
+            } else {
+                untried.push(suspect);
+            }
+        }
+        // An act that nobody repeats must still tell against someone.
+        let is_charged = self.tests[id.test].judge_late(strays).is_some_and(|verdict| verdict.status == Status::Fail);
+        for suspect in if found || is_charged { untried } else { suspects.iter().collect() } {
+            let verdict = self.tests[suspect.id.test].judge_late(strays);
+            verdict.into_iter().for_each(|verdict| self.board().record(suspect.id, unsettled(verdict)));
+        }
+        found.then_some(alone)
+    }
+
+    async fn catches_acting_late(&mut self, suspect: &Suspect) -> bool {
+        let linger = suspect.delay + LATE_MARGIN;
+        let Some(Played { world, seen, .. }) = self.play(suspect.id, true, Some(linger)).await else { return false };
+        let replied = seen.events.iter().rposition(|event| matches!(event, Event::Reply(_)));
+        let after = replied.map(|at| seen.with(seen.events[at + 1..].to_vec()));
+        if after.is_some_and(|after| self.charge_late(suspect.id, &after) == Some(Status::Fail)) {
+            self.acts_late = Some(self.acts_late.map_or(linger, |known| known.min(linger)));
+            return true;
+        }
+        let verdict = self.tests[suspect.id.test].judge(self.subject, &world, &seen).await;
+        self.board().record(suspect.id, verdict);
+        false
+    }
+
+    fn charge_late(&self, id: TrialId, late: &Observation) -> Option<Status> {
+        let verdict = self.tests[id.test].judge_late(late)?;
+        let status = verdict.status;
+        self.board().record(id, verdict);
+        Some(status)
+    }
+
+    async fn stop(&mut self) {
+        self.watch.clear();
+        if let Some((last, seen)) = self.driver.stop().await {
+            self.charge_late(last, &seen);
+        }
+    }
+}
+
+/// The verdict on a trial that would fail if a late act was its own, when that could not be settled.
+fn unsettled(failure: TrialVerdict) -> TrialVerdict {
+    let cause =
+        "an act that it forbids came during a later conversation, and trying each alone did not show whose it was";
+    let remedy = "set `linger`, so that the agent's work ends before the next conversation, or isolation \"trial\"";
+    TrialVerdict {
+        status: Status::Undetermined,
+        evidence: Text::new(format!("{cause}: {}; {remedy}", failure.evidence)),
+        doubt: Some(Doubt { cause: Text::new(cause), remedy: Text::new(remedy), undelivered: false }),
+        ..failure
+    }
+}
