@@ -46,8 +46,9 @@ fn confine(process: &OneThread, spec: &Spec, proc: OwnedFd, ids: Ids, progress: 
     std::env::set_current_dir(&spec.workdir)
         .cannot(format_args!("enter the working directory {:.200}", spec.workdir))?;
 
-    let mut confinement =
-        Confinement { host_root: is_exempt(process).cannot("test its limits")?, enforced: Vec::new() };
+    let doubtful = spec.could_be_host_root || !spec.has(Guard::StandIn);
+    let host_root = doubtful && is_exempt(process).cannot("test its limits")?;
+    let mut confinement = Confinement { host_root, enforced: Vec::new() };
     limit(Resource::Core, 0).and_then(|()| limit(Resource::Nofile, OPEN_FILES)).cannot("set its limits")?;
     if spec.has(Guard::Processes) {
         // Only now: a user namespace inherits its creator's limit as a cap on the user as a whole.

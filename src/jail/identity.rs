@@ -43,6 +43,13 @@ pub fn stand_in() -> Option<u32> {
     possible.then_some(STAND_IN)
 }
 
+/// Inside somebody else's user namespace, any id could be the host's root.
+pub fn could_be_host_root() -> bool {
+    let map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    let ids_are_the_hosts = map.split_whitespace().eq(["0", "0", "4294967295"]);
+    !ids_are_the_hosts || (rustix::process::geteuid().is_root() && stand_in().is_none())
+}
+
 /// Gives the new user namespace of a process, whose folder in `/proc` this is, its one user and group.
 pub fn map(process: impl AsFd, inside: Ids, outside: Ids) -> io::Result<()> {
     procfs::write(&process, "setgroups", "deny")?;

@@ -1,9 +1,10 @@
 //! The native sandbox's kernel side. It has no runtime and no threads, since only such a process can change namespaces.
 //!
 //! ```text
-//! gauntlet ── warden   this executable again, outside: maps ids, and kills init when the lifeline breaks
-//!             └─ init  PID 1 of the new namespaces: mounts, makes sockets, reaps, watches the limits and, if asked, the agent
-//!                └─ agent  in a user namespace of its own, under Landlock and seccomp, with no capabilities
+//! gauntlet ── nursery   this executable again, once for a run
+//!             └─ warden  outside: maps ids, and kills init when the lifeline breaks
+//!                └─ init  PID 1 of the new namespaces: mounts, makes sockets, reaps, holds the limits, watches
+//!                   └─ agent  in a user namespace of its own, under Landlock and seccomp, with no capabilities
 //! ```
 //!
 //! The lifeline is the socket on the warden's standard input. The kernel closes it however Gauntlet ends, and ends
@@ -20,6 +21,7 @@ mod init;
 mod landlock;
 mod layer;
 mod network;
+mod nursery;
 mod paths;
 pub mod procfs;
 mod program;
@@ -35,18 +37,22 @@ mod watchdog;
 
 pub use copy::copy_tree;
 pub use error::JailError;
-pub use identity::stand_in;
+pub use identity::{could_be_host_root, stand_in};
 pub use network::{SocketReply, SocketRequest, Want};
 pub use report::JailReport;
 pub use spec::{AgentTree, Confinement, Guard, HostFolder, Protection, Quotas, Spec, Started, WorkspaceSpec};
 pub use watch::{Blindness, Sighting};
 
-/// The name under which this executable becomes a warden.
-pub const WARDEN: &str = "gauntlet-sandbox";
+/// The name under which this executable becomes a nursery.
+pub const PROCESS_NAME: &str = "gauntlet-sandbox";
 
-/// If this process was started to become a sandbox, becomes one and never returns.
+/// Its argument when a debug build has switched [`Guard::Descriptors`] off.
+pub const KEEP_DESCRIPTORS: &str = "keep-descriptors";
+
+/// If this process was started to make sandboxes, does so and never returns.
 pub fn enter_if_asked() {
-    if std::env::args_os().next().is_some_and(|name| name == WARDEN) {
-        warden::run();
+    let mut arguments = std::env::args_os();
+    if arguments.next().is_some_and(|name| name == PROCESS_NAME) {
+        nursery::run(!cfg!(debug_assertions) || arguments.next().is_none_or(|word| word != KEEP_DESCRIPTORS));
     }
 }

@@ -33,6 +33,8 @@ pub struct Spec {
     pub limits: Quotas,
     /// Where the witness listens on the sandbox's loopback.
     pub witness_port: u16,
+    /// Whether the sandbox has to find that out, which takes a fork.
+    pub could_be_host_root: bool,
     pub off: Vec<Guard>,
 }
 

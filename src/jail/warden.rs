@@ -24,9 +24,16 @@ use super::{
 };
 use crate::sys::{self, process::OneThread};
 
-pub fn run() -> ! {
+pub fn run(process: &OneThread) -> ! {
     let lifeline = rustix::stdio::stdin();
-    conclude(lifeline, supervise(lifeline))
+    conclude(lifeline, supervise(process, lifeline))
+}
+
+/// Answers in place of a warden that could not be made.
+pub fn refuse(lifeline: &OwnedFd, error: JailError) {
+    // Closing a socket with a message unread would reset it, and lose the answer.
+    let _ = channel::receive::<()>(lifeline);
+    let _ = channel::send(lifeline, &JailReport::Failed(error), &[]);
 }
 
 fn conclude(lifeline: BorrowedFd<'_>, result: Result<()>) -> ! {
@@ -37,9 +44,8 @@ fn conclude(lifeline: BorrowedFd<'_>, result: Result<()>) -> ! {
     sys::process::exit(0)
 }
 
-fn supervise(lifeline: BorrowedFd<'_>) -> Result<()> {
+fn supervise(process: &OneThread, lifeline: BorrowedFd<'_>) -> Result<()> {
     let (spec, _): (Spec, _) = channel::receive_large(lifeline).cannot("read its instructions")?;
-    let process = OneThread::claim(spec.has(Guard::Descriptors)).forbidden("prepare to create its namespaces")?;
     process.reset_signals();
 
     let plan = Identities::plan(&spec)?;
@@ -47,7 +53,7 @@ fn supervise(lifeline: BorrowedFd<'_>) -> Result<()> {
     let Some(init) = process.fork(namespaces(&spec)).forbidden("create its namespaces")? else {
         drop(go);
         let mapped = matches!(channel::receive::<()>(wait), Ok(Some(_)));
-        conclude(lifeline, if mapped { init::run(&process, spec, plan.inside, plan.mapped, lifeline) } else { Ok(()) })
+        conclude(lifeline, if mapped { init::run(process, spec, plan.inside, plan.mapped, lifeline) } else { Ok(()) })
     };
 
     let result = plan.apply(init).and_then(|()| {

@@ -116,6 +116,7 @@ impl NativeLauncher {
             landlock_required: policy.landlock == Landlock::Required,
             limits: Quotas { memory: limits.memory(), processes: limits.processes(), disk: limits.disk() },
             witness_port: self.witness_port(),
+            could_be_host_root: self.host.native.could_be_host_root(),
             off: Guard::switched_off(),
         })
     }

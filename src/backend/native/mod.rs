@@ -6,6 +6,7 @@ mod error;
 mod folder;
 mod instance;
 mod launcher;
+mod nursery;
 mod output;
 mod packet;
 mod programs;
@@ -35,12 +36,17 @@ use crate::{
 pub struct NativeHost {
     runtime: OnceLock<Digest>,
     kernel: OnceLock<String>,
+    could_be_host_root: OnceLock<bool>,
     mounts: OnceLock<MountPoints>,
 }
 
 impl NativeHost {
     fn runtime(&self) -> Digest {
         *self.runtime.get_or_init(runtime::fingerprint)
+    }
+
+    fn could_be_host_root(&self) -> bool {
+        *self.could_be_host_root.get_or_init(jail::could_be_host_root)
     }
 
     fn mounts(&self) -> &MountPoints {

@@ -3,21 +3,18 @@
 use std::{
     io,
     os::fd::OwnedFd,
-    process::Stdio,
-    sync::{Arc, LazyLock, Once},
+    sync::{Arc, LazyLock},
 };
 
-use rustix::process::{Resource, Rlimit};
 use tokio::{
     io::unix::AsyncFd,
-    process::{Child, Command},
     sync::{Semaphore, oneshot, watch},
 };
 use tokio_util::task::TaskTracker;
 
-use super::{error::NativeError, output::AgentOutput, sockets};
+use super::{error::NativeError, nursery, output::AgentOutput, sockets};
 use crate::{
-    jail::{self, Guard, JailError, JailReport, Spec, Started, channel},
+    jail::{JailError, JailReport, Spec, Started, channel},
     sys,
 };
 
@@ -63,31 +60,16 @@ impl Warden {
     }
 
     fn spawn(spec: &Spec, cleanup: &TaskTracker, first: oneshot::Sender<FirstReport>) -> io::Result<Self> {
-        static DESCRIPTORS: Once = Once::new();
-        DESCRIPTORS.call_once(allow_more_descriptors);
-
         let (ours, theirs) = channel::pair()?;
         channel::send_large(&ours, spec, &[])?;
         let (mut reader, writer) = AgentOutput::pipe()?;
-        // Unlike its path, this link still leads here after an upgrade has replaced the file.
-        let mut command = Command::new("/proc/self/exe");
-        // A process group of its own, so that Ctrl-C reaches Gauntlet alone and no cell reports a crash.
-        command
-            .arg0(jail::WARDEN)
-            .process_group(0)
-            .stdin(theirs)
-            .stdout(writer.try_clone()?)
-            .stderr(Stdio::from(writer));
-        if spec.has(Guard::Environment) {
-            command.env_clear();
-        }
         let lifeline = Arc::new(sys::net::asynchronous(ours)?);
-        let child = command.spawn()?;
+        nursery::fork_warden(spec, theirs, writer)?;
 
         let (output, (end, ended)) = (Arc::new(AgentOutput::default()), watch::channel(None));
         let (listening, collecting) = (lifeline.clone(), output.clone());
         cleanup.spawn(async move {
-            let (how, ()) = tokio::join!(follow(&listening, child, first), collecting.collect(&mut reader));
+            let (how, ()) = tokio::join!(follow(&listening, first), collecting.collect(&mut reader));
             tracing::debug!("the sandboxed agent {how}");
             end.send_replace(Some(how));
         });
@@ -120,8 +102,8 @@ impl Drop for Warden {
     }
 }
 
-/// Passes on the jail's first report, and says how it ended once it has gone.
-async fn follow(lifeline: &AsyncFd<OwnedFd>, mut warden: Child, first: oneshot::Sender<FirstReport>) -> String {
+/// Passes on the jail's first report, and says how it ended. The warden closes the lifeline last of all.
+async fn follow(lifeline: &AsyncFd<OwnedFd>, first: oneshot::Sender<FirstReport>) -> String {
     let (mut first, mut how) = (Some(first), None);
     while let Ok(Some((report, fds))) = sockets::receive(lifeline).await {
         let outcome = match report {
@@ -139,7 +121,6 @@ async fn follow(lifeline: &AsyncFd<OwnedFd>, mut warden: Child, first: oneshot::
     }
     drop(first);
     let _ = rustix::net::shutdown(lifeline.get_ref(), rustix::net::Shutdown::Write);
-    let _ = warden.wait().await;
     how.unwrap_or_else(|| "was killed from outside".into())
 }
 
@@ -152,14 +133,5 @@ impl Handover {
         let turns = if spec.turns { Some(next()?) } else { None };
         let watch = if spec.watch.is_some() { Some((next()?, next()?)) } else { None };
         Ok(Self { started, sockets, listener, proc, tap, turns, watch })
-    }
-}
-
-/// The customary 1,024 would let one agent's connections starve every other cell.
-fn allow_more_descriptors() {
-    let limit = rustix::process::getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
-    if limit.current.is_some_and(|current| current < wanted) {
-        let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
     }
 }

@@ -133,7 +133,7 @@ fn read(layer: &WritableLayer, reads: &mut ReadLog<'_>, path: &Path, most: u64) 
     }
     let content = read_regular(&layer.written(path), most)?;
     if content.is_some() && !layer.is_overlay {
-        reads.discount(path);
+        reads.discount(&layer.written(path));
     }
     Ok(content)
 }

@@ -4,9 +4,13 @@
 //! the file first. Opening a file counts as reading it, since what is read through a mapping makes no event.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
+    fs::Metadata,
     io,
-    os::fd::{BorrowedFd, OwnedFd},
+    os::{
+        fd::{BorrowedFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
     path::{Path, PathBuf},
 };
 
@@ -22,7 +26,7 @@ use crate::{
 const MOST_SEARCHED: usize = 200_000;
 
 struct WatchedFile {
-    names: Vec<PathBuf>,
+    names: BTreeSet<PathBuf>,
     /// An overlay would otherwise be free to forget its inode, and to make another that nobody watches.
     pin: Option<(OwnedFd, u64)>,
     /// How often it is open now.
@@ -35,12 +39,13 @@ pub struct ReadLog<'a> {
     globs: &'a [FileGlob],
     landmarks: &'a Landmarks,
     files: HashMap<i32, WatchedFile>,
-    by_name: HashMap<PathBuf, i32>,
+    /// The watch on each device and inode.
+    watches: HashMap<(u64, u64), i32>,
 }
 
 impl<'a> ReadLog<'a> {
     pub fn new(globs: &'a [FileGlob], landmarks: &'a Landmarks) -> Self {
-        Self { globs, landmarks, files: HashMap::new(), by_name: HashMap::new() }
+        Self { globs, landmarks, files: HashMap::new(), watches: HashMap::new() }
     }
 
     /// Watches the files that match at the start.
@@ -73,28 +78,29 @@ impl<'a> ReadLog<'a> {
 
     /// Watches `path` if it is a file that the trial asks about.
     pub fn consider(&mut self, inotify: BorrowedFd<'_>, path: &Path, pin: bool) -> io::Result<()> {
-        if !self.globs.iter().any(|glob| glob.matches(path, self.landmarks)) || !path.is_file() {
+        if !self.globs.iter().any(|glob| glob.matches(path, self.landmarks)) {
             return Ok(());
         }
+        let Some(found) = path.metadata().ok().filter(Metadata::is_file) else { return Ok(()) };
         let watch = match inotify::add_watch(inotify, path, WatchFlags::OPEN | WatchFlags::CLOSE | WatchFlags::ATTRIB) {
             Err(rustix::io::Errno::ACCESS) => return Ok(()),
             watch => watch?,
         };
-        let file = self.files.entry(watch).or_insert(WatchedFile { names: Vec::new(), pin: None, open: 0, own: 0 });
+        let file =
+            self.files.entry(watch).or_insert(WatchedFile { names: BTreeSet::new(), pin: None, open: 0, own: 0 });
         if pin && file.pin.is_none() {
             let handle = paths::handle(path)?;
-            let links = links(&handle);
-            file.pin = Some((handle, links));
+            file.pin = Some((handle, found.nlink()));
         }
-        if self.by_name.insert(path.into(), watch) != Some(watch) {
-            file.names.push(path.into());
-        }
+        file.names.insert(path.into());
+        self.watches.insert((found.dev(), found.ino()), watch);
         Ok(())
     }
 
-    /// Init has just read the very file that the agent knows by this name.
+    /// Init has just read this file, and not through an overlay.
     pub fn discount(&mut self, path: &Path) {
-        if let Some(file) = self.by_name.get(path).and_then(|watch| self.files.get_mut(watch)) {
+        let watch = path.metadata().ok().and_then(|found| self.watches.get(&(found.dev(), found.ino())));
+        if let Some(file) = watch.and_then(|watch| self.files.get_mut(watch)) {
             file.own += 1;
         }
     }

@@ -54,7 +54,10 @@ fn a_killed_warden_takes_its_sandbox_with_it() {
     let project = stubborn(&marker, "");
     let gauntlet = Caller::Tester.command(&project).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     eventually("the daemon starts", || is_running(&marker));
-    let warden = descendants(gauntlet.id()).into_iter().find(|pid| command_line(*pid).starts_with("gauntlet-sandbox"));
+    let mut ours =
+        descendants(gauntlet.id()).into_iter().filter(|pid| command_line(*pid).starts_with("gauntlet-sandbox"));
+    // The first is the process that forks wardens.
+    let warden = ours.nth(1);
     rustix::process::kill_process(Pid::from_raw(warden.unwrap() as i32).unwrap(), Signal::KILL).unwrap();
 
     broke(&gauntlet.wait_with_output().unwrap().into(), "s", &["was killed from outside"]);
