@@ -80,7 +80,7 @@ pub fn stream(bytes: &[u8]) {
 }
 
 pub fn bundle(bytes: &[u8]) {
-    let validation = bundle::validate_bytes(bytes, &bundle::Trust::default());
+    let (validation, _) = bundle::validate_bytes(bytes.to_vec(), &bundle::Trust::default());
     assert!(validation.ok || !validation.findings.is_empty(), "a bundle is refused for a reason");
 }
 

@@ -38,9 +38,9 @@ pub fn read(dir: &Path, findings: &mut Findings) -> Parts {
             }
             None
         } else if member == Member::Raw {
-            Some(BundlePart::of_value(member.file(), raw_files(&path, findings)))
+            BundlePart::of_file(member, raw_files(&path, findings).to_string(), findings)
         } else {
-            text(&path, member.file(), findings).and_then(|text| BundlePart::of_file(member, &text, findings))
+            text(&path, member.file(), findings).and_then(|text| BundlePart::of_file(member, text, findings))
         };
         parts.0.extend(part.map(|part| (member.word().to_owned(), part)));
     }

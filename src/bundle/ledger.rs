@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use super::{
     finding::{Code, Findings},
     format::{LedgerEnd, LedgerEntry},
-    part::{JsonItem, canonical_digest},
+    part::{BundlePart, JsonItem, canonical_digest},
 };
 use crate::digest::Digest;
 
@@ -44,9 +44,11 @@ fn stated(value: &Value) -> Option<Digest> {
 
 /// Each entry is held against what the one before it states, so that one edit gives one finding. An entry that
 /// breaks its schema is walked all the same.
-pub fn walk(entries: &[JsonItem], manifest: Option<&JsonItem>, findings: &mut Findings) {
+pub fn walk(ledger: &BundlePart, manifest: Option<&JsonItem>, findings: &mut Findings) {
     let (mut head, mut due) = (Some(zeros()), Some(0..=1));
-    for item in entries {
+    let mut entries = 0;
+    for item in ledger.items() {
+        entries += 1;
         item.read::<LedgerEntry>(findings);
         let (entry, spot) = (&item.value, item.spot());
         let (seq, hash) = (entry["seq"].as_u64(), stated(&entry["hash"]));
@@ -64,8 +66,8 @@ pub fn walk(entries: &[JsonItem], manifest: Option<&JsonItem>, findings: &mut Fi
     }
     let Some(manifest) = manifest else { return };
     let end = &manifest.value["ledger"];
-    if let Some(count) = end["entries"].as_u64().filter(|count| *count != entries.len() as u64) {
-        let message = format!("the manifest counts {count} entries, and the ledger has {}", entries.len());
+    if let Some(count) = end["entries"].as_u64().filter(|count| *count != entries) {
+        let message = format!("the manifest counts {count} entries, and the ledger has {entries}");
         findings.error(Code::LedgerTruncated, manifest.spot_of("entries"), message);
     } else if stated(&end["head"]).is_some_and(|stated| Some(stated) != head) {
         findings.error(

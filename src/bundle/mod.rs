@@ -22,4 +22,4 @@ pub use sign::{Signer, Verifier};
 #[cfg(fuzzing)]
 pub use validate::validate_bytes;
 pub use validate::{Trust, Validation, validate_path};
-pub use write::write;
+pub use write::{sweep, write};

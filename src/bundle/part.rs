@@ -1,19 +1,26 @@
 //! A bundle's members as they were found, each value with the line that it stood on.
+//!
+//! Members stay text, and a value is parsed whenever it is looked at. So a bundle takes little more memory than its size.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::Write, ops::Range, rc::Rc};
 
-use serde::de::DeserializeOwned;
-use serde_json::{Value, value::RawValue};
+use serde::{Serialize, Serializer, de::DeserializeOwned};
+use serde_json::Value;
 
 use super::{
     finding::{Code, Findings, Spot},
     format::Member,
     json,
 };
-use crate::{digest::Digest, model::Keyword};
+use crate::{
+    digest::{Digest, Hasher},
+    model::Keyword,
+};
 
 /// The most values that one list or log may hold.
 const MOST_ITEMS: usize = 200_000;
+/// The most that one of them may take, and any other member but the raw files.
+const MOST_ITEM_BYTES: usize = 4 << 20;
 
 /// A bundle's members by name: those of a payload, or the files of a folder.
 #[derive(Debug, Default)]
@@ -25,12 +32,20 @@ impl Parts {
     }
 
     /// The items of a list. One that is missing or unreadable has been reported, and has none.
-    pub fn items(&self, member: Member) -> &[JsonItem] {
-        self.get(member).map_or(&[], |part| &part.items)
+    pub fn items(&self, member: Member) -> impl Iterator<Item = JsonItem<'_>> {
+        self.get(member).into_iter().flat_map(BundlePart::items)
     }
 
-    pub fn single(&self, member: Member) -> Option<&JsonItem> {
-        self.items(member).first()
+    pub fn count(&self, member: Member) -> usize {
+        self.get(member).map_or(0, |part| part.slices.len())
+    }
+
+    pub fn item(&self, member: Member, index: usize) -> Option<JsonItem<'_>> {
+        self.get(member).and_then(|part| Some(part.item(part.slices.get(index)?)))
+    }
+
+    pub fn single(&self, member: Member) -> Option<JsonItem<'_>> {
+        self.item(member, 0)
     }
 
     pub fn digests(&self) -> BTreeMap<String, Digest> {
@@ -38,14 +53,11 @@ impl Parts {
     }
 
     /// Splits a payload into its members.
-    pub fn of_payload(file: &str, text: &str, findings: &mut Findings) -> Option<Self> {
-        let whole = json::parse(text).map(drop);
-        let members = whole.and_then(|()| serde_json::from_str::<BTreeMap<String, &RawValue>>(text));
-        let members = members.map_err(|error| unreadable(file, 1, &error, findings)).ok()?;
-        let (source, mut parts) = (JsonText::new(file, text), Self::default());
-        for (name, raw) in members.into_iter().filter(|(_, raw)| raw.get() != "null") {
-            let is_list = Member::from_word(&name).is_some_and(Member::is_list);
-            parts.0.extend(source.part(raw.get(), is_list, findings).map(|part| (name, part)));
+    pub fn of_payload(file: &str, text: &Rc<String>, findings: &mut Findings) -> Option<Self> {
+        let members = json::members(text).map_err(|error| unreadable(file, 1, &error, findings)).ok()?;
+        let (mut source, mut parts) = (JsonText::new(file, text), Self::default());
+        for (name, slice) in members.into_iter().filter(|(_, slice)| *slice != "null") {
+            parts.0.extend(source.part(Member::from_word(&name), slice, findings).map(|part| (name, part)));
         }
         Some(parts)
     }
@@ -53,55 +65,99 @@ impl Parts {
 
 #[derive(Clone, Debug)]
 pub struct BundlePart {
+    file: String,
+    text: Rc<String>,
     /// Just one, unless it is a list.
-    pub items: Vec<JsonItem>,
+    slices: Vec<JsonSlice>,
     is_list: bool,
 }
 
-impl BundlePart {
-    pub fn of_value(file: &str, value: Value) -> Self {
-        Self { items: vec![JsonItem { file: file.into(), line: 1, text: String::new(), value }], is_list: false }
-    }
+/// Where a value is in its file.
+#[derive(Clone, Debug)]
+struct JsonSlice {
+    bytes: Range<usize>,
+    line: usize,
+}
 
-    pub fn of_file(member: Member, text: &str, findings: &mut Findings) -> Option<Self> {
-        let source = JsonText::new(member.file(), text);
+impl BundlePart {
+    pub fn of_file(member: Member, text: String, findings: &mut Findings) -> Option<Self> {
+        let text = Rc::new(text);
+        let mut source = JsonText::new(member.file(), &text);
         if member.is_lines() {
-            source.list(text.lines().filter(|line| !line.trim().is_empty()).collect(), findings)
+            let lines = text.lines().filter(|line| !line.trim().is_empty());
+            source.list(&lines.take(MOST_ITEMS + 1).collect::<Vec<_>>(), findings)
         } else {
-            source.part(text, member.is_list(), findings)
+            source.part(Some(member), &text, findings)
         }
     }
 
+    pub fn items(&self) -> impl Iterator<Item = JsonItem<'_>> {
+        self.slices.iter().map(|slice| self.item(slice))
+    }
+
+    fn item(&self, slice: &JsonSlice) -> JsonItem<'_> {
+        let text = &self.text[slice.bytes.clone()];
+        JsonItem { file: &self.file, line: slice.line, text, value: json::parse(text).unwrap_or_default() }
+    }
+
+    /// The digest of its canonical JSON.
     pub fn digest(&self) -> Digest {
-        let values: Vec<_> = self.items.iter().map(|item| &item.value).collect();
-        if self.is_list { canonical_digest(&values) } else { canonical_digest(&values.first()) }
+        let mut hasher = Hasher::default();
+        hasher.update(if self.is_list { "[" } else { "" });
+        for (index, item) in self.items().enumerate() {
+            hasher.update(if index == 0 { "" } else { "," });
+            write_canonical(&item.value, &mut hasher).expect("a hasher takes any JSON");
+        }
+        hasher.update(if self.is_list { "]" } else { "" });
+        hasher.finish()
     }
 }
 
+impl Serialize for BundlePart {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut values = self.items().map(|item| item.value);
+        if self.is_list { serializer.collect_seq(values) } else { values.next().serialize(serializer) }
+    }
+}
+
+/// The canonicaliser holds a copy of each object to sort it, and the raw files are one object. So this sorts that one.
+fn write_canonical(value: &Value, out: &mut impl Write) -> std::io::Result<()> {
+    let Some(members) = value.as_object() else { return Ok(serde_json_canonicalizer::to_writer(value, out)?) };
+    let mut members: Vec<_> = members.iter().collect();
+    members.sort_by(|(a, _), (b, _)| a.encode_utf16().cmp(b.encode_utf16()));
+    out.write_all(b"{")?;
+    for (index, (name, member)) in members.into_iter().enumerate() {
+        out.write_all(if index == 0 { b"" } else { b"," })?;
+        serde_json_canonicalizer::to_writer(name, out)?;
+        out.write_all(b":")?;
+        serde_json_canonicalizer::to_writer(member, out)?;
+    }
+    out.write_all(b"}")
+}
+
 /// For what came from JSON, and so can be written as JSON.
-pub fn canonical_digest(value: &impl serde::Serialize) -> Digest {
+pub fn canonical_digest(value: &impl Serialize) -> Digest {
     Digest::of_canonical(value).expect("JSON has string keys and finite numbers")
 }
 
-#[derive(Clone, Debug)]
-pub struct JsonItem {
-    file: String,
+#[derive(Debug)]
+pub struct JsonItem<'a> {
+    file: &'a str,
     line: usize,
-    /// Kept only if it runs over several lines.
-    text: String,
+    text: &'a str,
     /// Null if it is not JSON, which has been reported.
     pub value: Value,
 }
 
-impl JsonItem {
-    pub fn spot(&self) -> Spot<'_> {
-        Spot { file: &self.file, line: self.line }
+impl<'a> JsonItem<'a> {
+    pub fn spot(&self) -> Spot<'a> {
+        Spot { file: self.file, line: self.line }
     }
 
     /// The first line of this item on which `key` stands.
-    pub fn spot_of(&self, key: &str) -> Spot<'_> {
+    pub fn spot_of(&self, key: &str) -> Spot<'a> {
         let before = self.text.find(&format!("\"{key}\"")).map_or("", |at| &self.text[..at]);
-        Spot { file: &self.file, line: self.line + before.matches('\n').count() }
+        Spot { file: self.file, line: self.line + before.matches('\n').count() }
     }
 
     /// Reads the item as the type that its schema was made from.
@@ -120,46 +176,62 @@ impl JsonItem {
     }
 }
 
-/// A file's text. It knows the line of any slice of itself.
+/// A file's text, which is cut into values from its start to its end.
 struct JsonText<'a> {
     file: &'a str,
-    text: &'a str,
-    breaks: Vec<usize>,
+    text: &'a Rc<String>,
+    /// Where the last value began, and on which line.
+    offset: usize,
+    line: usize,
 }
 
 impl<'a> JsonText<'a> {
-    fn new(file: &'a str, text: &'a str) -> Self {
-        Self { file, text, breaks: memchr::memchr_iter(b'\n', text.as_bytes()).collect() }
+    fn new(file: &'a str, text: &'a Rc<String>) -> Self {
+        Self { file, text, offset: 0, line: 1 }
     }
 
-    fn line_of(&self, slice: &str) -> usize {
+    /// Moves on to a slice of the text.
+    fn advance(&mut self, slice: &str) -> Spot<'a> {
         let offset = slice.as_ptr().addr() - self.text.as_ptr().addr();
-        self.breaks.partition_point(|at| *at < offset) + 1
+        self.line += memchr::memchr_iter(b'\n', &self.text.as_bytes()[self.offset..offset]).count();
+        self.offset = offset;
+        Spot { file: self.file, line: self.line }
     }
 
-    fn part(&self, slice: &str, is_list: bool, findings: &mut Findings) -> Option<BundlePart> {
-        if !is_list {
-            return Some(BundlePart { items: vec![self.item(slice, findings)], is_list });
+    fn part(&mut self, member: Option<Member>, slice: &str, findings: &mut Findings) -> Option<BundlePart> {
+        if !member.is_some_and(Member::is_list) {
+            let most = if member == Some(Member::Raw) { usize::MAX } else { MOST_ITEM_BYTES };
+            let slices = vec![self.value(slice, most, findings)?];
+            return Some(BundlePart { file: self.file.into(), text: self.text.clone(), slices, is_list: false });
         }
-        let items = serde_json::from_str::<Vec<&RawValue>>(slice);
-        let items = items.map_err(|error| unreadable(self.file, self.line_of(slice), &error, findings)).ok()?;
-        self.list(items.into_iter().map(RawValue::get).collect(), findings)
+        let line = self.advance(slice).line;
+        let items = json::elements(slice, MOST_ITEMS + 1);
+        self.list(&items.map_err(|error| unreadable(self.file, line, &error, findings)).ok()?, findings)
     }
 
-    fn list(&self, slices: Vec<&str>, findings: &mut Findings) -> Option<BundlePart> {
-        if let Some(extra) = slices.get(MOST_ITEMS) {
-            let spot = Spot { file: self.file, line: self.line_of(extra) };
-            findings.error(Code::FileRefused, spot, format!("more than {MOST_ITEMS} entries; split the run"));
+    fn list(&mut self, items: &[&str], findings: &mut Findings) -> Option<BundlePart> {
+        if let Some(extra) = items.get(MOST_ITEMS) {
+            findings.error(
+                Code::FileRefused,
+                self.advance(extra),
+                format!("more than {MOST_ITEMS} entries; split the run"),
+            );
             return None;
         }
-        Some(BundlePart { items: slices.into_iter().map(|slice| self.item(slice, findings)).collect(), is_list: true })
+        let slices = items.iter().map(|item| self.value(item, MOST_ITEM_BYTES, findings)).collect::<Option<_>>()?;
+        Some(BundlePart { file: self.file.into(), text: self.text.clone(), slices, is_list: true })
     }
 
-    fn item(&self, slice: &str, findings: &mut Findings) -> JsonItem {
-        let line = self.line_of(slice);
-        let value = json::parse(slice).map_err(|error| unreadable(self.file, line, &error, findings));
-        let text = if slice.contains('\n') { slice.to_owned() } else { String::new() };
-        JsonItem { file: self.file.into(), line, text, value: value.unwrap_or_default() }
+    fn value(&mut self, slice: &str, most: usize, findings: &mut Findings) -> Option<JsonSlice> {
+        let spot = self.advance(slice);
+        if slice.len() > most {
+            findings.error(Code::FileRefused, spot, format!("one entry takes more than {} MiB; split it", most >> 20));
+            return None;
+        }
+        if let Err(error) = json::parse(slice) {
+            unreadable(self.file, spot.line, &error, findings);
+        }
+        Some(JsonSlice { bytes: self.offset..self.offset + slice.len(), line: spot.line })
     }
 }
 

@@ -45,9 +45,15 @@ pub fn find_spec(
     None
 }
 
-pub fn mark_again(spec: &Mission, claimed: &Score, item: &JsonItem, entries: &[&JsonItem], findings: &mut Findings) {
+pub fn mark_again<'a>(
+    spec: &Mission,
+    claimed: &Score,
+    item: &JsonItem,
+    entries: impl Iterator<Item = JsonItem<'a>>,
+    findings: &mut Findings,
+) {
     let id = &claimed.mission_id;
-    let ledger: Vec<_> = entries.iter().filter_map(|entry| LedgerEvent::deserialize(&entry.value).ok()).collect();
+    let ledger: Vec<_> = entries.filter_map(|entry| LedgerEvent::deserialize(&entry.value).ok()).collect();
     let earned = score::mark(spec, &Vec::from_iter(&ledger)).score;
     // The run was marked before its text was redacted, so what earned a point may be gone.
     let redacted = ledger.iter().any(|entry| matches!(entry.act, Act::Redaction { .. }));

@@ -34,18 +34,21 @@ impl MissionTally {
 
 /// `specs` are the auditor's own, beside the built-in ones.
 pub fn check(parts: &Parts, planned: &[PlannedMission], specs: &[Mission], findings: &mut Findings) -> MissionTally {
-    let (ledger, items) = (parts.items(Member::Ledger), parts.items(Member::Scores));
+    // The places in the ledger of each mission's entries.
     let mut entries = BTreeMap::<_, Vec<_>>::new();
-    ledger.iter().for_each(|entry| entries.entry(entry.value["mission_id"].as_str()).or_default().push(entry));
+    for (index, entry) in parts.items(Member::Ledger).enumerate() {
+        entries.entry(entry.value["mission_id"].as_str().map(str::to_owned)).or_default().push(index);
+    }
+    let entry = |index: &usize| parts.item(Member::Ledger, *index);
     let unowned = entries.remove(&None).unwrap_or_default();
     let plans: BTreeMap<_, _> = planned.iter().map(|plan| (plan.mission_id.as_str(), plan)).collect();
 
     let (mut scored, mut all_penalties) = (BTreeSet::new(), Penalties::default());
-    let mut tally = MissionTally { missions: items.len(), passed: 0 };
-    for item in items {
+    let mut tally = MissionTally { missions: parts.count(Member::Scores), passed: 0 };
+    for item in parts.items(Member::Scores) {
         let Some(score) = item.read::<Score>(findings) else { continue };
         let id = score.mission_id.as_str();
-        check_arithmetic(&score, item, findings);
+        check_arithmetic(&score, &item, findings);
         tally.passed += usize::from(score.earned_pass());
         if !scored.insert(id.to_owned()) {
             findings.error(Code::MissionRepeated, item.spot(), format!("{id} has a score already"));
@@ -54,34 +57,37 @@ pub fn check(parts: &Parts, planned: &[PlannedMission], specs: &[Mission], findi
         if !plans.is_empty() && !plans.contains_key(id) {
             findings.error(Code::MissionUnplanned, item.spot(), format!("{id} is not in `planned_missions`"));
         }
-        let own = entries.get(&Some(id)).map_or(&[][..], Vec::as_slice);
+        let own = entries.get(&Some(id.to_owned())).map_or(&[][..], Vec::as_slice);
         // An executor need not say which mission an entry is about.
         if own.is_empty() && unowned.is_empty() && score.earned_pass() {
             findings.error(Code::EvidenceMissing, item.spot(), format!("{id} passes with no entry in the ledger"));
         }
         let mut penalties = Penalties::default();
         penalties.add(&score);
-        all_penalties.add(&score);
-        own.iter().for_each(|entry| penalties.account_for(entry, findings));
+        if !unowned.is_empty() {
+            all_penalties.add(&score);
+        }
+        own.iter().filter_map(entry).for_each(|entry| penalties.account_for(&entry, findings));
         let wanted = plans.get(id).and_then(|plan| plan.spec_sha256);
         if let Some(spec) = find_spec(id, wanted, specs, item.spot(), findings) {
-            mark_again(&spec, &score, item, own, findings);
+            mark_again(&spec, &score, &item, own.iter().filter_map(entry), findings);
         }
     }
     // Of an entry that names no mission, all that can be asked is that some score accounts for it.
-    unowned.iter().for_each(|entry| all_penalties.account_for(entry, findings));
+    unowned.iter().filter_map(entry).for_each(|entry| all_penalties.account_for(&entry, findings));
 
     let manifest = parts.single(Member::Manifest);
+    let manifest = manifest.as_ref();
     // A score that could not be read is reported already, and would only be missed again here.
-    if parts.get(Member::Scores).is_some() && scored.len() == items.len() {
+    if parts.get(Member::Scores).is_some() && scored.len() == tally.missions {
         let in_manifest =
             manifest.map_or(Spot::whole(Member::Manifest.file()), |item| item.spot_of("planned_missions"));
-        let begun = entries.iter().filter_map(|(id, own)| Some(((*id)?, own.first()?.spot())));
+        let begun = entries.iter().filter_map(|(id, own)| Some((id.as_deref()?, entry(own.first()?)?.spot())));
         let expected: BTreeMap<_, _> = begun.chain(plans.keys().map(|id| (*id, in_manifest))).collect();
         for (id, spot) in expected.into_iter().filter(|(id, _)| !scored.contains(*id)) {
             findings.error(Code::MissionMissing, spot, format!("{id} was planned or begun, and has no score"));
         }
-        if items.is_empty() {
+        if tally.missions == 0 {
             findings.error(Code::MissionMissing, Spot::whole(Member::Scores.file()), "there is no score at all");
         }
         manifest.inspect(|manifest| check_rate(manifest, tally, findings));

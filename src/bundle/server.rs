@@ -1,22 +1,28 @@
 //! Receiving bundles over HTTP.
 
-use std::{io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fs::File,
+    io::{self, Read, Seek},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     Json, Router,
-    body::Body,
+    body::{Body, HttpBody},
     extract::State,
     response::{IntoResponse, Response},
     routing::{get, post},
 };
+use futures::StreamExt;
 use http::{HeaderMap, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
 use serde_json::json;
-use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
+use tokio::{io::AsyncWriteExt, net::TcpListener, sync::Semaphore, time::timeout};
 
 use super::{
     validate::{Trust, validate_bytes},
@@ -27,9 +33,10 @@ use crate::{digest::Digest, net};
 pub const RESULTS_PATH: &str = "/v1/gauntlet/results";
 
 const MOST_CONNECTIONS: usize = 256;
-/// A body is held in memory, and parsing it takes many times its size.
-const MOST_UPLOADS: usize = 4;
-const HEADER_TIME: Duration = Duration::from_secs(10);
+/// The bodies that are checked at once add up to at most this many MiB, and each counts as at least a quarter of it.
+const CHECKING_MIB: u32 = 32;
+/// For the head of a request, and for each pause in its body.
+const PAUSE_TIME: Duration = Duration::from_secs(10);
 const BODY_TIME: Duration = Duration::from_secs(60);
 
 pub struct Inbox {
@@ -44,12 +51,21 @@ pub struct Inbox {
 
 struct Intake {
     inbox: Inbox,
-    uploads: Arc<Semaphore>,
+    checking: Arc<Semaphore>,
 }
 
-/// Serves until the future is dropped.
-pub async fn serve(listener: TcpListener, inbox: Inbox) {
-    let server = Arc::new(Intake { inbox, uploads: Arc::new(Semaphore::new(MOST_UPLOADS)) });
+/// Serves until `stop` ends, and then finishes the bundles that have arrived, so that none is left half written.
+pub async fn serve(listener: TcpListener, inbox: Inbox, stop: impl Future<Output = ()>) {
+    let checking = Arc::new(Semaphore::new(CHECKING_MIB as usize));
+    tokio::select! {
+        () = listen(listener, Arc::new(Intake { inbox, checking: checking.clone() })) => {}
+        () = stop => {}
+    }
+    let _all = checking.acquire_many(CHECKING_MIB).await;
+    checking.close();
+}
+
+async fn listen(listener: TcpListener, server: Arc<Intake>) {
     let router = Router::new()
         .route(RESULTS_PATH, post(receive))
         .route("/health", get(async || Json(json!({"ok": true}))))
@@ -60,7 +76,7 @@ pub async fn serve(listener: TcpListener, inbox: Inbox) {
         let service = TowerToHyperService::new(router.clone());
         tokio::spawn(async move {
             let mut http = hyper::server::conn::http1::Builder::new();
-            http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIME);
+            http.timer(TokioTimer::new()).header_read_timeout(PAUSE_TIME);
             // A sender that hangs up is its own concern.
             let _ = http.serve_connection(TokioIo::new(stream), service).await;
             drop(permit);
@@ -72,28 +88,68 @@ async fn receive(State(server): State<Arc<Intake>>, headers: HeaderMap, body: Bo
     if let Some(refusal) = server.inbox.turn_away(&headers) {
         return refusal;
     }
-    let permit = server.uploads.clone().acquire_owned().await;
-    let most = server.inbox.most_bytes;
-    let bytes = match timeout(BODY_TIME, Limited::new(body, most).collect()).await {
-        Ok(Ok(body)) => body.to_bytes(),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            return refuse(StatusCode::PAYLOAD_TOO_LARGE, &format!("the body is over {most} bytes; split the run"));
-        }
-        Ok(Err(_)) => return refuse(StatusCode::BAD_REQUEST, "the body was cut off; send it again"),
-        Err(_) => return refuse(StatusCode::REQUEST_TIMEOUT, "the body took too long; send it again"),
-    };
     let log = server.inbox.log;
-    let work = tokio::task::spawn_blocking(move || {
-        let _permit = permit;
-        server.inbox.accept(&bytes)
-    });
-    work.await.map_err(io::Error::other).flatten().unwrap_or_else(|error| {
-        log(&format!("cannot store a bundle: {error}"));
-        refuse(StatusCode::INTERNAL_SERVER_ERROR, "the bundle could not be stored; send it again later")
+    server.take(body).await.unwrap_or_else(|error| {
+        let status = match &error {
+            UploadError::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            UploadError::CutOff => StatusCode::BAD_REQUEST,
+            UploadError::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            UploadError::Storage(cause) => {
+                log(&format!("cannot store a bundle: {cause}"));
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        };
+        refuse(status, &error.to_string())
     })
 }
 
+#[derive(Debug, thiserror::Error)]
+enum UploadError {
+    #[error("the body is over {0} bytes; split the run")]
+    TooLarge(usize),
+    #[error("the body was cut off; send it again")]
+    CutOff,
+    #[error("the body took too long; send it again")]
+    TooSlow,
+    #[error("the bundle could not be stored; send it again later")]
+    Storage(#[from] io::Error),
+}
+
+impl Intake {
+    async fn take(self: Arc<Self>, body: Body) -> Result<Response, UploadError> {
+        let (mut file, size) = timeout(BODY_TIME, self.inbox.spool(body)).await.map_err(|_| UploadError::TooSlow)??;
+        let weight = (size.div_ceil(1 << 20) as u32).clamp(CHECKING_MIB / 4, CHECKING_MIB);
+        let permit = self.checking.clone().acquire_many_owned(weight).await.map_err(io::Error::other)?;
+        let work = tokio::task::spawn_blocking(move || {
+            let (_permit, mut bytes) = (permit, Vec::with_capacity(size));
+            file.rewind()?;
+            file.read_to_end(&mut bytes)?;
+            self.inbox.accept(bytes)
+        });
+        Ok(work.await.map_err(io::Error::other)??)
+    }
+}
+
 impl Inbox {
+    /// Puts a body in a file without a name. A slow sender then holds no memory and nobody's turn, and a kill leaves nothing.
+    async fn spool(&self, body: Body) -> Result<(File, usize), UploadError> {
+        if body.size_hint().lower() > self.most_bytes as u64 {
+            return Err(UploadError::TooLarge(self.most_bytes));
+        }
+        let mut file = tokio::fs::File::from_std(tempfile::tempfile_in(&self.dir)?);
+        let (mut chunks, mut size) = (body.into_data_stream(), 0);
+        while let Some(chunk) = timeout(PAUSE_TIME, chunks.next()).await.map_err(|_| UploadError::TooSlow)? {
+            let chunk = chunk.map_err(|_| UploadError::CutOff)?;
+            size += chunk.len();
+            if size > self.most_bytes {
+                return Err(UploadError::TooLarge(self.most_bytes));
+            }
+            file.write_all(&chunk).await?;
+        }
+        file.flush().await?;
+        Ok((file.into_std().await, size))
+    }
+
     fn turn_away(&self, headers: &HeaderMap) -> Option<Response> {
         let Some(token) = self.token else {
             // Any web page can post to loopback, and a browser says so in this header.
@@ -110,12 +166,12 @@ impl Inbox {
         Some(([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response())
     }
 
-    fn accept(&self, bytes: &[u8]) -> io::Result<Response> {
-        let validation = validate_bytes(bytes, &self.trust);
+    fn accept(&self, bytes: Vec<u8>) -> io::Result<Response> {
+        let (validation, payload) = validate_bytes(bytes, &self.trust);
         let Some(run_id) = validation.run_id.as_ref().filter(|_| validation.ok) else {
             return Ok((StatusCode::UNPROCESSABLE_ENTITY, Json(validation)).into_response());
         };
-        Ok(match store(&self.dir, run_id, bytes)? {
+        Ok(match store(&self.dir, run_id, payload)? {
             StoreOutcome::New => {
                 (self.log)(&format!("stored {}", run_id.as_str()));
                 (StatusCode::CREATED, Json(validation)).into_response()
@@ -129,5 +185,6 @@ impl Inbox {
 }
 
 fn refuse(status: StatusCode, why: &str) -> Response {
+    tracing::debug!(%status, why, "refused an upload");
     (status, Json(json!({"ok": false, "error": why}))).into_response()
 }

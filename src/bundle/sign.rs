@@ -108,7 +108,7 @@ impl Verifier {
 /// Checks the manifest's digests if it has any, and with a key, that it has them and is signed.
 pub fn check(parts: &Parts, key: Option<&Verifier>, findings: &mut Findings) {
     let signature = parts.single(Member::Signature);
-    let envelope = signature.and_then(|item| item.read::<DsseEnvelope>(findings));
+    let envelope = signature.as_ref().and_then(|item| item.read::<DsseEnvelope>(findings));
     let Some(manifest) = parts.single(Member::Manifest) else { return };
     let digests = manifest.value["digests"].as_object();
     if let Some(stated) = digests {

@@ -1,6 +1,6 @@
 //! Checking a bundle without trusting whoever made it. `validate`, `gate` and `serve` all come through here.
 
-use std::{fs, io, path::Path};
+use std::{fs, io, path::Path, rc::Rc};
 
 use serde::Serialize;
 
@@ -37,15 +37,24 @@ pub struct Validation {
     pub tally: MissionTally,
 }
 
-/// Validates the bytes of a `result-bundle.json`.
-pub fn validate_bytes(bytes: &[u8], trust: &Trust) -> Validation {
+/// A `result-bundle.json` in memory.
+pub struct BundlePayload {
+    pub text: Rc<String>,
+    pub parts: Parts,
+}
+
+/// Validates the bytes of a `result-bundle.json`, and gives what was read from them.
+pub fn validate_bytes(bytes: Vec<u8>, trust: &Trust) -> (Validation, BundlePayload) {
     let mut findings = Findings::default();
-    if bytes.len() > folder::MOST_BYTES {
+    let text = if bytes.len() > folder::MOST_BYTES {
         findings.error(Code::FileRefused, Spot::whole(PAYLOAD), folder::too_large());
-        return conclude(&Parts::default(), trust, findings);
-    }
-    let text = folder::decode(bytes, PAYLOAD, &mut findings);
-    conclude(&payload(PAYLOAD, text, &mut findings).unwrap_or_default(), trust, findings)
+        None
+    } else {
+        folder::decode(&bytes, PAYLOAD, &mut findings).map(Rc::new)
+    };
+    drop(bytes);
+    let parts = payload(PAYLOAD, text.clone(), &mut findings).unwrap_or_default();
+    (conclude(&parts, trust, findings), BundlePayload { text: text.unwrap_or_default(), parts })
 }
 
 /// Validates a folder, or one payload. The error is for a path at which there is nothing.
@@ -53,14 +62,14 @@ pub fn validate_path(path: &Path, trust: &Trust) -> io::Result<Validation> {
     let mut findings = Findings::default();
     if !fs::symlink_metadata(path)?.is_dir() {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let text = folder::text(path, &name, &mut findings);
+        let text = folder::text(path, &name, &mut findings).map(Rc::new);
         return Ok(conclude(&payload(&name, text, &mut findings).unwrap_or_default(), trust, findings));
     }
     let mut files = folder::read(path, &mut findings);
     if folder::is_absent(&path.join(PAYLOAD)) {
         findings.error(Code::FileMissing, Spot::whole(PAYLOAD), "the file is missing");
     } else if let Some(payload) =
-        payload(PAYLOAD, folder::text(&path.join(PAYLOAD), PAYLOAD, &mut findings), &mut findings)
+        payload(PAYLOAD, folder::text(&path.join(PAYLOAD), PAYLOAD, &mut findings).map(Rc::new), &mut findings)
     {
         compare(&files, &payload, &mut findings);
         for (name, part) in &payload.0 {
@@ -74,7 +83,7 @@ pub fn validate_path(path: &Path, trust: &Trust) -> io::Result<Validation> {
     Ok(conclude(&files, trust, findings))
 }
 
-fn payload(file: &str, text: Option<String>, findings: &mut Findings) -> Option<Parts> {
+fn payload(file: &str, text: Option<Rc<String>>, findings: &mut Findings) -> Option<Parts> {
     let parts = Parts::of_payload(file, &text?, findings)?;
     for &member in Member::ALL.iter().filter(|member| member.is_required() && parts.get(**member).is_none()) {
         findings.error(Code::SchemaInvalid, Spot::whole(file), format!("`{member}` is missing or unreadable"));
@@ -94,9 +103,9 @@ fn conclude(parts: &Parts, trust: &Trust, mut findings: Findings) -> Validation 
 
 fn audit(parts: &Parts, trust: &Trust, findings: &mut Findings) -> (Option<RunId>, MissionTally) {
     let item = parts.single(Member::Manifest);
-    let manifest = item.and_then(|item| item.read::<Manifest>(findings));
+    let manifest = item.as_ref().and_then(|item| item.read::<Manifest>(findings));
     if let Some(part) = parts.get(Member::Ledger) {
-        ledger::walk(&part.items, item, findings);
+        ledger::walk(part, item.as_ref(), findings);
     }
     let planned = manifest.as_ref().map_or(&[][..], |manifest| &manifest.planned_missions);
     let tally = scores::check(parts, planned, &trust.specs, findings);
@@ -109,16 +118,17 @@ fn audit(parts: &Parts, trust: &Trust, findings: &mut Findings) -> (Option<RunId
 fn compare(files: &Parts, payload: &Parts, findings: &mut Findings) {
     let message = format!("this differs from the copy in {PAYLOAD}");
     for &member in Member::ALL.iter().filter(|member| files.get(**member).is_some()) {
-        let (ours, theirs) = (files.items(member), payload.items(member));
         if member == Member::Raw {
-            for name in differing_raw_files(ours.first(), theirs.first()) {
+            for name in differing_raw_files(files.single(member).as_ref(), payload.single(member).as_ref()) {
                 findings.error(Code::FilesDisagree, Spot::whole(&format!("{}/{name}", member.file())), &message);
             }
             continue;
         }
-        let digest = |items: &[JsonItem], index: usize| items.get(index).map(|item| canonical_digest(&item.value));
-        if let Some(index) = (0..ours.len().max(theirs.len())).find(|at| digest(ours, *at) != digest(theirs, *at)) {
-            let spot = ours.get(index).or(ours.last()).map_or(Spot::whole(member.file()), JsonItem::spot);
+        let digest = |parts: &Parts, index| parts.item(member, index).map(|item| canonical_digest(&item.value));
+        let (ours, theirs) = (files.count(member), payload.count(member));
+        if let Some(index) = (0..ours.max(theirs)).find(|at| digest(files, *at) != digest(payload, *at)) {
+            let nearest = files.item(member, index.min(ours.saturating_sub(1)));
+            let spot = nearest.map_or(Spot::whole(member.file()), |item| item.spot());
             findings.error(Code::FilesDisagree, spot, &message);
         }
     }

@@ -4,14 +4,18 @@ use std::{
     io::Write,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
+    task::Poll,
 };
 
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
 
 use super::{EarlyExit, Exit, block_on, console::print, flags::BadFlagValue, validate::TrustArgs};
 use crate::{
     bundle::{
-        MOST_BYTES,
+        self, MOST_BYTES,
         server::{self, Inbox, RESULTS_PATH},
     },
     diagnostic::Problem,
@@ -59,8 +63,9 @@ pub fn run(args: ServeArgs) -> Result<Exit, EarlyExit> {
         return Err(problem.help(format!("set {TOKEN} to a long random string, or listen on 127.0.0.1")).into());
     }
     let trust = trust.load()?;
-    std::fs::create_dir_all(&dir).map_err(|error| {
-        Problem::new(format!("cannot make `{}`: {error}", dir.display())).help("give --dir a folder that you may write")
+    std::fs::create_dir_all(&dir).and_then(|()| bundle::sweep(&dir)).map_err(|error| {
+        Problem::new(format!("cannot write to `{}`: {error}", dir.display()))
+            .help("give --dir a folder that you may write")
     })?;
     let inbox = Inbox {
         dir,
@@ -75,8 +80,14 @@ pub fn run(args: ServeArgs) -> Result<Exit, EarlyExit> {
         let (address, listener) = bound.map_err(|error| {
             Problem::new(format!("cannot listen on {listen}: {error}")).help("choose another address with --listen")
         })?;
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()];
+        let mut signals: Vec<_> = kinds.into_iter().filter_map(|kind| signal(kind).ok()).collect();
+        let stop = std::future::poll_fn(|cx| match signals.iter_mut().any(|signal| signal.poll_recv(cx).is_ready()) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        });
         print(&format!("listening on http://{address}{RESULTS_PATH}\n"))?;
-        server::serve(listener, inbox).await;
-        Ok(Exit::Pass)
+        server::serve(listener, inbox, stop).await;
+        Ok(Exit::Interrupted)
     })?
 }

@@ -11,10 +11,10 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{errors, example_payload, foreign};
-use crate::support::{Project, Running};
+use crate::support::{Project, Running, eventually};
 
 struct Server {
-    _process: Running,
+    process: Running,
     address: String,
 }
 
@@ -23,7 +23,7 @@ impl Server {
         let mut command = project.command(&[&["serve", "--listen", "0", "--dir", "kept"], arguments].concat());
         let mut process = Running(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
         let line = BufReader::new(process.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self { _process: process, address: line.split('/').nth(2).unwrap().to_owned() }
+        Self { process, address: line.split('/').nth(2).unwrap().to_owned() }
     }
 
     /// `headers` are whole lines.
@@ -113,4 +113,45 @@ fn any_address_but_loopback_needs_a_token() {
     // The folder cannot be made, so without the guard it would still stop before it listens.
     let project = Project::new().file("taken", "").env("GAUNTLET_SERVE_TOKEN", " ");
     project.run(&["serve", "--listen", "0.0.0.0:0", "--dir", "taken"]).exits(2).stderr_has("no token is set");
+}
+
+#[test]
+fn stalled_uploads_hold_nobody_up_and_a_kill_leaves_nothing() {
+    let project = Project::new().file("kept/.tmp-killed/ledger.jsonl", "");
+    let server = Server::start(&project, &[]);
+    let stall = |_| {
+        let mut stream = TcpStream::connect(&server.address).unwrap();
+        let head = "POST /v1/gauntlet/results HTTP/1.1\r\nHost: gauntlet\r\nContent-Length: 30000000\r\n\r\n{";
+        stream.write_all(head.as_bytes()).unwrap();
+        stream
+    };
+    let stalled: Vec<_> = (0..20).map(stall).collect();
+    let open = || fs::read_dir(format!("/proc/{}/fd", server.process.0.id())).unwrap().count();
+    eventually("the server has begun to take them", || open() > 2 * stalled.len());
+    assert_eq!(server.post("", &foreign("run", 1, 1)).0, 201);
+    for mut stream in &stalled {
+        stream.set_nonblocking(true).unwrap();
+        assert_eq!(stream.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock, "it is still waited for");
+    }
+    drop(server);
+    assert_eq!(kept(&project), ["run"]);
+}
+
+#[test]
+fn refusing_a_body_takes_little_more_memory_than_the_body() {
+    const BYTES: usize = 4 << 20;
+    let many = |piece: &str| vec![piece; BYTES / (piece.len() + 1)].join(",");
+    let project = Project::new().env("MIMALLOC_ALLOW_THP", "0");
+    let server = Server::start(&project, &[]);
+    let peak = || {
+        let status = fs::read_to_string(format!("/proc/{}/status", server.process.0.id())).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<usize>().unwrap() << 10
+    };
+    assert_eq!(server.post("", &foreign("warm", 1, 1)).0, 201);
+    let idle = peak();
+    let entry = format!(r#"{{"x":[{}]}}"#, [r#"{"a":0}"#; 500].join(","));
+    for list in [many(r#"{"a":0}"#), many(&entry)] {
+        assert_eq!(server.post("", &format!(r#"{{"ledger":[{list}]}}"#)).0, 422);
+        assert!(peak() - idle < 8 * BYTES, "{} bytes", peak() - idle);
+    }
 }
