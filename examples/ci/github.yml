@@ -32,8 +32,18 @@ jobs:
       - name: Find Gauntlet's commit
         id: version
         run: |
-          commit=$(git ls-remote "$GAUNTLET_GIT_URL" "$GAUNTLET_REF" | cut -f1 | head -n1)
-          echo "commit=${commit:-$GAUNTLET_REF}" >> "$GITHUB_OUTPUT"
+          # ls-remote matches the end of a name, so `main` would find `fix/main` too. Compare whole names.
+          refs=$(git ls-remote "$GAUNTLET_GIT_URL")
+          commit=$GAUNTLET_REF
+          for name in "refs/heads/$GAUNTLET_REF" "refs/tags/$GAUNTLET_REF" "refs/tags/$GAUNTLET_REF^{}"; do
+            found=$(awk -v name="$name" '$2 == name { print $1 }' <<< "$refs")
+            commit=${found:-$commit}
+          done
+          if [[ ! $commit =~ ^[0-9a-f]{40}$ ]]; then
+            echo "GAUNTLET_REF is no branch, tag or full commit id of that repository" >&2
+            exit 1
+          fi
+          echo "commit=$commit" >> "$GITHUB_OUTPUT"
 
       - name: Restore Gauntlet
         id: binary
