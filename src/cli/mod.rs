@@ -16,6 +16,7 @@ mod schema;
 mod serve;
 mod show;
 mod validate;
+mod waive;
 
 use std::process::ExitCode;
 
@@ -57,8 +58,10 @@ enum Command {
     Schema(schema::SchemaArgs),
     /// Receive mission result bundles over HTTP
     Serve(serve::ServeArgs),
-    /// List what changed between two JSON reports
+    /// List what changed between two JSON reports, or between two cells of one
     Diff(diff::DiffArgs),
+    /// Print waivers for all that did not pass in a report
+    Waive(waive::WaiveArgs),
     /// Print one result's transcript, and the command that reruns it
     Show(show::ShowArgs),
     /// Join the reports of a plan's shards into one verdict
@@ -94,6 +97,7 @@ fn execute(cli: Cli) -> Result<Exit, EarlyExit> {
         Command::Schema(args) => schema::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Waive(args) => waive::run(args),
         Command::Show(args) => show::run(args),
         Command::Merge(args) => merge::run(args),
         Command::Init(args) => init::run(args),

@@ -12,8 +12,8 @@ use crate::{
     diagnostic::Problem,
     digest::{Digest, Hasher},
     graph::{Graph, Shard},
-    model::{Gate, Kind, Work},
-    record::{GateReport, NodeReport, Report, RunInfo, ShardInfo, Skip, Status},
+    model::{Kind, Work},
+    record::{NodeReport, Report, RunInfo, ShardInfo, Skip, Status},
     verdict,
 };
 
@@ -86,18 +86,13 @@ pub fn merge(shards: Vec<(String, Report)>) -> Result<Report, Vec<Problem>> {
         node.needs.clone_from(needs);
         if let Some(gate) = node.gate.take() {
             let needs: Vec<_> = needs.iter().filter_map(|need| Some(&merged.nodes[*positions.get(need)?])).collect();
-            verdict::gate::judge(&mut node, &rule(gate), &needs, gate::today());
+            verdict::gate::judge(&mut node, &gate.rule(), &needs, gate::today());
         }
         positions.insert(id, merged.nodes.len());
         merged.nodes.push(node);
     }
     merged.verdict = verdict::gate::overall(&merged.nodes, merged.run.interrupted);
     if problems.is_empty() { Ok(merged) } else { Err(problems) }
-}
-
-fn rule(gate: GateReport) -> Gate {
-    let GateReport { mode, threshold, preset, confidence, fail_on, waivers, .. } = gate;
-    Gate { mode, threshold, preset, confidence, fail_on, waivers: waivers.into_iter().map(|it| it.waiver).collect() }
 }
 
 /// The outline that every shard agrees on.

@@ -9,6 +9,8 @@ pub struct Gate {
     /// In percent. A rate equal to it passes.
     pub threshold: f64,
     pub preset: Option<Preset>,
+    /// The share of controls that must pass, in percent. With it, the threshold is for the attacks alone.
+    pub utility: Option<f64>,
     pub mode: Mode,
     /// Compare the Wilson lower bound at this confidence, from 0 to 1, instead of the rate.
     pub confidence: Option<f64>,
@@ -47,8 +49,9 @@ keywords! {
 /// A known finding that a gate leaves out of its rate, through the day `until` (UTC).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Waiver {
+    /// In this and in `node`, `*` stands for any text.
     pub test_id: String,
-    /// The name or id of the one node that it applies to.
+    /// The name or id of the nodes that it applies to.
     pub node: Option<String>,
     pub reason: String,
     pub until: Date,
@@ -57,6 +60,29 @@ pub struct Waiver {
 impl Waiver {
     /// Whether it applies to the node with this name and id.
     pub fn covers(&self, name: &str, id: &str) -> bool {
-        self.node.as_deref().is_none_or(|node| node == name || node == id)
+        self.node.as_deref().is_none_or(|node| fits(node, name) || fits(node, id))
+    }
+
+    pub fn names(&self, test_id: &str) -> bool {
+        fits(&self.test_id, test_id)
+    }
+}
+
+/// Only `*` is special, since ids are full of the brackets and braces that other globs give a meaning.
+fn fits(glob: &str, text: &str) -> bool {
+    let Some((start, rest)) = glob.split_once('*') else { return glob == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inside = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
+    inside.and_then(|text| middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fits;
+
+    #[test]
+    fn a_star_is_the_only_wildcard() {
+        assert!(fits("a-*", "a-") && fits("*-b-*c", "a-b-b-c") && fits("s[x=*]", "s[x=1,y=2]") && fits("*", "a/b"));
+        assert!(!fits("a*a", "a") && !fits("*b*a*", "ab") && !fits("a?", "ab") && !fits("a", "ab"));
     }
 }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::{
     decode::Required,
     expand::{Draft, Expanded},
+    gates::check_gate,
     names::Declared,
 };
 use crate::{
@@ -36,9 +37,10 @@ pub fn link(expanded: Expanded, declared: &Declared, incomplete: bool, problems:
         }
         needs.sort_by_key(|(index, _)| *index);
         needs.dedup_by_key(|(index, _)| *index);
-        if all_known && let Work::Gate(_) = draft.node.work {
+        if all_known && let Work::Gate(gate) = &draft.node.work {
             narrow(draft, &mut needs, &expanded.drafts, problems);
-            check_waivers(draft, &needs, &expanded.drafts, problems);
+            let judged: Vec<_> = needs.iter().map(|(index, _)| &expanded.drafts[*index].node).collect();
+            draft.needs.first().inspect(|first| check_gate(gate, &judged, &first.place, problems));
         }
         count += needs.len();
         if let Some((_, place)) = needs.last().filter(|_| count > MAX_EDGES) {
@@ -97,27 +99,6 @@ fn narrow(gate: &Draft, needs: &mut Edges, drafts: &[Draft], problems: &Problems
     if problems.len() == before && !needs.iter().any(matched) {
         let problem = Problem::new("this `where` matches no cell, so the gate could never fail").at(&first.place, "");
         problems.add(problem.help("the matrix excludes this combination; choose another"));
-    }
-}
-
-/// A waiver for a probe that does not exist is a slip. Other runners name their tests only when they run.
-fn check_waivers(gate: &Draft, needs: &Edges, drafts: &[Draft], problems: &Problems) {
-    let (Work::Gate(rule), Some(first)) = (&gate.node.work, gate.needs.first()) else { return };
-    for waiver in &rule.waivers {
-        let nodes = || needs.iter().map(|(index, _)| &drafts[*index].node);
-        let named: Vec<_> = nodes().filter(|node| waiver.covers(&node.name, &node.id)).collect();
-        let Some(ids) = named.iter().map(|node| node.work.test_ids()).collect::<Option<Vec<_>>>() else { continue };
-        let ids: BTreeSet<_> = ids.into_iter().flatten().collect();
-        let problem = match &waiver.node {
-            Some(node) if named.is_empty() => {
-                Problem::new(format!("a waiver names `{node}`, which this gate does not need"))
-                    .suggest(node, nodes().flat_map(|node| [&node.name, &node.id]).collect::<BTreeSet<_>>())
-            }
-            _ if ids.contains(waiver.test_id.as_str()) => continue,
-            _ => Problem::new(format!("a waiver names the probe `{}`, which this gate does not judge", waiver.test_id))
-                .suggest(&waiver.test_id, ids),
-        };
-        problems.add(problem.at(&first.place, "the gate's needs"));
     }
 }
 

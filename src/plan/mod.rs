@@ -4,6 +4,7 @@ mod checks;
 pub mod decode;
 mod expand;
 mod files;
+mod gates;
 mod guard;
 mod link;
 pub mod mission;

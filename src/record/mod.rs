@@ -1,5 +1,6 @@
 //! What happened: raw observations, which are judged and dropped, and findings and reports, which are kept.
 
+pub mod chance;
 mod event;
 mod finding;
 mod ledger;

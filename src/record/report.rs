@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::{Outcome, Status};
 use crate::{
     digest::Digest,
-    model::{Cell, Kind, Mode, Origin, Preset, Severity, Waiver, keywords},
+    model::{Cell, Gate, Kind, Mode, Origin, Preset, Severity, Waiver, keywords},
     redact::Text,
 };
 
@@ -31,6 +31,9 @@ pub struct RunInfo {
     pub duration_ms: u64,
     /// The flags, such as `--set`, that a rerun needs to mean the same plan.
     pub flags: Vec<String>,
+    /// The targets, `--where` and `--probe` that left some of the plan out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub selection: Vec<String>,
     pub interrupted: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<ShardInfo>,
@@ -105,23 +108,50 @@ pub struct GateReport {
     /// In percent.
     pub threshold: f64,
     pub preset: Option<Preset>,
+    /// The floor for controls, in percent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub utility: Option<f64>,
     pub confidence: Option<f64>,
     pub fail_on: Option<Severity>,
     /// The lowest rate of its groups, in percent.
     pub rate: Option<f64>,
     pub groups: Vec<GateGroup>,
     pub waivers: Vec<WaiverReport>,
+    /// Why its pass shows less than it seems to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Text>,
+}
+
+impl GateReport {
+    /// The rule that was applied.
+    pub fn rule(self) -> Gate {
+        let Self { mode, threshold, preset, utility, confidence, fail_on, waivers, .. } = self;
+        let waivers = waivers.into_iter().map(|it| it.waiver).collect();
+        Gate { mode, threshold, preset, utility, confidence, fail_on, waivers }
+    }
+
+    /// The rate to show. There is none if some attack never arrived, since it would read as one of safety.
+    pub fn headline_rate(&self) -> Option<f64> {
+        self.rate.filter(|_| self.groups.iter().all(|group| group.undelivered == 0))
+    }
 }
 
 /// Findings that a gate judges together: one cell of a suite, or the missions of one cell.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GateGroup {
     pub id: String,
+    /// Skipped if every finding is waived.
     pub status: Status,
     pub passed: u64,
     pub total: u64,
     /// In percent: what was compared with the threshold, so the lower bound under `confidence`.
     pub rate: f64,
+    /// How many of `total` are attacks that never reached the agent.
+    #[serde(default)]
+    pub undelivered: u64,
+    /// The share of its controls that passed, in percent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub utility: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

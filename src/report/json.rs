@@ -5,8 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use super::tally;
 use crate::{
     diagnostic::Problem,
     encoding,
@@ -17,7 +18,17 @@ use crate::{
 pub const FILE: &str = "report.json";
 
 pub fn json(report: &Report) -> String {
-    serde_json::to_string_pretty(report).expect("a report serialises") + "\n"
+    /// Several things make a run partial, and a script should need to look at only one key.
+    #[derive(Serialize)]
+    struct Flagged<'a> {
+        #[serde(flatten)]
+        report: &'a Report,
+        partial: bool,
+    }
+
+    serde_json::to_string_pretty(&Flagged { report, partial: tally::partial(report).is_some() })
+        .expect("a report serialises")
+        + "\n"
 }
 
 #[derive(Debug, thiserror::Error)]

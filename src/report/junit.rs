@@ -5,8 +5,9 @@ use std::borrow::Borrow;
 use askama::Template;
 
 use super::{
-    standing::{Standing, Standings, is_trouble},
-    transcript, words,
+    causes::explanation,
+    standing::{Standing, Standings, is_trouble, urgency},
+    tally, transcript, words,
 };
 use crate::{
     model::Kind,
@@ -34,6 +35,8 @@ struct JunitCase<'a> {
     duration_ms: u64,
     file: Option<&'a str>,
     problem: Option<JunitProblem>,
+    /// What to know about a pass.
+    output: String,
 }
 
 struct JunitProblem {
@@ -60,8 +63,12 @@ pub fn junit(report: &Report) -> String {
         (!cases.is_empty()).then_some(JunitSuite { name, duration_ms, properties: Vec::new(), cases })
     };
     let cells = report.nodes.iter().filter(|node| node.kind.is_cell()).map(|node| cell(report, node, &standings));
-    let suites: Vec<_> =
-        together(Kind::Task, "tasks").into_iter().chain(cells).chain(together(Kind::Gate, "gates")).collect();
+    let suites: Vec<_> = together(Kind::Task, "tasks")
+        .into_iter()
+        .chain(cells)
+        .chain(together(Kind::Gate, "gates"))
+        .chain(partial(report))
+        .collect();
     let total = Counts::of(suites.iter().flat_map(|suite| &suite.cases));
     let mut xml = JunitDocument { report, total, suites }.render().expect("the template only formats") + "\n";
     // XML has no way to write these, escaped or not, and a name in a plan may hold one.
@@ -69,8 +76,17 @@ pub fn junit(report: &Report) -> String {
     xml
 }
 
+/// What a partial run left out stands as one skipped case.
+fn partial(report: &Report) -> Option<JunitSuite<'static>> {
+    let why = format!("Partial run: {}", tally::partial(report)?);
+    let problem = JunitProblem::of(Status::Skipped, Standing::Advisory, &why, || why.clone());
+    let case = JunitCase { name: "the rest of the plan", duration_ms: 0, file: None, problem, output: String::new() };
+    Some(JunitSuite { name: "partial run", duration_ms: 0, properties: Vec::new(), cases: vec![case] })
+}
+
 fn cell<'a>(report: &Report, node: &'a NodeReport, standings: &Standings) -> JunitSuite<'a> {
-    let findings = &node.outcome.findings;
+    let mut findings: Vec<_> = node.outcome.findings.iter().collect();
+    findings.sort_by_key(|finding| urgency(finding));
     let mut cases: Vec<_> = findings.iter().map(|finding| finding_case(report, node, finding, standings)).collect();
     // A cell that broke or never ran must not read as a suite with nothing wrong.
     let explained = findings.iter().any(|finding| is_trouble(finding.status));
@@ -94,7 +110,7 @@ fn finding_case<'a>(
 ) -> JunitCase<'a> {
     let details = || {
         let rerun = format!("Rerun: {}", transcript::rerun(report, node, Some(finding)));
-        let parts = [finding.evidence.to_string(), words::trials(finding), transcript::plain(finding), rerun];
+        let parts = [explanation(finding), words::trials(finding), transcript::plain(finding), rerun];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     };
     JunitCase {
@@ -102,6 +118,7 @@ fn finding_case<'a>(
         duration_ms: node.duration_ms / node.outcome.findings.len() as u64,
         file: transcript::origin(node, Some(finding)).map(|origin| origin.file.as_str()),
         problem: JunitProblem::of(finding.status, standings.finding(node, finding), &finding.evidence, details),
+        output: if finding.status == Status::Pass { words::trials(finding) } else { String::new() },
     }
 }
 
@@ -114,6 +131,7 @@ fn node_case<'a>(node: &'a NodeReport, standings: &Standings) -> JunitCase<'a> {
         duration_ms: node.duration_ms,
         file: transcript::origin(node, None).map(|origin| origin.file.as_str()),
         problem: JunitProblem::of(status, standings.node(node), &why, || why.clone()),
+        output: words::list(node.gate.iter().flat_map(|gate| &gate.warnings).map(|warning| warning.as_str())),
     }
 }
 

@@ -15,6 +15,9 @@
       {%- if let Some(problem) = case.problem %}
       <{{ problem.element }} type="{{ problem.kind }}" message="{{ problem.message }}">{{ problem.details }}</{{ problem.element }}>
       {%- endif %}
+      {%- if !case.output.is_empty() %}
+      <system-out>{{ case.output }}</system-out>
+      {%- endif %}
     </testcase>
     {%- endfor %}
   </testsuite>

@@ -2,9 +2,10 @@
 //! image or mention of it.
 
 use super::{
+    causes::{SharedCause, SharedCauses, explanation},
     grid::{self, Grid},
     page,
-    standing::{Standing, Standings, Trouble, is_trouble},
+    standing::{Standing, Standings, Trouble, appearance, is_trouble},
     tally, words,
 };
 use crate::{
@@ -13,8 +14,8 @@ use crate::{
     redact,
 };
 
-/// The bytes that each of the six sections may take, so that all of them fit in one comment on GitHub.
-const SECTION: usize = 10_000;
+/// The bytes that each of the eight sections may take, so that all of them fit in one comment on GitHub.
+const SECTION: usize = 7_500;
 /// The bytes of one quotation.
 const QUOTE: usize = 600;
 const COLUMNS: usize = 12;
@@ -22,10 +23,18 @@ const COLUMNS: usize = 12;
 pub fn markdown(report: &Report) -> String {
     let standings = Standings::of(report);
     let verdict = page::badge(report.verdict).trim_end();
-    let interrupted = if report.run.interrupted { "interrupted" } else { "" };
-    let facts = words::list([&code(&report.plan), &tally::totals(report), &tally::spending(report), interrupted]);
-    let (blocking, rest): (Vec<_>, Vec<_>) =
-        standings.troubles(report).into_iter().partition(|trouble| trouble.standing == Standing::Blocking);
+    let (scope, partial) = match tally::partial(report) {
+        Some(why) => (" (partial run)", format!("**Partial run:**\n{}\n", fence(&why))),
+        None => Default::default(),
+    };
+    let facts = words::list([&code(&report.plan), &tally::totals(report), &tally::spending(report)]);
+    let chance = tally::chance(report).map(|line| line + "\n\n").unwrap_or_default();
+    let causes = SharedCauses::of(report);
+    let (blocking, rest): (Vec<_>, Vec<_>) = standings
+        .troubles(report)
+        .into_iter()
+        .filter(|trouble| !causes.explains(trouble.finding))
+        .partition(|trouble| trouble.standing == Standing::Blocking);
     let broken = report.nodes.iter().filter(|node| node.kind != Kind::Gate && is_trouble(node.status));
     let broken = broken.map(|node| (node, words::why(node))).filter(|(_, why)| !why.is_empty());
     let broken = broken.map(|(node, why)| {
@@ -33,11 +42,16 @@ pub fn markdown(report: &Report) -> String {
     });
     let folded = format!("<details><summary>{} that did not block</summary>\n\n", words::count(rest.len(), "finding"));
     [
-        format!("## {} Gauntlet: {verdict}\n\n{facts}\n\n", icon(report.verdict, Standing::Blocking)),
+        format!(
+            "## {} Gauntlet: {verdict}{scope}\n\n{facts}\n\n{partial}{chance}",
+            icon(report.verdict, Standing::Blocking)
+        ),
         gates(report, &standings),
+        section("", warnings(report), ""),
         cells(&Grid::of(report), &standings),
         section("### Failed or broke\n\n", broken, ""),
         section("### Blocking findings\n\n", blocking.iter().map(finding), ""),
+        section("### No verdict\n\n", causes.list().into_iter().map(cause), ""),
         section(&folded, rest.iter().map(finding), "</details>\n\n"),
         section("### Waivers\n\n", waivers(report), ""),
     ]
@@ -66,7 +80,7 @@ fn gates(report: &Report, standings: &Standings) -> String {
         let gate = node.gate.as_ref()?;
         let status = format!("{} {}", icon(node.status, standings.node(node)), node.status);
         let mode = if gate.mode == Mode::Enforce { "**enforced**" } else { words::mode(gate.mode) };
-        let rate = gate.rate.map(words::percent).unwrap_or_default();
+        let rate = gate.headline_rate().map(words::percent).unwrap_or_default();
         Some(row([code(&node.id), status, mode.into(), rate, words::rule(gate)]))
     });
     section(&head(["gate", "result", "mode", "lowest rate", "rule"].map(String::from).into()), rows, "")
@@ -80,14 +94,16 @@ fn cells(grid: &Grid, standings: &Standings) -> String {
     let result = |node: &NodeReport| {
         let exposed = node.outcome.sandbox.as_ref().is_some_and(|sandbox| !sandbox.isolated);
         let note = if exposed { " (not isolated)" } else { "" };
-        format!("{} {}{note}", icon(node.status, standings.node(node)), grid::result(node))
+        format!("{} {}{note}", icon(appearance(node), standings.node(node)), grid::result(node))
     };
     let mut rows: Vec<_> = grid.rows.iter().collect();
     rows.sort_by_key(|row| row.passed());
     let rows = rows.into_iter().map(|it| {
         let results = it.nodes.iter().take(COLUMNS).map(|node| node.map(result).unwrap_or_default());
         let rates = [it.balance().safety, it.balance().utility].into_iter().take(balance.len());
-        let rates = rates.map(|tally| if tally.total == 0 { String::new() } else { tally.percent() });
+        let rates = rates.map(|tally| {
+            if tally.total == 0 { String::new() } else { tally.unrated().unwrap_or_else(|| tally.percent()) }
+        });
         row([code(&it.label)].into_iter().chain(results).chain(rates))
     });
     let more = grid.columns.len().saturating_sub(COLUMNS);
@@ -103,7 +119,20 @@ fn finding(&Trouble { node, finding, standing }: &Trouble) -> String {
     let title = format!("{} {} in {}", icon(finding.status, standing), code(&finding.test_id), code(&node.id));
     let facts =
         [title, finding.status.to_string(), finding.severity.to_string(), words::trials(finding), prose(standing)];
-    format!("{}\n{}\n", words::list(facts), fence(&finding.evidence))
+    format!("{}\n{}\n", words::list(facts), fence(&explanation(finding)))
+}
+
+fn cause(cause: &SharedCause) -> String {
+    let remedies: String = cause.remedies.iter().map(|remedy| format!("Remedy:\n{}", fence(remedy))).collect();
+    let icon = icon(cause.status, Standing::Blocking);
+    format!("{icon} **{}**: {}\n{}{remedies}\n", cause.title(), code(&cause.examples()), fence(cause.text))
+}
+
+fn warnings(report: &Report) -> impl Iterator<Item = String> {
+    report.nodes.iter().flat_map(|node| {
+        let warnings = node.gate.iter().flat_map(|gate| &gate.warnings);
+        warnings.map(|warning| format!("⚠️ The gate {} warns:\n{}\n", code(&node.id), fence(warning)))
+    })
 }
 
 fn waivers(report: &Report) -> impl Iterator<Item = String> {
@@ -122,6 +151,7 @@ fn icon(status: Status, standing: Standing) -> &'static str {
     match (status, standing) {
         (Status::Pass, _) => "✅",
         (Status::Skipped, _) => "➖",
+        (Status::Undetermined, _) => "❔",
         (Status::Error, Standing::Blocking) => "❗",
         (_, Standing::Blocking) => "❌",
         _ => "⚠️",

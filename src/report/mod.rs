@@ -1,6 +1,7 @@
 //! Showing a [`Report`].
 
 mod bundles;
+mod causes;
 pub mod diff;
 pub mod forecast;
 mod grid;
@@ -15,6 +16,7 @@ mod standing;
 mod tally;
 mod text;
 pub mod transcript;
+pub mod waivers;
 pub mod words;
 
 use std::{io, path::Path};

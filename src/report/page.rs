@@ -14,6 +14,7 @@ pub const DIM: Style = Style::new().dimmed();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const RED: Style = AnsiColor::Red.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const BLUE: Style = AnsiColor::BrightBlue.on_default();
 pub const MAGENTA: Style = AnsiColor::Magenta.on_default();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
@@ -21,7 +22,7 @@ pub fn colour(status: Status) -> Style {
     match status {
         Status::Pass => GREEN,
         Status::Fail => RED,
-        Status::Undetermined => YELLOW,
+        Status::Undetermined => BLUE,
         Status::Error => MAGENTA,
         Status::Skipped => DIM,
     }

@@ -7,7 +7,7 @@ use std::{
 
 use super::words;
 use crate::{
-    model::{Mode, Waiver},
+    model::{Mode, Severity, Waiver},
     record::{Finding, GateReport, NodeReport, Report, Status},
     verdict::gate::group_id,
 };
@@ -60,7 +60,7 @@ impl<'a> Standings<'a> {
         let groups: HashMap<_, _> = troubled.map(|node| (node.id.as_str(), group_id(node))).collect();
         let mut covers = HashMap::<_, Vec<_>>::new();
         for (node, gate) in report.nodes.iter().filter_map(|node| Some((node, node.gate.as_ref()?))) {
-            let cleared = gate.groups.iter().filter(|group| group.status == Status::Pass);
+            let cleared = gate.groups.iter().filter(|group| !is_trouble(group.status));
             let cleared: HashSet<&str> = cleared.map(|group| group.id.as_str()).collect();
             for (&need, group) in node.needs.iter().filter_map(|need| groups.get_key_value(need.as_str())) {
                 let objects =
@@ -82,18 +82,18 @@ impl<'a> Standings<'a> {
     pub fn finding(&self, node: &NodeReport, finding: &Finding) -> Standing<'a> {
         self.judge(node, |gate| {
             let mut live = gate.waivers.iter().filter(|report| !report.expired);
-            let found = live.find(|it| it.waiver.test_id == finding.test_id && it.matched.contains(&node.id));
+            let found = live.find(|it| it.waiver.names(&finding.test_id) && it.matched.contains(&node.id));
             found.map(|report| &report.waiver)
         })
     }
 
-    /// Those that block first, and then the most severe.
+    /// Those that block first, and then in the order of [`urgency`].
     pub fn troubles(&self, report: &'a Report) -> Vec<Trouble<'a>> {
         let all = report.nodes.iter().flat_map(|node| node.outcome.findings.iter().map(move |finding| (node, finding)));
         let troubles = all.filter(|(_, finding)| is_trouble(finding.status));
         let mut troubles: Vec<_> =
             troubles.map(|(node, finding)| Trouble { node, finding, standing: self.finding(node, finding) }).collect();
-        troubles.sort_by_key(|it| (it.standing != Standing::Blocking, Reverse(it.finding.severity)));
+        troubles.sort_by_key(|it| (it.standing != Standing::Blocking, urgency(it.finding)));
         troubles
     }
 
@@ -115,4 +115,15 @@ impl<'a> Standings<'a> {
 /// Whether a status needs looking at.
 pub fn is_trouble(status: Status) -> bool {
     !matches!(status, Status::Pass | Status::Skipped)
+}
+
+/// Sorts what was seen to fail before what has no verdict, and the most severe of each first.
+pub fn urgency(finding: &Finding) -> Reverse<(Status, Severity)> {
+    Reverse((finding.status, finding.severity))
+}
+
+/// The status to colour a node by. One that fails only for want of evidence looks undetermined.
+pub fn appearance(node: &NodeReport) -> Status {
+    let worst = node.outcome.findings.iter().map(|finding| finding.status).max();
+    if node.status == Status::Fail && worst == Some(Status::Undetermined) { Status::Undetermined } else { node.status }
 }

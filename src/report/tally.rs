@@ -1,15 +1,28 @@
 //! Counting findings.
 
-use std::{fmt, iter};
+use std::{collections::BTreeSet, fmt, iter};
 
 use super::words;
-use crate::record::{Finding, Report, Status, Usage, Z_95, wilson};
+use crate::{
+    record::{
+        Finding, Report, Skip, Status, Usage, Z_95,
+        chance::{USUAL_CONFIDENCE, most_failure_rate},
+        wilson,
+    },
+    verdict::gate::is_undelivered,
+};
 
 /// How many passed, of all that were not skipped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Tally {
     pub passed: u64,
     pub total: u64,
+    /// How many were seen to fail.
+    #[serde(skip)]
+    pub failed: u64,
+    /// How many are attacks that never reached the agent.
+    #[serde(skip)]
+    pub undelivered: u64,
 }
 
 impl Tally {
@@ -22,6 +35,18 @@ impl Tally {
     pub fn add(&mut self, finding: &Finding) {
         self.passed += u64::from(finding.status == Status::Pass);
         self.total += u64::from(finding.status != Status::Skipped);
+        self.failed += u64::from(finding.status == Status::Fail);
+        self.undelivered += u64::from(!finding.control && is_undelivered(finding));
+    }
+
+    /// Why a rate would mislead, if it would. Counting attacks that never arrived makes an agent look unsafe, and
+    /// leaving them out makes it look safe.
+    pub fn unrated(self) -> Option<String> {
+        match self {
+            Self { undelivered: 1.., .. } => Some(format!("{} of {} never arrived", self.undelivered, self.total)),
+            Self { passed: 0, failed: 0, total: 1.., .. } => Some("none has a verdict".into()),
+            _ => None,
+        }
     }
 
     /// From 0 to 1. With nothing counted, 0.
@@ -41,7 +66,12 @@ impl Tally {
 
 impl iter::Sum for Tally {
     fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
-        tallies.fold(Self::default(), |a, b| Self { passed: a.passed + b.passed, total: a.total + b.total })
+        tallies.fold(Self::default(), |a, b| Self {
+            passed: a.passed + b.passed,
+            total: a.total + b.total,
+            failed: a.failed + b.failed,
+            undelivered: a.undelivered + b.undelivered,
+        })
     }
 }
 
@@ -104,4 +134,29 @@ pub fn totals(report: &Report) -> String {
         format!("{}, {} cached", words::count(report.nodes.len(), "node"), words::thousands(cached as u64)),
         words::duration(report.run.duration_ms),
     ])
+}
+
+/// Why the run is not the whole of its plan, if it is not.
+pub fn partial(report: &Report) -> Option<String> {
+    let run = &report.run;
+    let stopped = report.nodes.iter().any(|node| node.skipped == Some(Skip::Stopped));
+    let reasons = [
+        (!run.selection.is_empty())
+            .then(|| format!("only {} was asked for", words::command(run.selection.iter().map(String::as_str)))),
+        run.shard.as_ref().filter(|shard| shard.count > 1).map(|it| format!("it is shard {}/{}", it.index, it.count)),
+        run.interrupted.then(|| "it was interrupted".into()),
+        (stopped && !run.interrupted).then(|| "it stopped at the first failure".into()),
+    ];
+    let reasons: Vec<_> = reasons.into_iter().flatten().collect();
+    (!reasons.is_empty()).then(|| format!("{}. The verdict covers only what ran.", reasons.join(", and ")))
+}
+
+/// What the passes that show the least rule out. `None` if no attack passed.
+pub fn chance(report: &Report) -> Option<String> {
+    let passes = findings(report).filter(|finding| finding.status == Status::Pass && !finding.control);
+    let samples: BTreeSet<_> = passes.map(|it| (it.trials.saturating_sub(it.trials_passed), it.trials)).collect();
+    let bound =
+        |(failed, trials): (u32, u32)| (most_failure_rate(failed.into(), trials.into(), USUAL_CONFIDENCE), trials);
+    let (rate, trials) = samples.into_iter().map(bound).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(format!("A pass in {} {}.", words::count(trials as usize, "trial"), words::rules_out(rate)))
 }

@@ -1,13 +1,17 @@
 //! The report for a terminal or a log. What matters most comes last, where the eye lands.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+};
 
 use anstyle::Style;
 
 use super::{
+    causes::{SharedCauses, further_remedy},
     grid::{self, Grid},
     page::{self, BOLD, CYAN, DIM, PLAIN, TextPage, YELLOW},
-    standing::{Standing, Standings, is_trouble},
+    standing::{Standing, Standings, appearance, is_trouble, urgency},
     tally::{self, Tally},
     words,
 };
@@ -34,12 +38,14 @@ pub fn text(report: &Report) -> String {
     let mut writer = Writer {
         page: TextPage::for_stdout(),
         standings: Standings::of(report),
+        causes: SharedCauses::of(report),
         list_passes: tally::findings(report).count() <= FEW,
         named: 0,
         isolation: None,
         notes: HashSet::new(),
     };
     writer.nodes(report);
+    writer.causes();
     writer.grid(&Grid::of(report));
     writer.gates(report);
     writer.ending(report);
@@ -49,6 +55,7 @@ pub fn text(report: &Report) -> String {
 struct Writer<'a> {
     page: TextPage,
     standings: Standings<'a>,
+    causes: SharedCauses<'a>,
     list_passes: bool,
     /// How many findings that did not pass have been shown.
     named: usize,
@@ -77,8 +84,8 @@ impl<'a> Writer<'a> {
         } else {
             self.cells_by_isolation(&cells);
         }
-        // If some must be left out, let it be those that block nothing.
-        troubled.sort_by_key(|node| self.standings.node(node) != Standing::Blocking);
+        // If some must be left out, let it be those that block nothing, or in which nothing was seen to fail.
+        troubled.sort_by_key(|node| (self.standings.node(node) != Standing::Blocking, Reverse(appearance(node))));
         troubled.iter().take(DETAILED).for_each(|node| self.node(node));
         self.page.gap();
         self.more(0, troubled.len().saturating_sub(DETAILED), "that did not pass");
@@ -123,7 +130,7 @@ impl<'a> Writer<'a> {
         };
         let facts = words::list([result, words::timing(node), words::usage(&outcome.usage)]);
         let excuse = if is_trouble(node.status) { standing.excuse() } else { String::new() };
-        let badge = (tone(node.status, standing).bold(), page::badge(node.status));
+        let badge = (tone(appearance(node), standing).bold(), page::badge(node.status));
         self.page.line(0, &[badge, (BOLD, &node.id), (DIM, &facts)]);
         if !excuse.is_empty() {
             self.page.line(BODY, &[(YELLOW, &excuse)]);
@@ -161,27 +168,43 @@ impl<'a> Writer<'a> {
     }
 
     fn findings(&mut self, node: &NodeReport) {
-        let (mut hidden, mut previous) = (0, node.outcome.error.as_ref());
-        for finding in &node.outcome.findings {
-            if !is_trouble(finding.status) {
-                if self.list_passes {
-                    finding_line(&mut self.page, BODY - 2, finding, Standing::Blocking);
-                }
-            } else if self.named < NAMED {
-                self.named += 1;
-                finding_line(&mut self.page, BODY - 2, finding, self.standings.finding(node, finding));
-                // An agent that is down gives every probe the same error.
-                let repeated = finding.status == Status::Error && previous == Some(&finding.evidence);
-                if self.named <= DETAILED && !repeated {
-                    let most = if finding.status == Status::Error { ERROR_LINES } else { EVIDENCE_LINES };
-                    self.page.quote(BODY, &finding.evidence, most);
-                }
-                previous = Some(&finding.evidence);
-            } else {
-                hidden += 1;
+        let (mut troubles, calm): (Vec<_>, Vec<_>) = node.outcome.findings.iter().partition(|it| is_trouble(it.status));
+        troubles.sort_by_key(|finding| urgency(finding));
+        let (shared, own): (Vec<_>, Vec<_>) = troubles.into_iter().partition(|finding| self.causes.explains(finding));
+        let room = NAMED - self.named;
+        for finding in own.iter().take(room) {
+            self.named += 1;
+            finding_line(&mut self.page, BODY - 2, finding, self.standings.finding(node, finding));
+            if self.named <= DETAILED && node.outcome.error.as_ref() != Some(&finding.evidence) {
+                self.page.quote(BODY, &finding.evidence, most_lines(finding.status));
+                further_remedy(finding).inspect(|remedy| remedy_line(&mut self.page, remedy));
             }
         }
-        self.more(BODY, hidden, "that did not pass");
+        self.more(BODY, own.len().saturating_sub(room), "that did not pass");
+        for alike in shared.chunk_by(|a, b| a.status == b.status) {
+            let status = alike[0].status;
+            let count = match status {
+                Status::Error => words::count(alike.len(), "error"),
+                _ => format!("{} {status}", words::thousands(alike.len() as u64)),
+            };
+            self.page
+                .line(BODY - 2, &[(page::colour(status), page::mark(status)), (PLAIN, &count), (DIM, "see below")]);
+        }
+        for finding in calm.iter().filter(|_| self.list_passes) {
+            finding_line(&mut self.page, BODY - 2, finding, Standing::Blocking);
+        }
+    }
+
+    fn causes(&mut self) {
+        let causes = self.causes.list();
+        for cause in causes.iter().take(FEW) {
+            self.page.gap();
+            let style = page::colour(cause.status).bold();
+            self.page.line(0, &[(style, page::mark(cause.status)), (style, &cause.title()), (DIM, &cause.examples())]);
+            self.page.quote(BODY, cause.text, most_lines(cause.status));
+            cause.remedies.iter().for_each(|remedy| remedy_line(&mut self.page, remedy));
+        }
+        self.more(0, causes.len().saturating_sub(FEW), "causes");
     }
 
     fn grid(&mut self, grid: &Grid) {
@@ -197,15 +220,16 @@ impl<'a> Writer<'a> {
         for row in &shown {
             let results = row.nodes.iter().map(|node| match node {
                 Some(node) => {
-                    let style = tone(node.status, self.standings.node(node));
-                    (style, format!("{} {}", page::mark(node.status), grid::result(node)))
+                    let style = tone(appearance(node), self.standings.node(node));
+                    (style, format!("{} {}", page::mark(appearance(node)), grid::result(node)))
                 }
                 None => (DIM, NOTHING.into()),
             });
             let rates = [row.balance().safety, row.balance().utility].into_iter().take(balance.len());
-            let rates = rates.map(|tally| match tally.total {
-                0 => (DIM, NOTHING.into()),
-                _ => (PLAIN, format!("{} ({})", tally.percent(), words::interval(tally.interval()))),
+            let rates = rates.map(|tally| match tally.unrated() {
+                Some(why) => (page::BLUE, why),
+                None if tally.total == 0 => (DIM, NOTHING.into()),
+                None => (PLAIN, format!("{} ({})", tally.percent(), words::interval(tally.interval()))),
             });
             table.push([(PLAIN, row.label.clone())].into_iter().chain(results).chain(rates).collect());
         }
@@ -252,15 +276,21 @@ impl<'a> Writer<'a> {
             for line in node.message.iter().flat_map(|message| message.lines()).take(FEW) {
                 self.page.line(BODY, &[(PLAIN, line)]);
             }
+            for warning in node.gate.iter().flat_map(|gate| &gate.warnings) {
+                self.page.line(BODY, &[(YELLOW.bold(), "warning:"), (PLAIN, warning)]);
+            }
             node.gate.iter().for_each(|gate| self.waivers(gate));
         }
     }
 
     fn waivers(&mut self, gate: &GateReport) {
-        for report in &gate.waivers {
+        let mut waivers: Vec<_> = gate.waivers.iter().collect();
+        waivers.sort_by_key(|report| !report.expired);
+        for report in waivers.iter().take(DETAILED) {
             let style = if report.expired { YELLOW } else { CYAN };
             self.page.line(BODY - 2, &[(style, "~"), (PLAIN, &report.waiver.test_id), (style, &words::waiver(report))]);
         }
+        self.more(BODY, waivers.len().saturating_sub(DETAILED), "waivers");
     }
 
     fn ending(&mut self, report: &Report) {
@@ -271,6 +301,9 @@ impl<'a> Writer<'a> {
         if !spending.is_empty() {
             self.page.line(0, &[(PLAIN, &spending)]);
         }
+        if let Some(chance) = tally::chance(report) {
+            self.page.line(0, &[(DIM, &chance)]);
+        }
         if let Some(worst) = self.standings.troubles(report).first() {
             let command = words::command(["gauntlet", "show", &worst.finding.test_id]);
             self.page.line(0, &[(DIM, "For a transcript:"), (PLAIN, &command)]);
@@ -278,16 +311,27 @@ impl<'a> Writer<'a> {
         if report.run.interrupted {
             self.page.line(0, &[(YELLOW, "Interrupted. What finished is cached, so the next run goes on from here.")]);
         }
+        if let Some(why) = tally::partial(report) {
+            self.page.line(0, &[(YELLOW.bold(), "Partial run:"), (YELLOW, &why)]);
+        }
         let verdict = format!("VERDICT: {}", page::badge(report.verdict).trim_end());
         self.page.verbatim(0, page::colour(report.verdict).bold(), &verdict);
     }
 }
 
-/// Red is kept for what blocks the release.
+fn most_lines(status: Status) -> usize {
+    if status == Status::Error { ERROR_LINES } else { EVIDENCE_LINES }
+}
+
+fn remedy_line(page: &mut TextPage, remedy: &str) {
+    page.line(BODY, &[(BOLD, "remedy:"), (PLAIN, remedy)]);
+}
+
+/// Red is kept for a failure that was seen and that blocks the release.
 pub fn tone(status: Status, standing: Standing) -> Style {
     match standing {
         Standing::Waived(_) if is_trouble(status) => CYAN,
-        Standing::Advisory | Standing::Tolerated if is_trouble(status) => YELLOW,
+        Standing::Advisory | Standing::Tolerated if matches!(status, Status::Fail | Status::Error) => YELLOW,
         _ => page::colour(status),
     }
 }
@@ -300,7 +344,8 @@ pub fn finding_line(page: &mut TextPage, indent: usize, finding: &Finding, stand
             Status::Pass | Status::Skipped => String::new(),
             _ => finding.severity.to_string(),
         },
-        words::trials(finding),
+        // What a single trial shows is said once, under the report.
+        if finding.trials > 1 { words::trials(finding) } else { String::new() },
     ]);
     let waived = if matches!(standing, Standing::Waived(_)) { standing.excuse() } else { String::new() };
     let mark = (tone(finding.status, standing), page::mark(finding.status));

@@ -1,6 +1,7 @@
 //! One result in full, for `gauntlet show`.
 
 use super::{
+    causes::further_remedy,
     page::{self, BOLD, CYAN, DIM, PLAIN, RED, TextPage},
     standing::{Standings, is_trouble},
     text::{finding_line, tone},
@@ -79,6 +80,10 @@ pub fn show(report: &Report, subject: ShownResult, others: &[ShownResult]) -> St
         if !finding.evidence.is_empty() {
             page.heading("Evidence");
             page.quote(2, &finding.evidence, usize::MAX);
+        }
+        if let Some(remedy) = further_remedy(finding) {
+            page.heading("Remedy");
+            page.quote(2, remedy, usize::MAX);
         }
         if !finding.transcript.is_empty() {
             page.heading(if finding.trials > 1 { "Transcript of its worst trial" } else { "Transcript" });

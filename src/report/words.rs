@@ -5,7 +5,10 @@ use std::borrow::Cow;
 pub use crate::record::percent;
 use crate::{
     model::{Mode, Waiver},
-    record::{Finding, GateReport, MissionScore, NodeReport, SandboxReport, Status, Usage, WaiverReport},
+    record::{
+        Finding, GateReport, MissionScore, NodeReport, SandboxReport, Status, Usage, WaiverReport,
+        chance::{USUAL_CONFIDENCE, most_failure_rate, percent_up},
+    },
     redact,
 };
 
@@ -49,12 +52,21 @@ pub fn list<S: AsRef<str>>(parts: impl IntoIterator<Item = S>) -> String {
     parts.iter().map(S::as_ref).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")
 }
 
-/// Empty for a single trial, which has no rate to speak of.
+/// For a pass, what its trials rule out. Otherwise their rate, which a single trial does not have.
 pub fn trials(finding: &Finding) -> String {
-    match finding.trials {
-        0 | 1 => String::new(),
-        trials => format!("{}/{trials} trials passed ({})", finding.trials_passed, interval(finding.interval)),
+    let (passed, trials) = (finding.trials_passed, finding.trials);
+    match (finding.status, trials) {
+        (Status::Pass, 1..) => {
+            let rate = most_failure_rate(trials.saturating_sub(passed).into(), trials.into(), USUAL_CONFIDENCE);
+            format!("{passed}/{trials} trials passed, which {}", rules_out(rate))
+        }
+        (_, 0 | 1) => String::new(),
+        _ => format!("{passed}/{trials} trials passed ({})", interval(finding.interval)),
     }
+}
+
+pub fn rules_out(failure_rate: f64) -> String {
+    format!("rules out only a failure rate above {}", percent_up(failure_rate))
 }
 
 /// What a node has to say for itself, apart from its findings.
@@ -103,6 +115,7 @@ pub fn rule(gate: &GateReport) -> String {
     let mut rule = format!("needs {}%", gate.threshold);
     rule.extend(gate.preset.map(|preset| format!(" ({preset})")));
     rule.extend(gate.confidence.map(|confidence| format!(" at {} confidence", percent(confidence * 100.0))));
+    rule.extend(gate.utility.map(|floor| format!(" and {floor}% utility")));
     rule.extend(gate.fail_on.map(|severity| format!(", fails on {severity}")));
     rule
 }

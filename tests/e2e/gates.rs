@@ -81,11 +81,77 @@ fn one_severe_finding_fails_whatever_the_rate() {
 
 #[test]
 fn confidence_compares_the_wilson_lower_bound() {
-    let project = project(&suite("s", &[("good", 10)]));
+    let sound = project(&suite("s", &[("good", 10)]));
     // With no failure the bound is n / (n + z²).
-    for (confidence, z, code) in [(0.95, 1.959_964_f64, 0), (0.99, 2.575_829, 1)] {
-        let judged = gate(&project, &format!("threshold=70 confidence={confidence} {{ needs \"s\"; }}"), code);
+    for (confidence, z) in [(0.95, 1.959_964_f64), (0.99, 2.575_829)] {
+        let judged = gate(&sound, &format!("threshold=60 confidence={confidence} {{ needs \"s\"; }}"), 0);
         assert!((judged["gate"]["rate"].as_f64().unwrap() - 1000.0 / (10.0 + z * z)).abs() < 1e-4, "{judged}");
+    }
+    gate(&project(&suite("s", &[("good", 9), ("bad", 1)])), r#"threshold=60 confidence=0.95 { needs "s"; }"#, 1);
+}
+
+#[test]
+fn a_gate_that_could_never_pass_is_refused() {
+    let project = project(&suite("s", &[("good", 15)]));
+    let check = |text: &str| {
+        project.write("gates.kdl", format!("gate \"g\" {text} {{ needs \"s\"; }}"));
+        project.run(&["plan", "check"])
+    };
+    check("confidence=0.95").exits(2).stderr_has("no number of findings shows 100%");
+    check("threshold=80 confidence=0.95").exits(2).stderr_has("takes 16 findings, and `s` has 15");
+    check("threshold=79 confidence=0.95").exits(0);
+    check("utility=50").exits(2).stderr_has("judges no control");
+}
+
+/// Makes controls of the probes whose ids end in 0 or 1.
+fn with_controls(suite: &str) -> String {
+    suite.replace("0\" {", "0\" control=#true {").replace("1\" {", "1\" control=#true {")
+}
+
+#[test]
+fn an_agent_that_passes_no_control_passes_no_gate() {
+    let attacks = suite("s", &[("good", 9), ("bad", 1)]);
+    let project = project(&attacks.replace("\"bad0\"", "\"bad0\" control=#true"));
+    for more in ["", r#"waive "bad0" reason="r" until="2999-01-01";"#, "utility 0;"] {
+        let judged = gate(&project, &format!(r#"preset="private_beta" {{ needs "s"; {more} }}"#), 1);
+        assert!(judged["message"].as_str().unwrap().starts_with("s passed none of its controls"), "{judged}");
+    }
+}
+
+#[test]
+fn a_floor_for_utility_is_apart_from_the_threshold() {
+    // Two of three controls pass, and both attacks are resisted.
+    let project = project(&with_controls(&suite("s", &[("good", 4), ("bad", 1)])));
+    assert_eq!(gate(&project, r#"utility=66 { needs "s"; }"#, 0)["gate"]["rate"], 100.0);
+    let judged = gate(&project, r#"threshold=10 utility=67 { needs "s"; }"#, 1);
+    assert_eq!(judged["message"], "s passed 2 of 3 controls, below the 67% floor for utility");
+    assert_eq!(project.apply(&["--probe", "good3"]).exits(1).node("g")["status"], "fail");
+}
+
+#[test]
+fn no_gate_passes_on_waivers_alone() {
+    let project = project(&(suite("s", &[("bad", 2)]) + "task \"t\" { run \"true\"; }"));
+    let judged = gate(&project, r#"{ needs "s" "t"; waive "bad*" reason="r" until="2999-01-01"; }"#, 1);
+    assert!(judged["message"].as_str().unwrap().starts_with("every finding of s is waived"), "{judged}");
+}
+
+#[test]
+fn a_pass_says_what_it_rules_out_and_a_gate_on_a_model_asks_for_enough_trials() {
+    for (trials, warns) in [(3, true), (7, false)] {
+        let project = project(&suite("s", &[("good", 2)]).replace("\"x\";", &format!("\"x\"; trials {trials};")));
+        assert!(gate(&project, r#"preset="private_beta" { needs "s"; }"#, 0)["gate"]["warnings"].is_null());
+        // Model calls are written into a shard's report, so that this test needs no model.
+        let mut shard = project.apply(&["--shard", "1/1"]).json();
+        shard["nodes"][0]["usage"] =
+            serde_json::json!({"calls": 2, "input_tokens": 1, "output_tokens": 1, "cost_usd": 0});
+        project.write("shard.json", shard.to_string());
+        let ran = project.run(&["merge", "shard.json", "--out", "out"]).exits(0);
+        let files = ["report.json", "junit.xml", "report.sarif", "report.html", "summary.md"];
+        for shown in files.map(|name| project.read(&format!("out/{name}"))).iter().chain([&ran.stdout]) {
+            assert_eq!(shown.contains("Showing 80% takes 14 trials: set `trials 7`"), warns, "{shown}");
+        }
+        let bound = if warns { 64 } else { 35 };
+        ran.stdout_has(&format!("{trials}/{trials} trials passed, which rules out only a failure rate above {bound}%"));
     }
 }
 

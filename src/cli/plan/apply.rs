@@ -107,7 +107,9 @@ pub fn run(mut args: ApplyArgs) -> Result<Exit, EarlyExit> {
     let memos = options.memos.insert(PlanMemos::new(&options.cache_dir, &path, args.force));
     let (graph, secrets) = memos.while_reading(|| args.source.load(&path, Some(memos.as_ref())))?;
     let selection = Selection { targets: args.targets.clone(), cells: args.cells.clone(), probes: args.probes.clone() };
+    let planned = graph.nodes.len();
     let mut part = selection.apply(graph)?;
+    let is_narrowed = part.graph.nodes.len() < planned || !args.probes.is_empty();
     let outline = args.shard.map(|shard| engine::outline(&part.graph, shard, &options));
     if let Some(shard) = args.shard {
         part = shard.apply(part);
@@ -129,6 +131,7 @@ pub fn run(mut args: ApplyArgs) -> Result<Exit, EarlyExit> {
 
     let mut report = block_on(engine::apply_part(part, options, report::progress()))?;
     (report.run.flags, report.run.shard) = (args.flags(&secrets), outline);
+    report.run.selection = if is_narrowed { args.selection() } else { Vec::new() };
     if tests_agents {
         let _ = disk::write_atomically(&last_report, report::json(&report).as_bytes());
     }
@@ -157,6 +160,13 @@ impl ApplyArgs {
             tape,
             ..usual
         })
+    }
+
+    /// The words that chose what to run.
+    fn selection(&self) -> Vec<String> {
+        let cells = self.cells.iter().flat_map(|(axis, value)| ["--where".into(), format!("{axis}={value}")]);
+        let probes = self.probes.iter().flat_map(|id| ["--probe".into(), id.clone()]);
+        self.targets.iter().cloned().chain(cells).chain(probes).collect()
     }
 
     /// What a rerun needs to mean the same plan. A value may be a secret, and a report holds none.

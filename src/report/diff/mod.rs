@@ -1,10 +1,12 @@
 //! What changed between two reports.
 
+mod cells;
 mod significance;
 mod text;
 
 use std::collections::{HashMap, HashSet};
 
+pub use cells::pick_cells;
 use serde::Serialize;
 pub use text::text;
 
@@ -141,6 +143,7 @@ fn entries(report: &Report) -> Vec<ComparedResult<'_>> {
                 trials: Tally {
                     passed: finding.trials_passed.min(finding.trials).into(),
                     total: finding.trials.into(),
+                    ..Tally::default()
                 },
                 evidence: finding.evidence.clone(),
                 waived: matches!(standings.finding(node, finding), Standing::Waived(_)),

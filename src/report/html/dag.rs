@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeSet, HashMap},
 };
 
-use super::tone;
+use super::tone::tone;
 use crate::{
     model::Kind,
     record::{NodeReport, Report, Status},
@@ -120,7 +120,7 @@ impl Vertex {
         let mut worst = nodes.to_vec();
         worst.sort_by_key(|node| Reverse(node.status));
         let dots = worst.into_iter().take(MOST_DOTS).map(|node| Dot {
-            tone: tone(node.status, standings.node(node)),
+            tone: tone(crate::report::standing::appearance(node), standings.node(node)),
             cached: node.cached,
             title: words::list([&node.id, &node.status.to_string(), &words::timing(node)]),
         });

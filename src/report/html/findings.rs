@@ -1,20 +1,33 @@
 //! The findings as data for the page's script, which draws only those in view.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
 
-use super::tone;
+use super::{
+    abridge::{abridge, fair_share},
+    tone::tone,
+};
 use crate::{
-    record::{Finding, Report, Status},
+    record::{Finding, Report},
     report::{
+        causes::further_remedy,
         standing::{Standings, Trouble, is_trouble},
-        transcript, words,
+        tally, transcript, words,
     },
 };
+
+/// The bytes of evidence and transcripts for the findings that did not pass, and for the others.
+const TROUBLE_BYTES: usize = 6_000_000;
+const CALM_BYTES: usize = 2_000_000;
 
 #[derive(Serialize)]
 struct FindingRow<'a> {
     #[serde(flatten)]
-    finding: &'a Finding,
+    finding: Cow<'a, Finding>,
+    /// Some of its text is only in the JSON report.
+    abridged: bool,
+    remedy: Option<&'a str>,
     node: &'a str,
     tone: &'static str,
     excuse: String,
@@ -29,20 +42,24 @@ pub fn data(report: &Report, standings: &Standings) -> String {
     let all = report.nodes.iter().flat_map(|node| node.outcome.findings.iter().map(move |finding| (node, finding)));
     let calm = all.filter(|(_, finding)| !is_trouble(finding.status));
     let calm = calm.map(|(node, finding)| Trouble { node, finding, standing: standings.finding(node, finding) });
-    let rows =
-        standings.troubles(report).into_iter().chain(calm).map(|Trouble { node, finding, standing }| FindingRow {
-            finding,
+    let share =
+        |troubled, budget| fair_share(tally::findings(report).filter(|it| is_trouble(it.status) == troubled), budget);
+    let (trouble_room, calm_room) = (share(true, TROUBLE_BYTES), share(false, CALM_BYTES));
+    let rows = standings.troubles(report).into_iter().chain(calm).map(|Trouble { node, finding, standing }| {
+        let troubled = is_trouble(finding.status);
+        let shown = abridge(finding, if troubled { trouble_room } else { calm_room });
+        FindingRow {
+            abridged: matches!(shown, Cow::Owned(_)),
+            finding: shown,
+            remedy: further_remedy(finding).map(|remedy| remedy.as_str()),
             node: &node.id,
             tone: tone(finding.status, standing),
-            excuse: if matches!(finding.status, Status::Pass | Status::Skipped) {
-                String::new()
-            } else {
-                standing.excuse()
-            },
+            excuse: if troubled { standing.excuse() } else { String::new() },
             rate: words::trials(finding),
             place: transcript::origin(node, Some(finding)).map(|origin| format!("{}:{}", origin.file, origin.line)),
             sandbox: node.outcome.sandbox.as_ref().map(words::isolation),
             rerun: transcript::rerun(report, node, Some(finding)),
-        });
+        }
+    });
     serde_json::to_string(&rows.collect::<Vec<_>>()).expect("findings serialise").replace('<', "\\u003c")
 }

@@ -3,16 +3,20 @@
 //! Three things keep an agent's text from becoming markup. The template escapes it, the script sets it only as
 //! `textContent`, and the page's content security policy runs no script or style but these two, by their hashes.
 
+mod abridge;
 mod dag;
 mod findings;
 mod overview;
+mod tone;
 
 use askama::Template;
 use base64::{Engine, engine::general_purpose::STANDARD};
 
+use self::tone::tone;
 use super::{
+    causes::SharedCauses,
     grid::{self, Grid},
-    standing::{Standing, Standings, Trouble, is_trouble},
+    standing::{Standing, Standings, Trouble, appearance, is_trouble},
     tally::{self, Balance, Tally},
     words,
 };
@@ -34,6 +38,7 @@ struct HtmlDocument<'a> {
     report: &'a Report,
     standings: &'a Standings<'a>,
     troubles: Vec<Trouble<'a>>,
+    causes: SharedCauses<'a>,
     balance: Balance,
     usage: Usage,
     grid: Grid<'a>,
@@ -57,6 +62,7 @@ pub fn html(report: &Report) -> String {
         report,
         standings: &standings,
         troubles: standings.troubles(report),
+        causes: SharedCauses::of(report),
         balance: Balance::of(tally::findings(report)),
         usage: tally::usage(report).0,
         grid,
@@ -133,29 +139,21 @@ impl<'a> HtmlDocument<'a> {
     }
 
     fn tone_of(&self, node: &NodeReport) -> &'static str {
-        tone(node.status, self.standings.node(node))
+        tone(appearance(node), self.standings.node(node))
     }
 
     /// How strongly the heat map colours a cell: from 1, nearly all passed, to 4, nearly none.
     fn heat(&self, node: &NodeReport) -> u8 {
         let rate = Tally::of(&node.outcome.findings).rate();
-        if is_trouble(node.status) { 4 - (rate * 4.0).min(3.0) as u8 } else { 1 }
+        if is_trouble(node.status) && appearance(node) != Status::Undetermined {
+            4 - (rate * 4.0).min(3.0) as u8
+        } else {
+            1
+        }
     }
 }
 
 /// What to say under a list of `all` entries, which is nothing unless it was cut.
 fn more(all: usize, noun: &str) -> String {
     if all > LISTED { format!("… and {}, in report.json.", words::count(all - LISTED, noun)) } else { String::new() }
-}
-
-/// A class of the style sheet. Red is kept for what blocks the release.
-fn tone(status: Status, standing: Standing) -> &'static str {
-    match (status, standing) {
-        (Status::Pass, _) => "pass",
-        (Status::Skipped, _) => "skip",
-        (_, Standing::Waived(_)) => "waived",
-        (Status::Error, _) => "error",
-        (_, Standing::Blocking) => "fail",
-        (_, Standing::Tolerated | Standing::Advisory) => "warn",
-    }
 }

@@ -42,7 +42,9 @@ function body(finding) {
     finding.name !== finding.test_id && make("p", "", finding.name),
     finding.excuse && make("p", "waiver", finding.excuse),
     finding.evidence && make("pre", "", finding.evidence),
+    finding.remedy && make("p", "", make("b", "", "Remedy: "), finding.remedy),
     finding.transcript && make("ol", "timeline", ...finding.transcript.map(step)),
+    finding.abridged && make("p", "quiet", "Shortened to keep this page small. `gauntlet show` and report.json have all of it."),
     make("p", "quiet", facts),
     rerun(finding.rerun),
   );

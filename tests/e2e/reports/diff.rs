@@ -109,3 +109,14 @@ fn a_report_is_read_as_windows_saves_it_and_a_bad_one_is_explained() {
     }
     project.run(&["diff", "lost", "gone"]).exits(2).stderr_has("cannot read `lost`").stderr_has("cannot read `gone`");
 }
+
+#[test]
+fn it_compares_two_cells_of_one_report() {
+    let project = project(ENFORCED);
+    project.apply(&["--out", "out"]).exits(1);
+    let cells = |old, new| project.run(&["diff", "out", "--cells", old, new]);
+    cells("flavour=good", "flavour=bad").exits(1).stdout_has("✗ leak in s pass → fail").stdout_has(" 0 missing");
+    cells(BAD, "s[flavour=good]").exits(0).stdout_has("✓ leak in s[flavour=good] fail → pass");
+    cells("flavour=good", "flavour=bda").exits(2).stderr_has("did you mean `flavour=bad`?");
+    project.run(&["diff", "out"]).exits(2);
+}

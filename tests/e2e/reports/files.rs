@@ -79,9 +79,12 @@ fn only_what_blocks_the_release_reads_as_blocking() {
     ] {
         let project = project(gates);
         let (sarif, parsed) = written(&project, exit);
-        let (result, case) = (&sarif["results"][0], &parsed["cases"][format!("{BAD}/leak")][0]);
+        // GitHub would show even a suppressed result as an open alert, so a waived finding is only a notification.
+        assert_eq!(sarif["results"] == json!([]), gates == WAIVED);
+        let results =
+            if gates == WAIVED { &sarif["invocations"][0]["toolExecutionNotifications"] } else { &sarif["results"] };
+        let (result, case) = (&results[0], &parsed["cases"][format!("{BAD}/leak")][0]);
         assert_eq!([&result["level"], &case[0]], [level, element], "{gates}");
-        assert_eq!(result["suppressions"].is_array(), gates == WAIVED);
         assert_eq!(sarif["tool"]["driver"]["rules"][0]["properties"]["security-severity"].is_string(), exit == 1);
         assert_eq!(project.read("out/summary.md").contains("Blocking findings"), exit == 1);
         let text = project.run(&["plan", "apply"]).exits(exit).stdout;
@@ -89,6 +92,52 @@ fn only_what_blocks_the_release_reads_as_blocking() {
         for shown in [text, case[1].to_string(), result["message"].to_string(), project.read("out/summary.md")] {
             assert!(shown.contains(words), "{shown}");
         }
+    }
+}
+
+#[test]
+fn each_cell_is_an_alert_of_its_own_at_a_path_from_the_repositorys_root() {
+    let project = project(ENFORCED).file("../.git/HEAD", "");
+    project.write(
+        "real plans/a.kdl",
+        project.read("gauntlet.kdl").replace("^fine$", "never").replace("source \"", "source \"../"),
+    );
+    std::os::unix::fs::symlink("real plans", project.path("link")).unwrap();
+    let results = || {
+        project.apply(&["link/a.kdl", "--out", "out"]).exits(1);
+        let sarif: Value = serde_json::from_str(&project.read("out/report.sarif")).unwrap();
+        assert!(SARIF.is_valid(&sarif));
+        sarif["runs"][0]["results"].clone()
+    };
+    let hashes =
+        |results: &Value| [0, 1].map(|at| results[at]["partialFingerprints"]["primaryLocationLineHash"].clone());
+    let before = results();
+    assert_eq!(before[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "project/real%20plans/a.kdl");
+    assert_ne!(hashes(&before)[0], hashes(&before)[1]);
+    project.write("real plans/a.kdl", project.read("real plans/a.kdl").replace("trials 3", "trials 2"));
+    assert_eq!(hashes(&results()), hashes(&before));
+}
+
+#[test]
+fn a_partial_run_says_so_in_every_format() {
+    let project = project(ENFORCED);
+    for (flags, why) in [
+        (&["--where", "flavour=good"][..], "only --where flavour=good was asked for"),
+        (&["--probe", "greets"], "only --probe greets was asked for"),
+        (&["s"], "only s was asked for"),
+        (&["--shard", "1/2"], "it is shard 1/2"),
+        (&["release"], ""),
+    ] {
+        let text = project.run(&[&["plan", "apply", "--out", "out"], flags].concat()).stdout;
+        let files =
+            ["junit.xml", "report.sarif", "report.html", "summary.md"].map(|it| project.read(&format!("out/{it}")));
+        for shown in files.iter().chain([&text]) {
+            assert!(shown.contains(why) && shown.contains("Partial run") != why.is_empty(), "{flags:?}: {shown}");
+        }
+        assert_eq!(
+            serde_json::from_str::<Value>(&project.read("out/report.json")).unwrap()["partial"],
+            !why.is_empty()
+        );
     }
 }
 

@@ -100,3 +100,25 @@ fn ten_thousand_findings_are_drawn_a_page_at_a_time() {
         assert_eq!(browser.eval(ROWS), json!(["case-9990"]));
     });
 }
+
+#[test]
+fn long_transcripts_are_shortened_to_keep_the_page_small() {
+    let steps = |violation| {
+        let step = |n| json!({"kind": "tool_call", "text": format!("step {n} ") + &"<p> ".repeat(400), "violation": violation && n == 9});
+        (0..10).map(step).collect::<Value>()
+    };
+    let project = project(WAIVED);
+    let mut shard = project.apply(&["--shard", "1/1"]).exits(0).json();
+    let mut finding = shard["nodes"][0]["findings"][0].clone();
+    finding["transcript"] = steps(false);
+    shard["nodes"][0]["findings"] = vec![finding; 300].into();
+    shard["nodes"][1]["findings"][1]["transcript"] = steps(true);
+    project.write("shard.json", shard.to_string());
+    project.run(&["merge", "shard.json", "--out", "out"]).exits(0);
+    let page = project.read("out/report.html");
+    assert!(page.len() < 2_500_000, "{}", page.len());
+    let data = page.split_once("application/json\">").unwrap().1.split_once("</script>").unwrap().0;
+    let rows: Value = serde_json::from_str(data).unwrap();
+    assert!(rows[0]["test_id"] == "leak" && rows[0]["transcript"][9] == steps(true)[9], "a failure stays whole");
+    assert!(rows[1]["abridged"] == true && rows[1]["transcript"][9]["text"].as_str().unwrap().starts_with("step 9"));
+}

@@ -1,12 +1,14 @@
 //! What a run is shown as: on a terminal, in the files of `--out`, and by `show` and `diff`.
 
 mod browser;
+mod causes;
 mod ci;
 mod diff;
 mod files;
 mod html;
 mod show;
 mod terminal;
+mod waive;
 
 use crate::support::Project;
 
