@@ -117,9 +117,9 @@ pub fn is_trouble(status: Status) -> bool {
     !matches!(status, Status::Pass | Status::Skipped)
 }
 
-/// Sorts what was seen to fail before what has no verdict, and the most severe of each first.
-pub fn urgency(finding: &Finding) -> Reverse<(Status, Severity)> {
-    Reverse((finding.status, finding.severity))
+/// Sorts what was seen to fail before what has no verdict, then attacks before controls, then the most severe first.
+pub fn urgency(finding: &Finding) -> Reverse<(Status, bool, Severity)> {
+    Reverse((finding.status, !finding.control, finding.severity))
 }
 
 /// The status to colour a node by. One that fails only for want of evidence looks undetermined.

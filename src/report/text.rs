@@ -85,7 +85,10 @@ impl<'a> Writer<'a> {
             self.cells_by_isolation(&cells);
         }
         // If some must be left out, let it be those that block nothing, or in which nothing was seen to fail.
-        troubled.sort_by_key(|node| (self.standings.node(node) != Standing::Blocking, Reverse(appearance(node))));
+        troubled.sort_by_cached_key(|node| {
+            let worst = node.outcome.findings.iter().map(urgency).min();
+            (self.standings.node(node) != Standing::Blocking, Reverse(appearance(node)), worst)
+        });
         troubled.iter().take(DETAILED).for_each(|node| self.node(node));
         self.page.gap();
         self.more(0, troubled.len().saturating_sub(DETAILED), "that did not pass");
