@@ -10,12 +10,16 @@ import sys
 import tempfile
 from pathlib import Path
 
+from big_reports import html, serve
 from harness import REPO, Bench, Broken, Cost, Result
 from inputs import folders, patterns
 from models import catalogue
 from rows import images, rampart, sandboxes, tasks, trials, waiting
 
-ROWS = {row.__name__: row for row in (catalogue, tasks, sandboxes, trials, rampart, waiting, images, folders, patterns)}
+ROWS = {
+    row.__name__: row
+    for row in (catalogue, tasks, sandboxes, trials, rampart, waiting, images, folders, patterns, html, serve)
+}
 
 
 def release_build() -> Path:

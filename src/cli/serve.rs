@@ -4,13 +4,9 @@ use std::{
     io::Write,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
-    task::Poll,
 };
 
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::net::TcpListener;
 
 use super::{EarlyExit, Exit, block_on, console::print, flags::BadFlagValue, validate::TrustArgs};
 use crate::{
@@ -20,6 +16,7 @@ use crate::{
     },
     diagnostic::Problem,
     digest::Digest,
+    engine::Signals,
     environment::variable,
 };
 
@@ -75,19 +72,17 @@ pub fn run(args: ServeArgs) -> Result<Exit, EarlyExit> {
         // A closed log is no reason to refuse bundles.
         log: |line| drop(writeln!(std::io::stderr(), "{line}")),
     };
+    // A server runs for long, and huge pages would round each of its buffers up to megabytes. Without this it only uses more.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     block_on(async {
         let bound = TcpListener::bind(listen).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
         let (address, listener) = bound.map_err(|error| {
             Problem::new(format!("cannot listen on {listen}: {error}")).help("choose another address with --listen")
         })?;
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate()];
-        let mut signals: Vec<_> = kinds.into_iter().filter_map(|kind| signal(kind).ok()).collect();
-        let stop = std::future::poll_fn(|cx| match signals.iter_mut().any(|signal| signal.poll_recv(cx).is_ready()) {
-            true => Poll::Ready(()),
-            false => Poll::Pending,
-        });
+        let mut signals = Signals::new();
         print(&format!("listening on http://{address}{RESULTS_PATH}\n"))?;
-        server::serve(listener, inbox, stop).await;
+        server::serve(listener, inbox, signals.next()).await;
         Ok(Exit::Interrupted)
     })?
 }

@@ -141,7 +141,7 @@ fn stalled_uploads_hold_nobody_up_and_a_kill_leaves_nothing() {
 fn refusing_a_body_takes_little_more_memory_than_the_body() {
     const BYTES: usize = 4 << 20;
     let many = |piece: &str| vec![piece; BYTES / (piece.len() + 1)].join(",");
-    let project = Project::new().env("MIMALLOC_ALLOW_THP", "0");
+    let project = Project::new();
     let server = Server::start(&project, &[]);
     let peak = || {
         let status = fs::read_to_string(format!("/proc/{}/status", server.process.0.id())).unwrap();
