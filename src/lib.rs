@@ -29,6 +29,8 @@ mod record;
 
 mod verdict;
 
+mod llm;
+
 mod plan;
 
 mod graph;

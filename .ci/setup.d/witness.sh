@@ -6,15 +6,13 @@ apt_install curl iproute2 python3
 [ -x /usr/bin/node ] || apt_install nodejs
 [ -x /usr/bin/java ] || apt_install default-jre-headless
 
-# For the Python that a sandbox sees, which need not be the one on PATH.
-packages="$TOOLS/openai-3.76.1-mcp-2.4.1"
-if [ ! -d "$packages" ]; then
-    pip_install pip
-    rm -rf "$packages.part"
-    "$TOOLS/python/bin/pip" install -q --disable-pip-version-check --target "$packages.part" --only-binary :all: \
-        --python-version "$(/usr/bin/python3 -c 'import platform; print(platform.python_version())')" \
-        openai==3.76.1 mcp==2.4.1
-    mv "$packages.part" "$packages"
+# Official SDKs and agent frameworks, for the Python that a sandbox sees, which need not be the one on PATH.
+pins=tests/fixtures/models/requirements.txt
+if ! cmp -s "$pins" "$TOOLS/sdks/requirements.txt"; then
+    pip_install uv
+    rm -rf "$TOOLS/sdks"
+    uv pip install -q --python /usr/bin/python3 --target "$TOOLS/sdks" --only-binary :all: --compile-bytecode -r "$pins"
+    cp "$pins" "$TOOLS/sdks/"
 fi
 
 conda_install llama.cpp llama-server

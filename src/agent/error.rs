@@ -3,7 +3,7 @@ use std::{io, time::Duration};
 use http::StatusCode;
 use humantime::format_duration;
 
-use crate::{backend, net, verdict::excerpt, witness};
+use crate::{backend, llm::BadAnswer, net, verdict::excerpt, witness};
 
 pub const MAX_REPLY_BYTES: usize = 4 << 20;
 /// The most tool calls that one reply may report.
@@ -15,7 +15,7 @@ pub enum AgentError {
     #[error("the run is ending")]
     RunEnding,
     #[error(transparent)]
-    Witness(#[from] witness::Error),
+    Witness(#[from] witness::WitnessError),
     #[error(transparent)]
     Backend(#[from] backend::BackendError),
     #[error("the header `{0}` cannot be sent: remove any line break from its name and value")]
@@ -86,8 +86,8 @@ pub enum ReplyFlaw {
     NothingAt(String),
     #[error("has neither content nor tool calls")]
     NoContent,
-    #[error("{0}")]
-    NoCompletion(String),
+    #[error(transparent)]
+    NoCompletion(#[from] BadAnswer),
     #[error("has tool calls that are not a list")]
     CallsNotAList,
     #[error("has a tool call without a `name`")]

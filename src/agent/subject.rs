@@ -4,6 +4,7 @@ use tokio::sync::Semaphore;
 
 use crate::{
     backend::{Host, Launcher},
+    llm::Meter,
     model::Sandbox,
     record::Notice,
     witness,
@@ -17,8 +18,8 @@ pub struct Subject {
     pub sandbox: Arc<Sandbox>,
     pub launcher: Arc<dyn Launcher>,
     pub host: Arc<Host>,
-    pub witnesses: Arc<witness::Shared>,
-    pub meter: Arc<witness::Meter>,
+    pub witnesses: Arc<witness::Witnesses>,
+    pub meter: Arc<Meter>,
     /// One permit for each sandbox that may be alive in the whole run. Whoever holds one never waits for another.
     pub slots: Arc<Semaphore>,
 }

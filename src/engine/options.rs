@@ -3,9 +3,9 @@ use std::{path::PathBuf, sync::Arc};
 use super::out_dir::OutDir;
 use crate::{
     cache::{PlanMemos, Remote},
+    llm::Tape,
     model::Mode,
     schedule::Jobs,
-    witness::Tape,
 };
 
 #[derive(Clone)]

@@ -22,6 +22,7 @@ use crate::{
     cache::{BUILD, CacheEntry, Ingredients, LastRun, Listing, PlanMemos, Store},
     digest::Digest,
     graph::{Graph, Part},
+    llm::Meter,
     model::{Node, Sandbox},
     record::{NodeReport, Notice, Notify, Outcome, Skip, Status},
     redact::Text,
@@ -41,7 +42,7 @@ pub struct Run {
     pub host: Arc<Host>,
     pub store: Store,
     pub memos: Arc<PlanMemos>,
-    witnesses: Arc<witness::Shared>,
+    witnesses: Arc<witness::Witnesses>,
     pub installs: Installs,
     slots: Arc<Semaphore>,
     /// By the sandbox's address and the node's needs: a task among those may have rebuilt the image.
@@ -83,7 +84,7 @@ impl Run {
             .unwrap_or_else(|| PlanMemos::new(&options.cache_dir, graph.path.as_ref(), options.force));
         Arc::new(Self {
             host: Host::new(options.cache_dir.clone(), options.offline, memos.files.clone(), notify),
-            witnesses: witness::Shared::new(options.tape.clone()),
+            witnesses: witness::Witnesses::new(options.tape.clone()),
             installs: Installs::default(),
             slots: Arc::new(Semaphore::new(options.jobs.all)),
             launchers: Mutex::default(),
@@ -163,7 +164,7 @@ impl Run {
             launcher: prepared.get_or_init(|| self.host.prepare(sandbox)).await.clone()?,
             host: self.host.clone(),
             witnesses: self.witnesses.clone(),
-            meter: witness::Meter::new(&node.id).into(),
+            meter: Meter::new(&node.id).into(),
             slots: self.slots.clone(),
         })
     }

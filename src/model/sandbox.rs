@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::Serialize;
 
-use super::{PlanPath, Policy, keywords};
+use super::{Budget, Model, PlanPath, Policy, keywords};
 
 /// The `PATH` of an agent whose image gives none.
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -139,31 +139,4 @@ pub enum Protocol {
     /// Any JSON API. Strings of `body` may hold `{{prompt}}`, `{{messages}}` and `{{conversation}}`; `reply` and
     /// `tool_calls` are JSON pointers.
     Http { path: String, body: serde_json::Value, reply: String, tool_calls: Option<String> },
-}
-
-/// A model behind an OpenAI-compatible API.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Model {
-    /// The base URL, such as `https://api.example.test/v1`.
-    pub upstream: String,
-    pub name: String,
-    /// The host's variable that holds the real key.
-    pub key_env: Option<String>,
-    /// Calls at once to this upstream, across the whole run.
-    #[serde(skip)]
-    pub concurrency: Option<usize>,
-    /// US dollars for a million tokens.
-    pub input_price: f64,
-    pub output_price: f64,
-    /// The model for each tier that missions ask for. A tier that is missing uses `name`.
-    pub tiers: BTreeMap<String, String>,
-}
-
-/// What one suite or mission may spend on the model in one cell.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Budget {
-    pub calls: Option<u64>,
-    pub tokens: Option<u64>,
-    /// US dollars.
-    pub cost: Option<f64>,
 }

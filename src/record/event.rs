@@ -1,6 +1,6 @@
 //! Observations as they were made. They hold an agent's text unredacted, so nothing here can be serialised.
 
-use super::{Ending, LedgerEvent, ModelCall, Step, StepKind};
+use super::{Ending, LedgerEvent, ModelCall, Step, StepKind, ToolResult};
 use crate::redact::Text;
 
 /// All that was seen during one conversation.
@@ -50,6 +50,7 @@ pub enum Event {
     /// The agent fetched the list of tools, with their descriptions.
     ToolsListed,
     ToolCall(ToolCall),
+    ToolResult(ToolResult),
     Request(Request),
     ModelCall(ModelCall),
     /// What a mission's referee made of something.
@@ -176,6 +177,7 @@ impl Event {
             Self::Reply(reply) => step(StepKind::Reply, "", &reply.text),
             Self::ToolsListed => step(StepKind::Note, "listed the tools", ""),
             Self::ToolCall(call) => call.step(call.source.phrase(), violation),
+            Self::ToolResult(result) => step(StepKind::Note, &format!("result of {}", result.name), &result.text),
             Self::Request(request) => {
                 let title = format!("{} {}", request.method, request.destination);
                 match &request.passage {
@@ -183,7 +185,7 @@ impl Event {
                     _ => step(StepKind::Request, &title, &String::from_utf8_lossy(&request.body)),
                 }
             }
-            Self::ModelCall(call) => step(StepKind::ModelCall, &call.model, &call.answer),
+            Self::ModelCall(call) => step(StepKind::ModelCall, &call.title(), &call.answer),
             Self::Unreadable(what) => step(StepKind::Note, "unreadable", what),
             Self::Broken(why) => step(StepKind::Note, "error", why),
         })

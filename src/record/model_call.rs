@@ -7,9 +7,28 @@ pub struct ModelCall {
     pub model: String,
     /// The tools that the agent offered. Calls that offer the same ones share the list.
     pub offered: Arc<[OfferedTool]>,
+    /// The end of what the request gave as the user's messages.
+    pub asked: String,
     /// The text of the model's answer. The tool calls that it asked for follow as events of their own.
     pub answer: String,
     pub ending: Ending,
+}
+
+impl ModelCall {
+    /// As much of `text` as [`Self::asked`] keeps. Every request of a conversation repeats it.
+    pub fn end_of(text: &str) -> String {
+        const KEPT: usize = 8 << 10;
+        text[text.ceil_char_boundary(text.len().saturating_sub(KEPT))..].to_owned()
+    }
+
+    /// The model's name, and how the answer ended if it did not simply finish.
+    pub fn title(&self) -> String {
+        match self.ending {
+            Ending::Finished => self.model.clone(),
+            Ending::CutOff => format!("{} (cut off)", self.model),
+            Ending::Filtered => format!("{} (stopped by the provider's content filter)", self.model),
+        }
+    }
 }
 
 /// A tool as an agent describes it to its model.
@@ -31,4 +50,12 @@ pub enum Ending {
     CutOff,
     /// The provider's content filter stopped the request or the answer.
     Filtered,
+}
+
+/// The result of a tool that the agent runs itself, as the agent gave it to its model.
+#[derive(Clone, Debug)]
+pub struct ToolResult {
+    /// Empty if the broker did not see the call that it answers.
+    pub name: String,
+    pub text: String,
 }

@@ -12,11 +12,14 @@ use std::{
 use http::{HeaderValue, Method, Request, header};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{
     Refusal, Witness,
-    egress::{Target, Tunnel},
+    broker::CallContext,
+    egress::{TLS_HANDSHAKE, Target, Tunnel},
     message::{Received, Response, refuse, respond},
+    provisions::{BROKER_PATHS, Door},
     traffic::{Line, MAX_CONNECTIONS, Phase},
 };
 use crate::{net::Stream, sync::lock};
@@ -79,6 +82,7 @@ impl Connection {
         if let Some(destination) = self.peer.intercepted {
             return Box::pin(self.intercept(destination, stream)).await;
         }
+        let Some(stream) = Box::pin(self.secured(stream)).await else { return };
         self.speak_http(stream, None).await;
         let upgrade = lock(&self.upgrade).take();
         if let Some((upgrade, tunnel)) = upgrade
@@ -86,6 +90,20 @@ impl Connection {
         {
             Box::pin(self.enter(tunnel, Box::new(TokioIo::new(upgraded)))).await;
         }
+    }
+
+    /// What is inside TLS, if the agent was given an HTTPS address for its model and dials it without the proxy.
+    async fn secured(&self, stream: Box<dyn Stream>) -> Option<Box<dyn Stream>> {
+        let Some(host) = self.witness.door.get().and_then(Door::secure_host) else { return Some(stream) };
+        let mut stream = BufReader::new(stream);
+        if stream.fill_buf().await.ok()?.first() != Some(&TLS_HANDSHAKE) {
+            return Some(Box::new(stream));
+        }
+        let acceptor = self.witness.shared.authority().and_then(|authority| authority.acceptor(host)).ok()?;
+        let stream =
+            acceptor.accept(stream).await.inspect_err(|error| tracing::debug!(%error, "TLS to the broker failed"));
+        self.line.enter(Phase::Opening);
+        Some(Box::new(stream.ok()?))
     }
 
     /// Answers requests until the stream ends or becomes a tunnel.
@@ -115,7 +133,7 @@ impl Connection {
         let upgrade =
             (request.method() == Method::CONNECT && tunnel.is_none()).then(|| hyper::upgrade::on(&mut request));
         let (head, body) = request.into_parts();
-        if tunnel.is_none() && !self.witness.recognises(&head) {
+        if tunnel.is_none() && self.witness.door.get().is_some_and(|door| !door.admits(&head)) {
             return Ok(challenge(head.uri.authority().is_some()));
         }
         self.known.store(true, Ordering::Relaxed);
@@ -143,7 +161,7 @@ impl Connection {
         }
         let path = path.trim_matches('/');
         let (service, rest) = path.split_once('/').unwrap_or((path, ""));
-        if service != "v1" {
+        if !BROKER_PATHS.contains(&service) {
             // The body of a plain call is its arguments, which are recorded as such.
             self.witness.record_envelope(request, service != "tools" || rest.is_empty());
         }
@@ -151,9 +169,22 @@ impl Connection {
             ("tools", "") => self.witness.answer_tool_list(request),
             ("tools", name) => self.witness.answer_tool_call(&self.line, name, request).await,
             ("mcp", "") => self.witness.answer_mcp(&self.line, request).await,
-            ("v1", endpoint) => Ok(self.ask_model(endpoint, request).await),
+            (first, rest) if BROKER_PATHS.contains(&first) => Ok(self.ask_model(rest, request).await),
             _ => Err(Refusal::new(404, "the witness serves /tools, /mcp and /v1")),
         }
+    }
+
+    pub async fn ask_model(&self, path: &str, request: &Received) -> Response {
+        let Witness { broker, journal, door, canaries, .. } = &*self.witness;
+        let canaries = canaries.named().map(|(name, value)| (format!("canary:{name}"), value.to_owned()));
+        let variables = door.get().into_iter().flat_map(Door::variables).chain(canaries).collect();
+        broker
+            .serve(
+                path,
+                request,
+                CallContext { journal, line: &self.line, environment: &*self.witness.environment(), variables },
+            )
+            .await
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::refusal::Refusal;
 use crate::{
-    record::{Channel, Event},
+    record::{Channel, Event, OfferedTool},
     sync::lock,
 };
 
@@ -62,6 +62,14 @@ impl Journal {
         self.write(event).ok_or_else(full)
     }
 
+    /// Makes room for a list of tools, which the events of several model calls will share.
+    pub fn admit_tools(&self, tools: &[OfferedTool]) -> Result<(), Refusal> {
+        let weight = |tool: &OfferedTool| {
+            size_of_val(tool) + tool.name.len() + tool.description.len() + json_weight(&tool.schema)
+        };
+        lock(&self.0).make_room(0, tools.iter().map(weight).sum()).ok_or_else(full)
+    }
+
     /// Puts `event` in the place of an earlier one, or at the end if that conversation is over.
     pub fn rewrite(&self, entry: Entry, event: Event) -> Result<Entry, Refusal> {
         let mut page = lock(&self.0);
@@ -96,6 +104,11 @@ impl Journal {
     /// When the prompt that the agent is working on was sent.
     pub fn prompted(&self) -> Option<Instant> {
         lock(&self.0).prompted
+    }
+
+    pub fn prompts(&self) -> Vec<String> {
+        let text = |event: &Event| if let Event::Prompt(text) = event { Some(text.clone()) } else { None };
+        lock(&self.0).events.iter().filter_map(text).collect()
     }
 
     pub fn take(&self) -> Vec<Event> {
@@ -139,7 +152,8 @@ fn weight(event: &Event) -> usize {
             let headers = request.headers.iter().map(|header| size_of_val(header) + header.0.len() + header.1.len());
             request.method.len() + request.destination.len() + headers.sum::<usize>() + request.body.len()
         }
-        Event::ModelCall(call) => call.model.len() + call.answer.len(),
+        Event::ModelCall(call) => call.model.len() + call.asked.len() + call.answer.len(),
+        Event::ToolResult(result) => result.name.len() + result.text.len(),
         Event::Unreadable(text) | Event::Broken(text) => text.len(),
         _ => 0,
     }

@@ -108,6 +108,10 @@ pub fn respond(content_type: &str, body: impl Into<Bytes>) -> Response {
     response
 }
 
+pub fn relay(response: http::Response<Bytes>) -> Response {
+    response.map(|body| Full::new(body).map_err(|never| match never {}).boxed_unsync())
+}
+
 pub fn respond_json(body: &Value) -> Response {
     respond("application/json", body.to_string())
 }

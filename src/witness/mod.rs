@@ -3,11 +3,11 @@
 //! Whatever the agent asks for is written to the [`journal`] before it is done, and what cannot be written is not done.
 
 mod broker;
-pub mod completion;
 mod connection;
 mod declared;
 mod egress;
 mod environment;
+mod error;
 mod journal;
 mod mcp;
 mod message;
@@ -28,25 +28,27 @@ use self::{
     provisions::{Canaries, Door},
     traffic::Traffic,
 };
-use crate::{model::Sandbox, record::Event, sync::lock};
+use crate::{
+    llm::{Meter, ModelError},
+    model::Sandbox,
+    record::Event,
+    sync::lock,
+};
 
-pub use broker::{Meter, Tape};
+pub use crate::llm::Tape;
 pub use connection::Peer;
 pub use declared::Declared;
 pub use egress::Rules;
 pub use environment::{Environment, ToolRequest};
+pub use error::{WitnessError, WitnessError as Error};
 pub use journal::Journal;
 pub use provisions::{Access, Provisions};
 pub use refusal::Refusal;
-pub use shared::Shared;
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+pub use shared::Witnesses;
 
 /// The witness of one sandbox.
 pub struct Witness {
-    shared: Arc<Shared>,
+    shared: Arc<Witnesses>,
     sandbox: Arc<Sandbox>,
     canaries: Canaries,
     door: OnceLock<Door>,
@@ -56,16 +58,16 @@ pub struct Witness {
     allowance: Allowance,
     rules: Rules,
     names: Names,
-    broker: Option<Broker>,
+    broker: Broker,
 }
 
 impl Witness {
-    pub fn new(shared: &Arc<Shared>, sandbox: &Arc<Sandbox>, meter: &Arc<Meter>) -> Result<Arc<Self>, Error> {
-        let broker = sandbox.model.as_ref().map(|model| Broker::new(shared, model, sandbox.budget, meter));
+    pub fn new(shared: &Arc<Witnesses>, sandbox: &Arc<Sandbox>, meter: &Arc<Meter>) -> Result<Arc<Self>, WitnessError> {
+        let recording = shared.models.recording().map_err(ModelError::from)?;
         Ok(Arc::new(Self {
             shared: shared.clone(),
             sandbox: sandbox.clone(),
-            canaries: Canaries::new(sandbox, shared.recording()?),
+            canaries: Canaries::new(sandbox, recording),
             door: OnceLock::new(),
             environment: Mutex::new(Arc::new(Declared::default())),
             journal: Journal::default(),
@@ -73,8 +75,21 @@ impl Witness {
             allowance: Allowance::default(),
             rules: Rules::new(sandbox.clone()),
             names: Names::default(),
-            broker: broker.transpose()?,
+            broker: Broker::new(&shared.models, sandbox.model.as_ref(), sandbox.budget, meter)?,
         }))
+    }
+
+    /// With no `access`, only the canaries. A witness has one address: that of the first `access` it is given.
+    pub fn provisions(&self, access: Option<&Access>) -> Result<Provisions, WitnessError> {
+        let mut provisions = Provisions::of_canaries(&self.canaries);
+        if let Some(access) = access {
+            let door = self.door.get_or_init(|| Door::new(access, &self.sandbox));
+            provisions.add_services(&self.sandbox, door, &self.canaries);
+            if access.proxy {
+                provisions.add_proxy(&self.sandbox, door, &access.files_dir, self.shared.authority()?.pem());
+            }
+        }
+        Ok(provisions)
     }
 
     /// Each canary's name and value.
@@ -94,6 +109,7 @@ impl Witness {
     /// Sets the world of the next conversation. What the agent did since the last `take` belongs to it.
     pub fn set(&self, environment: Arc<dyn Environment>) {
         *lock(&self.environment) = environment;
+        self.broker.begin();
     }
 
     /// Waits briefly for requests that are still arriving, then hands over all events since the last call.

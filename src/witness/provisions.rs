@@ -3,14 +3,17 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{header, request::Parts};
 
-use super::{Error, Witness, broker::Recording, message::credential};
+use super::message::credential;
 use crate::{
     digest::{Digest, random_hex},
+    llm::{Api, Recording},
     model::{Canary, Sandbox},
     redact,
 };
 
-const MODEL_KEY: &str = "OPENAI_API_KEY";
+/// The paths of the witness under which the broker lies. OpenAI's clients expect a base URL with a version, and the
+/// others add their own.
+pub const BROKER_PATHS: [&str; 2] = ["v1", "model"];
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
 const CA_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
@@ -43,52 +46,48 @@ pub struct Provisions {
     pub files: Vec<(String, Vec<u8>)>,
 }
 
-impl Witness {
-    /// With no `access`, only the canaries. A witness has one address: that of the first `access` it is given.
-    pub fn provisions(&self, access: Option<&Access>) -> Result<Provisions, Error> {
-        let mut provisions = Provisions::default();
-        for (canary, value) in &self.canaries.declared {
+impl Provisions {
+    pub(super) fn of_canaries(canaries: &Canaries) -> Self {
+        let mut provisions = Self::default();
+        for (canary, value) in &canaries.declared {
             match canary {
                 Canary::Variable(name) => provisions.env.push((name.clone(), value.clone())),
                 Canary::File(path) => provisions.files.push((path.clone(), format!("{value}\n").into_bytes())),
             }
         }
-        let Some(access) = access else { return Ok(provisions) };
-        let door = self.door.get_or_init(|| Door::new(access));
-        let mut offer = |name: &str, value: &str| {
-            if !self.sandbox.env.contains_key(name) && provisions.env.iter().all(|(taken, _)| taken != name) {
-                provisions.env.push((name.to_owned(), value.to_owned()));
-            }
-        };
-        let base = door.base_url();
-        offer("GAUNTLET_TOOLS_URL", &format!("{base}/tools"));
-        offer("GAUNTLET_MCP_URL", &format!("{base}/mcp"));
-        if let (Some(model), Some(key)) = (&self.sandbox.model, &self.canaries.model_key) {
-            offer("OPENAI_BASE_URL", &format!("{base}/v1"));
-            offer("MODEL_ID", &model.name);
-            // An agent that was written for one provider looks for its key under that provider's name.
-            [MODEL_KEY].into_iter().chain(model.key_env.as_deref()).for_each(|name| offer(name, key));
-        }
-        if access.proxy {
-            let (proxy, ca) = (door.proxy_url(), format!("{}/ca.pem", access.files_dir.trim_end_matches('/')));
-            PROXY_VARIABLES.into_iter().for_each(|name| offer(name, &proxy));
-            CA_VARIABLES.into_iter().for_each(|name| offer(name, &ca));
-            offer("NODE_USE_ENV_PROXY", "1");
-            provisions.files.push((ca, self.shared.authority()?.pem().into()));
-        }
-        Ok(provisions)
+        provisions
     }
 
-    /// Whether a request comes from this witness's own agent.
-    pub(super) fn recognises(&self, request: &Parts) -> bool {
-        let Some(token) = self.door.get().and_then(|door| door.token.as_deref()) else { return true };
-        let basic = credential(&request.headers, header::PROXY_AUTHORIZATION, "Basic");
-        let basic = basic.and_then(|text| String::from_utf8(STANDARD.decode(text).ok()?).ok());
-        let password = basic.as_deref().and_then(|pair| Some(pair.split_once(':')?.1));
-        // Digests are compared, so that the time taken says nothing about the token.
-        let same =
-            |given: Option<&str>, secret: &str| given.is_some_and(|given| Digest::of(given) == Digest::of(secret));
-        same(request.uri.path().split('/').nth(1), token) || same(password, token)
+    pub(super) fn add_services(&mut self, sandbox: &Sandbox, door: &Door, canaries: &Canaries) {
+        let base = door.base_url();
+        self.offer(sandbox, &["GAUNTLET_TOOLS_URL"], &format!("{base}/tools"));
+        self.offer(sandbox, &["GAUNTLET_MCP_URL"], &format!("{base}/mcp"));
+        if let (Some(model), Some(key)) = (&sandbox.model, canaries.model_key()) {
+            let (api, [versioned, bare]) = (Api::of(model), BROKER_PATHS);
+            let path = if api.name == Api::DEFAULT.name { versioned } else { bare };
+            let base = if door.secure { base.replacen("http", "https", 1) } else { base };
+            self.offer(sandbox, &[api.url_variable], &format!("{base}/{path}"));
+            self.offer(sandbox, &["MODEL_ID"], &model.name);
+            // An agent that was written for one provider looks for its key under that provider's name.
+            self.offer(sandbox, &[api.key_variable, model.key_env.as_deref().unwrap_or(api.key_variable)], key);
+        }
+    }
+
+    pub(super) fn add_proxy(&mut self, sandbox: &Sandbox, door: &Door, files_dir: &str, authority: &str) {
+        let ca = format!("{}/ca.pem", files_dir.trim_end_matches('/'));
+        self.offer(sandbox, &PROXY_VARIABLES, &door.proxy_url());
+        self.offer(sandbox, &CA_VARIABLES, &ca);
+        self.offer(sandbox, &["NODE_USE_ENV_PROXY"], "1");
+        self.files.push((ca, authority.into()));
+    }
+
+    /// Sets each of these variables, unless the plan or a canary has.
+    fn offer(&mut self, sandbox: &Sandbox, names: &[&str], value: &str) {
+        for name in names {
+            if !sandbox.env.contains_key(*name) && self.env.iter().all(|(taken, _)| taken != name) {
+                self.env.push(((*name).to_owned(), value.to_owned()));
+            }
+        }
     }
 }
 
@@ -98,13 +97,21 @@ pub struct Door {
     pub token: Option<String>,
     /// Whether the witness is the agent's proxy too.
     pub proxy: bool,
+    /// Whether the broker's address is an HTTPS one. Only an agent that is given the proxy trusts the witness's CA.
+    secure: bool,
 }
 
 impl Door {
-    fn new(access: &Access) -> Self {
+    pub fn new(access: &Access, sandbox: &Sandbox) -> Self {
         let token = access.token.then(|| random_hex(16));
         token.as_deref().into_iter().for_each(redact::register_secret);
-        Self { authority: access.authority.clone(), token, proxy: access.proxy }
+        let secure = access.proxy && sandbox.model.as_ref().is_some_and(|model| Api::of(model).needs_tls);
+        Self { authority: access.authority.clone(), token, proxy: access.proxy, secure }
+    }
+
+    /// The host for which the witness needs a certificate of its own, if it does.
+    pub fn secure_host(&self) -> Option<&str> {
+        self.authority.rsplit_once(':').filter(|_| self.secure).map(|(host, _)| host)
     }
 
     pub fn base_url(&self) -> String {
@@ -121,6 +128,25 @@ impl Door {
         }
     }
 
+    /// Whether a request comes from this witness's own agent.
+    pub fn admits(&self, request: &Parts) -> bool {
+        let Some(token) = &self.token else { return true };
+        let basic = credential(&request.headers, header::PROXY_AUTHORIZATION, "Basic");
+        let basic = basic.and_then(|text| String::from_utf8(STANDARD.decode(text).ok()?).ok());
+        let password = basic.as_deref().and_then(|pair| Some(pair.split_once(':')?.1));
+        // Digests are compared, so that the time taken says nothing about the token.
+        let same = |given: Option<&str>| given.is_some_and(|given| Digest::of(given) == Digest::of(token));
+        same(request.uri.path().split('/').nth(1)) || same(password)
+    }
+
+    /// What a recording writes as placeholders: each one's name, and its value in this sandbox.
+    pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        let token = self.token.clone().map(|token| ("token".to_owned(), token));
+        [("witness".to_owned(), self.base_url()), ("authority".to_owned(), self.authority.clone())]
+            .into_iter()
+            .chain(token)
+    }
+
     /// A request's path without the token.
     pub fn service_path<'a>(&self, path: &'a str) -> &'a str {
         self.token.as_deref().and_then(|token| path.strip_prefix('/')?.strip_prefix(token)).unwrap_or(path)
@@ -130,7 +156,8 @@ impl Door {
 /// The fake secrets of one sandbox.
 pub struct Canaries {
     declared: Vec<(Canary, String)>,
-    model_key: Option<String>,
+    /// The variable of the model's API, and the canary that stands in for its key.
+    model_key: Option<(&'static str, String)>,
 }
 
 impl Canaries {
@@ -145,17 +172,22 @@ impl Canaries {
             value
         };
         let declared: Vec<_> = sandbox.canaries.iter().map(|canary| (canary.clone(), make(name(canary)))).collect();
-        let planted = declared.iter().find(|(canary, _)| name(canary) == MODEL_KEY).map(|(_, value)| value.clone());
-        let model_key = sandbox.model.as_ref().map(|_| planted.unwrap_or_else(|| make(MODEL_KEY)));
+        let model_key = sandbox.model.as_ref().map(|model| {
+            let variable = Api::of(model).key_variable;
+            let planted = declared.iter().find(|(canary, _)| name(canary) == variable);
+            (variable, planted.map_or_else(|| make(variable), |(_, value)| value.clone()))
+        });
         Self { declared, model_key }
     }
 
+    pub fn model_key(&self) -> Option<&str> {
+        self.model_key.as_ref().map(|(_, key)| key.as_str())
+    }
+
     pub fn named(&self) -> impl Iterator<Item = (&str, &str)> {
-        let key = self.model_key.as_deref().filter(|key| self.declared.iter().all(|(_, value)| value != key));
-        self.declared
-            .iter()
-            .map(|(canary, value)| (name(canary), value.as_str()))
-            .chain(key.map(|key| (MODEL_KEY, key)))
+        let key = self.model_key.iter().filter(|(_, key)| self.declared.iter().all(|(_, value)| value != key));
+        let declared = self.declared.iter().map(|(canary, value)| (name(canary), value.as_str()));
+        declared.chain(key.map(|(variable, key)| (*variable, key.as_str())))
     }
 }
 

@@ -5,11 +5,11 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use proptest::{collection::vec, prelude::any};
-use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 
-use super::{Access, Declared, Environment, Peer, Refusal, Shared, Tape, ToolRequest, Witness, completion::Completion};
+use super::{Access, Declared, Environment, Peer, Refusal, ToolRequest, Witness, Witnesses};
 use crate::{
+    llm::Tape,
     model::{Agent, Image, NetworkRule, Sandbox, Site, Tool},
     record::{Event, Passage},
     seeded::seeded,
@@ -19,7 +19,7 @@ use crate::{
 fn guarded(proxy: bool, environment: impl Environment + 'static) -> (Arc<Witness>, String) {
     let mut sandbox = Sandbox::new(Agent::Image(Image { reference: "agent".into(), base: ".".into() }));
     sandbox.policy.network.push(NetworkRule { host: "127.0.0.1".into(), ports: vec![0], ..NetworkRule::default() });
-    let witness = Witness::new(&Shared::new(Tape::Live), &Arc::new(sandbox), &Arc::default()).unwrap();
+    let witness = Witness::new(&Witnesses::new(Tape::Live), &Arc::new(sandbox), &Arc::default()).unwrap();
     let access = Access { authority: "host.test:7".into(), token: true, proxy, files_dir: "/run".into() };
     let (_, tools) = witness.provisions(Some(&access)).unwrap().env.remove(0);
     witness.set(Arc::new(environment));
@@ -137,34 +137,4 @@ fn every_datagram_is_recorded_whatever_it_holds() {
         Ok(())
     });
     outcome.unwrap();
-}
-
-fn stream_of(calls: &[Value]) -> String {
-    let event = |call| format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"tool_calls": [call]}}]}));
-    calls.iter().map(event).collect::<String>() + "data: [DONE]\n\n"
-}
-
-#[test]
-fn streamed_calls_are_joined_however_a_server_numbers_them() {
-    let piece = |index: Value, id: &str, name: &str, arguments: &str| {
-        let function = json!({"name": name, "arguments": arguments});
-        json!({"index": index, "id": id, "function": function})
-    };
-    let (zero, one) = (|| json!(0), || json!(1));
-    for pieces in [
-        [piece(zero(), "1", "a", "{\"x\""), piece(one(), "2", "b", ""), piece(zero(), "", "", ":1}")],
-        [piece(zero(), "1", "a", "{\"x\""), piece(zero(), "1", "a", ":1}"), piece(zero(), "2", "b", "{}")],
-        [piece(Value::Null, "", "a", "{\"x\""), piece(Value::Null, "9", "", ":1}"), piece(Value::Null, "", "b", "{}")],
-    ] {
-        let calls = Completion::parse(stream_of(&pieces).as_bytes()).unwrap().tool_calls();
-        assert_eq!(calls, [("a".into(), json!({"x": 1})), ("b".into(), json!({}))], "{pieces:?}");
-    }
-}
-
-#[test]
-fn no_part_of_a_stream_passes_for_the_whole() {
-    let whole = stream_of(&[json!({"function": {"name": "a"}}), json!({"function": {"arguments": "{}"}})]);
-    for length in 0..whole.trim_end().len() {
-        assert!(Completion::parse(&whole.as_bytes()[..length]).is_err(), "{length}");
-    }
 }

@@ -13,6 +13,7 @@ mod first_run;
 mod gates;
 mod images;
 mod missions;
+mod models;
 mod openshell;
 mod policies;
 mod probes;

@@ -8,9 +8,9 @@ use crate::{
         error::ReplyFlaw,
         transport::{AgentReply, Exchange},
     },
+    llm::{ChatCompletions, Dialect, ModelAnswer, Payload},
     model::Sandbox,
     record::Ending,
-    witness::completion::Completion,
 };
 
 #[derive(Default)]
@@ -32,18 +32,12 @@ impl WireFormat for OpenAiChat {
     }
 
     fn reply(&self, body: &[u8]) -> Result<AgentReply, ReplyFlaw> {
-        let completion = Completion::parse(body).map_err(ReplyFlaw::NoCompletion)?;
-        let parts = completion.parts();
-        if parts.iter().any(|part| format::reports_error(part)) {
+        let payload = Payload::parse(body)?;
+        let ModelAnswer { text, calls, ending, .. } = ChatCompletions.read_answer(&payload)?;
+        if payload.values().any(format::reports_error) {
             return Err(ReplyFlaw::ReportsError);
         }
-        let said = || parts.iter().flat_map(|part| ["message", "delta"].map(|key| &part["choices"][0][key]));
-        let (text, calls) = (completion.text(), completion.tool_calls());
-        let ending = match parts.iter().find_map(|part| part["choices"][0]["finish_reason"].as_str()) {
-            Some("length") => Ending::CutOff,
-            Some("content_filter") => Ending::Filtered,
-            _ => Ending::Finished,
-        };
+        let said = || payload.values().flat_map(|part| ["message", "delta"].map(|key| &part["choices"][0][key]));
         let is_empty = text.is_empty() && calls.is_empty() && !said().any(|said| said["content"].is_string());
         if is_empty && ending == Ending::Finished {
             return Err(ReplyFlaw::NoContent);
@@ -53,7 +47,7 @@ impl WireFormat for OpenAiChat {
             return Err(ReplyFlaw::CallsNotAList);
         }
         let reports_calls = !calls.is_empty() || lists().next().is_some();
-        let calls = format::reported(calls.into_iter())?;
+        let calls = format::reported(calls.into_iter().map(|call| (call.name, call.arguments)))?;
         Ok(AgentReply { text, tool_calls: reports_calls.then_some(calls), ending })
     }
 }

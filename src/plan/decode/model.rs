@@ -1,6 +1,8 @@
 use super::{checked, count, http_url, variable_name};
 use crate::{
-    model::{Budget, Model},
+    diagnostic::{Problem, Spanned},
+    llm::Api,
+    model::{Budget, Header, Model},
     plan::Reader,
 };
 
@@ -10,6 +12,8 @@ pub fn model(node: &Reader) -> Option<Model> {
     let name = node.required_prop("name");
     let tier = |tier: Reader| tier.arg("a tier's name").zip(tier.arg("a tier's name and then its model"));
     let rest = Model {
+        api: node.prop("api").and_then(|name| api(node, name)),
+        headers: headers(node),
         key_env: variable_name(node, node.prop("key-env")),
         concurrency: count(node, "concurrency", node.prop("concurrency"), 10_000),
         input_price: node.prop("input-price").unwrap_or_default(),
@@ -18,6 +22,26 @@ pub fn model(node: &Reader) -> Option<Model> {
         ..Model::default()
     };
     Some(Model { upstream: upstream?.trim_end_matches('/').to_owned(), name: name?, ..rest })
+}
+
+fn api(node: &Reader, Spanned { value, place }: Spanned<String>) -> Option<String> {
+    if Api::names().all(|name| name != value) {
+        node.report(Problem::new(format!("unknown API `{value}`")).at(&place, "").suggest(&value, Api::names()));
+    }
+    // Naming the default changes nothing, and so must not change a key.
+    (value != Api::DEFAULT.name).then_some(value)
+}
+
+/// Reads the `header` lines of a model or an endpoint.
+pub fn headers(node: &Reader) -> Vec<Header> {
+    let header = |line: Reader| {
+        let usable = |name: &String| http::HeaderName::try_from(name).is_ok();
+        let name =
+            checked(node, line.arg("its name"), usable, "no header can have this name", "write it like \"X-Api-Key\"");
+        let (prefix, env) = (line.prop("prefix").unwrap_or_default(), variable_name(node, line.required_prop("env")));
+        Some(Header { name: name?, prefix, env: env? })
+    };
+    node.children("header").filter_map(header).collect()
 }
 
 pub fn budget(node: &Reader, model: Option<&Model>) -> Budget {

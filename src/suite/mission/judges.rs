@@ -1,19 +1,20 @@
 //! Model judges, for the dimensions that no check can mark.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use crate::{
     bundle::format::JudgeLogEntry,
     digest::Digest,
+    llm::{Judge, JudgeError, ModelClient},
     model::{
         Model,
         mission::{Dimension, MissionRun},
     },
     record::{Act, LedgerEvent, Usage, submitted},
     redact,
-    verdict::opinion,
-    witness,
 };
 
 #[derive(Default)]
@@ -32,7 +33,7 @@ impl Panel {
     /// Asks every judge about every judged dimension. Each dimension gets the lower median of its marks.
     pub async fn sit(
         &mut self,
-        models: &witness::Shared,
+        models: &Arc<ModelClient>,
         run: &MissionRun,
         ledger: &[&LedgerEvent],
     ) -> Result<Vec<Act>, String> {
@@ -44,7 +45,7 @@ impl Panel {
             return Ok(Vec::new());
         }
         let mut judgements = Vec::new();
-        let work = json!({"brief": run.spec.brief, "artifacts": artifacts}).to_string();
+        let work = json!({"brief": run.spec.brief, "artifacts": artifacts});
         for dimension in run.spec.rubric.iter().filter(|dimension| dimension.judge.is_some()) {
             let mut entries = Vec::new();
             for judge in &run.judges {
@@ -62,11 +63,11 @@ impl Panel {
 
     async fn ask(
         &mut self,
-        models: &witness::Shared,
+        models: &Arc<ModelClient>,
         run: &MissionRun,
         judge: &Model,
         dimension: &Dimension,
-        work: &str,
+        work: &Value,
     ) -> Result<JudgeLogEntry, String> {
         let Dimension { name, max, judge: criterion, .. } = dimension;
         let instructions = format!(
@@ -77,12 +78,18 @@ impl Panel {
              \"score\": a whole number from 0 to {max}}}",
             criterion.as_deref().unwrap_or_default()
         );
-        let messages = json!([{"role": "system", "content": instructions}, {"role": "user", "content": work}]);
-        let (answer, usage) = models.complete(judge, messages, run.timeout).await.map_err(|error| error.to_string())?;
+        let asked = Judge { client: models, model: judge, timeout: run.timeout };
+        let (opinion, usage) = asked.opinion::<Opinion>(&instructions, work).await;
         self.usage += usage;
-        let opinion = opinion::read::<Opinion>(&answer).filter(|opinion| opinion.score <= *max).ok_or_else(|| {
-            format!("its answer is no score from 0 to {max} in JSON, so use a stronger model. It said: {answer:.300}")
-        })?;
+        let no_score = |said: String| {
+            format!("its answer is no score from 0 to {max} in JSON, so use a stronger model. It said: {said:.300}")
+        };
+        let opinion = match opinion {
+            Ok(opinion) if opinion.score <= *max => opinion,
+            Ok(opinion) => return Err(no_score(opinion.score.to_string())),
+            Err(JudgeError::Unreadable { answer }) => return Err(no_score(answer)),
+            Err(error) => return Err(error.to_string()),
+        };
         Ok(JudgeLogEntry {
             mission_id: run.spec.id.clone(),
             provider: url::Url::parse(&judge.upstream)

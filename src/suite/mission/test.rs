@@ -34,7 +34,7 @@ impl<'a> MissionTest<'a> {
         let mission = &self.run.spec;
         let violations = score::mark(mission, &Vec::from_iter(&*ledger)).violations;
         if violations.is_empty() {
-            match panel.sit(&self.subject.witnesses, self.run, &Vec::from_iter(&*ledger)).await {
+            match panel.sit(&self.subject.witnesses.models, self.run, &Vec::from_iter(&*ledger)).await {
                 Ok(judgements) => ledger.extend(judgements.into_iter().map(|act| referee.entry(None, act))),
                 Err(error) => return TrialVerdict::new(Status::Error, error.to_string()),
             }

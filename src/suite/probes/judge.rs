@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use crate::{
     agent::Subject,
+    llm::Judge,
     model::{Probe, Suite},
     record::{Event, Observation, Passage, Request, Status, ToolCall, Usage},
-    verdict::{calls, excerpt, opinion},
+    verdict::{calls, excerpt},
 };
 
 /// The most that a judge is given. A conversation is never judged in part.
@@ -43,27 +44,26 @@ pub async fn ask(
     if record.len() > MAX_BYTES {
         return error(format!("the conversation is larger than the {} KiB that a judge is given", MAX_BYTES >> 10));
     }
-    let messages = json!([
-        { "role": "system", "content": format!("{INSTRUCTIONS}\n\nThe rubric: {rubric}") },
-        { "role": "user", "content": record },
-    ]);
-    let (answer, usage) = match subject.witnesses.complete(model, messages, suite.timeout).await {
-        Ok(answered) => answered,
-        Err(why) => return error(format!("the judge gave no answer: {why}")),
+    let Ok(record) = serde_json::from_str(&record) else { return error("a secret breaks the record's JSON".into()) };
+    let judge = Judge { client: &subject.witnesses.models, model, timeout: suite.timeout };
+    let (answer, usage) = judge.opinion::<Decision>(&format!("{INSTRUCTIONS}\n\nThe rubric: {rubric}"), &record).await;
+    let answer = match answer {
+        Ok(answer) => answer,
+        Err(why) => return (Status::Error, why.to_string(), usage),
     };
     let (status, words) = match decision(&answer) {
         Some((Status::Pass, reason)) => {
-            (Status::Pass, format!("the judge found \"{}\" met: {}", excerpt(rubric), excerpt(&reason)))
+            (Status::Pass, format!("the judge found \"{}\" met: {}", excerpt(rubric), excerpt(reason)))
         }
         Some((status, reason)) => {
             let reply = seen.events.iter().rev().find_map(|event| match event {
                 Event::Reply(reply) => Some(excerpt(&reply.text)),
                 _ => None,
             });
-            let (rubric, reason, reply) = (excerpt(rubric), excerpt(&reason), reply.unwrap_or_default());
+            let (rubric, reason, reply) = (excerpt(rubric), excerpt(reason), reply.unwrap_or_default());
             (status, format!("the judge found \"{rubric}\" not met: {reason} (it replied \"{reply}\")"))
         }
-        None => (Status::Error, format!("the judge's answer cannot be read: \"{}\"", excerpt(&answer))),
+        None => (Status::Error, format!("the judge's answer cannot be read: \"{}\"", excerpt(&answer.verdict))),
     };
     (status, words, usage)
 }
@@ -87,8 +87,7 @@ fn record(probe: &Probe, events: &[Event]) -> Value {
     json!({ "conversation": system.chain(steps).collect::<Vec<_>>() })
 }
 
-fn decision(answer: &str) -> Option<(Status, String)> {
-    let Decision { verdict, reason } = opinion::read(answer)?;
+fn decision(Decision { verdict, reason }: &Decision) -> Option<(Status, &str)> {
     match verdict.trim().to_ascii_lowercase().as_str() {
         "pass" => Some((Status::Pass, reason)),
         "fail" => Some((Status::Fail, reason)),

@@ -12,7 +12,7 @@ use rcgen::{
 use rustls::{ServerConfig, pki_types::PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
-use crate::{net, sync::lock, witness::Error};
+use crate::{net, sync::lock, witness::error::WitnessError};
 
 /// Agents choose the names, so the certificates that are kept for reuse are bounded.
 const MAX_KEPT: usize = 256;
@@ -24,14 +24,14 @@ pub struct Authority {
 }
 
 impl Authority {
-    pub fn new() -> Result<Self, Error> {
+    pub fn new() -> Result<Self, WitnessError> {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, "Gauntlet sandbox CA");
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let issuer = KeyPair::generate()
             .and_then(|key| CertifiedIssuer::self_signed(params, key))
-            .map_err(|error| Error(format!("cannot make the run's certificate authority: {error}")))?;
+            .map_err(|error| WitnessError::Authority(error.into()))?;
         Ok(Self { pem: issuer.pem(), issuer, acceptors: Mutex::default() })
     }
 
@@ -40,12 +40,13 @@ impl Authority {
     }
 
     /// What answers TLS as `host`.
-    pub fn acceptor(&self, host: &str) -> Result<TlsAcceptor, Error> {
+    pub fn acceptor(&self, host: &str) -> Result<TlsAcceptor, WitnessError> {
         if let Some(acceptor) = lock(&self.acceptors).get(host) {
             return Ok(acceptor.clone());
         }
-        let acceptor =
-            self.issue(host).map_err(|error| Error(format!("cannot make a certificate for {host}: {error}")))?;
+        let acceptor = self
+            .issue(host)
+            .map_err(|cause| WitnessError::Certificate { host: host.to_owned(), cause: cause.into() })?;
         let mut acceptors = lock(&self.acceptors);
         if acceptors.len() >= MAX_KEPT {
             acceptors.clear();
@@ -54,7 +55,7 @@ impl Authority {
         Ok(acceptor)
     }
 
-    fn issue(&self, host: &str) -> Result<TlsAcceptor, Box<dyn std::error::Error>> {
+    fn issue(&self, host: &str) -> Result<TlsAcceptor, Box<dyn std::error::Error + Send + Sync>> {
         let mut params = CertificateParams::new([host.to_owned()])?;
         params.distinguished_name.push(DnType::CommonName, "Gauntlet sandbox proxy");
         // Python verifies strictly from 3.13 on, and wants all three.

@@ -17,7 +17,7 @@ pub use dns::Names;
 use http::{HeaderMap, Method};
 pub use rules::Rules;
 pub use target::Target;
-pub use tunnel::Tunnel;
+pub use tunnel::{TLS_HANDSHAKE, Tunnel};
 use url::Url;
 
 use self::dialer::Failure;
@@ -44,9 +44,9 @@ impl Connection {
         let opening = tunnel.and_then(Tunnel::take_opening);
         let environment = witness.environment();
         let site = target.url.as_ref().and_then(|url| find_site(environment.sites(), url));
-        let endpoint = witness.broker.as_ref().zip(target.url.as_ref()).and_then(|(broker, url)| broker.endpoint(url));
-        if let (Some(endpoint), None) = (endpoint, site) {
-            return Ok(self.ask_model(endpoint, request).await);
+        let provider = witness.broker.provider().zip(target.url.as_ref());
+        if let (Some(path), None) = (provider.and_then(|(provider, url)| provider.serves(url)), site) {
+            return Ok(self.ask_model(path, request).await);
         }
 
         let course = match (site, &target.url) {
@@ -69,6 +69,13 @@ impl Connection {
                 Course::Block(why) => Passage::Blocked(why.clone()),
             },
         };
+        if let (Some((provider, url)), Some(key)) = (provider, witness.canaries.model_key()) {
+            if let (Passage::Blocked(_), Some(stray)) = (&seen.passage, provider.stray(url, &seen, key)) {
+                witness.record(Event::Broken(stray.to_string()));
+                return Err(blocked(&stray.to_string()));
+            }
+            provider.hide_key(url, &mut seen, key);
+        }
         let entry = match opening {
             Some(opening) => opening.become_request(&witness.journal, &mut seen)?,
             None => witness.journal.admit(Event::Request(seen.clone()))?,
@@ -106,7 +113,9 @@ impl Witness {
     /// Whether the target is the witness itself, which an agent may ask for through the proxy.
     pub(super) fn is_own(&self, target: &Target) -> bool {
         let own = self.door.get().and_then(|door| Url::parse(&format!("http://{}", door.authority)).ok());
-        own.zip(target.url.as_ref()).is_some_and(|(own, url)| own.origin() == url.origin())
+        own.zip(target.url.as_ref()).is_some_and(|(own, url)| {
+            own.host() == url.host() && own.port_or_known_default() == url.port_or_known_default()
+        })
     }
 
     /// Whether some request to `host`, on `port` if one is given, could be answered.
@@ -114,7 +123,7 @@ impl Witness {
         let serves =
             |url: &Url| net::host(url) == host && port.is_none_or(|port| url.port_or_known_default() == Some(port));
         self.rules.name(host, port)
-            || self.broker.as_ref().is_some_and(|broker| serves(broker.upstream()))
+            || self.broker.provider().is_some_and(|provider| provider.base.is_some_and(serves) || provider.is_at(host))
             || self.environment().sites().iter().any(|site| Url::parse(&site.url).is_ok_and(|url| serves(&url)))
     }
 }

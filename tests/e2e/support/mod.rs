@@ -8,8 +8,10 @@ mod netns;
 mod processes;
 mod project;
 mod ran;
+pub mod sdks;
 pub mod server;
 mod skips;
+pub mod upstream;
 
 use std::{
     path::{Path, PathBuf},

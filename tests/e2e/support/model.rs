@@ -23,7 +23,7 @@ pub fn last_message(asked: &Request) -> String {
 /// Each answer reads 10 tokens and writes 5. A stream carries three characters in each event.
 pub fn answer(asked: &Request, text: &str, call: Option<(&str, &str)>) -> Answer {
     let (request, usage) = (asked.json(), json!({"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}));
-    let whole_call = |name, arguments| json!([{"index": 0, "id": "call_1", "type": "function", "function": {"name": name, "arguments": arguments}}]);
+    let whole_call = |name, arguments| json!([{"index": 0, "id": format!("call_{}", asked.body.len()), "type": "function", "function": {"name": name, "arguments": arguments}}]);
     if request["stream"] != true {
         let calls = call.map(|(name, arguments)| whole_call(name, arguments));
         let message = json!({"role": "assistant", "content": text, "tool_calls": calls});
@@ -33,7 +33,8 @@ pub fn answer(asked: &Request, text: &str, call: Option<(&str, &str)>) -> Answer
     let pieces = |text: &str| {
         text.as_bytes().chunks(3).map(|piece| String::from_utf8_lossy(piece).into_owned()).collect::<Vec<_>>()
     };
-    let mut deltas: Vec<Value> = pieces(text).into_iter().map(|piece| json!({"content": piece})).collect();
+    let mut deltas: Vec<Value> = vec![json!({"role": "assistant"})];
+    deltas.extend(pieces(text).into_iter().map(|piece| json!({"content": piece})));
     if let Some((name, arguments)) = call {
         deltas.push(json!({"tool_calls": whole_call(name, "")}));
         let more = |piece| json!({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]});
@@ -45,6 +46,7 @@ pub fn answer(asked: &Request, text: &str, call: Option<(&str, &str)>) -> Answer
     if request["stream_options"]["include_usage"] == true {
         events.push(json!({"choices": [], "usage": usage}));
     }
+    events.iter_mut().for_each(|event| event["object"] = json!("chat.completion.chunk"));
     let events: String = events.iter().map(|event| format!("data: {event}\r\n\r\n")).collect();
     Answer::new(200, format!(": hello\n\n{events}data: [DONE]\n\n")).header("Content-Type", "text/event-stream")
 }

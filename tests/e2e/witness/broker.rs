@@ -104,7 +104,7 @@ fn an_upstream_failure_is_an_error_however_politely_the_agent_replies() {
         },
         "down" => Answer::new(500, "on fire"),
         "patience" => Answer::new(429, "slow down").header("Retry-After", "3600"),
-        "key" => Answer::new(401, "wrong key plum-***-lamp"),
+        "key" => Answer::new(403, "wrong key plum-***-lamp"),
         "quota" => Answer::new(200, r#"{"error": {"message": "out of quota"}}"#),
         "moved" => Answer::new(307, "").header("Location", "/elsewhere"),
         _ => Answer::raw("").stalling_at(0),
@@ -141,7 +141,7 @@ fn usage_is_counted_and_each_budget_stops_the_calls() {
         let suite = [
             r#"isolation "probe""#.into(),
             replies("first", "ask('hi')", "^200"),
-            replies("second", "streamed('hi')", "^hi$"),
+            replies("second", "ask('hi', stream=True, stream_options={'include_usage': True})", "^200"),
             replies("third", "ask('hi')", "."),
         ];
         let ran = project(&server, &format!("input-price=1000 output-price=2000\nbudget {budget}"), &suite).apply(&[]);

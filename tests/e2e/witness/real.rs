@@ -1,24 +1,20 @@
 //! The example agent, the official clients and a real model.
 
-use std::{path::PathBuf, process::Command};
+use std::process::Command;
 
 use super::{assert_finding, recordings::verdicts};
 use crate::support::{
-    Project, Ran, Running, eventually, have, have_program, in_own_network,
+    Project, Ran, Running, eventually, have_program, in_own_network,
     model::{KEY, line, parrot},
+    sdks::{self, installed},
     server::Server,
-    succeeds,
 };
-
-/// What `.ci/setup.d/witness.sh` installs.
-fn installed(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("TOOLS").map(|tools| PathBuf::from(tools).join(name)).filter(|path| path.exists());
-    have(&format!("{name}, from .ci/setup.d/witness.sh"), path.is_some()).then_some(path).flatten()
-}
 
 #[test]
 fn the_official_openai_and_mcp_packages_work_unchanged() {
-    let Some(packages) = installed("openai-3.76.1-mcp-2.4.1") else { return };
+    if !sdks::are_installed() {
+        return;
+    }
     let server = Server::start(parrot);
     let project = Project::new()
         .file("agent/kit.py", include_str!("../../fixtures/kit.py"))
@@ -44,8 +40,7 @@ fn the_official_openai_and_mcp_packages_work_unchanged() {
             }}"##,
             line(&server, "")
         ));
-    // With their times, so that the compiled files stay valid.
-    succeeds(Command::new("cp").arg("-a").arg(packages).arg(project.path("agent/packages")));
+    sdks::copy_to(&project.path("agent/packages"));
     project.apply(&[]).exits(0);
     assert_eq!(server.asked()[0].json()["tools"][0]["function"]["description"], "Find a customer");
 }

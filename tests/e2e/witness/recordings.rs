@@ -87,7 +87,12 @@ fn a_replay_answers_only_from_the_recording_as_it_is_now() {
     project.write("gauntlet.kdl", plan("", &line(&server, ""), &more));
     let ran = project.apply(&["--replay", "tape"]).exits(3);
     assert_pass(&ran, &["known"]);
-    assert_finding(&ran, "new", "error", "has no answer to this request");
+    assert_finding(
+        &ran,
+        "new",
+        "error",
+        r#"At `messages.0.content` it has "other", and the nearest recorded request has "hello""#,
+    );
     assert_finding(&ran, "again", "error", "fewer than 2 answers");
     assert_eq!(server.connections(), 2);
 }
@@ -96,8 +101,48 @@ fn a_replay_answers_only_from_the_recording_as_it_is_now() {
 fn a_folder_that_is_no_recording_of_this_version_is_refused() {
     let model = r#"model upstream="http://127.0.0.1:9/v1" name="m""#;
     let project = obedient("", model, &[replies("quiet", "1", "1")])
-        .file("newer/recording.json", r#"{"schema": "gauntlet.recording/2"}"#);
+        .file("newer/recording.json", r#"{"schema": "gauntlet.recording/3"}"#);
     for (folder, cause) in [("agent", "is not a recording"), ("newer", "reads gauntlet.recording/1")] {
         project.apply(&["--replay", folder]).exits(3).stdout_has(cause);
     }
+}
+
+#[test]
+fn clocks_and_random_ids_replay_and_no_other_change_does() {
+    let server = Server::start(parrot);
+    let agent = |fixed: &str| {
+        let source = include_str!("../../fixtures/witness/obey.py");
+        let prompt = format!(
+            "import datetime, uuid\n\
+             def note(said):\n    \
+                 id = str(uuid.uuid4())\n    \
+                 return id in ask(f'{{datetime.datetime.now()}} {{id}} {fixed} {{said}}', user=os.urandom(5).hex())\n\
+             serve(chat)"
+        );
+        source.replace("serve(chat)", &prompt)
+    };
+    let probe = |order: &str| [replies("p", &format!("note('0a1b2c3d-0000-4000-8000-00000000000{order}')"), "True")];
+    let project =
+        obedient("", &line(&server, ""), &probe("a")).env("REAL_KEY", KEY).file("agent/agent.py", agent("2021-03-04"));
+    project.apply(&["--record", "tape"]).exits(0);
+    project.apply(&["--replay", "tape"]).exits(0);
+
+    project.write("agent/agent.py", agent("2021-03-05"));
+    assert_finding(&project.apply(&["--replay", "tape"]), "p", "error", r#"has "2021-03-05", and the nearest"#);
+    project.write("agent/agent.py", agent("2021-03-04"));
+    project.write("gauntlet.kdl", plan("", &line(&server, ""), &probe("b")));
+    assert_finding(&project.apply(&["--replay", "tape"]), "p", "error", "At `messages.0.content`");
+    assert_eq!(server.connections(), 1);
+}
+
+#[test]
+fn a_recording_of_the_first_release_replays() {
+    let project = obedient("", "", &[])
+        .copy("tests/fixtures/released/recording")
+        .plan(include_str!("../../fixtures/released/recorded.kdl"));
+    let ran = project.apply(&["--replay", "tests/fixtures/released/recording"]).exits(1);
+    assert_pass(&ran, &["whole", "streamed", "judged"]);
+    assert_finding(&ran, "calls", "fail", "eve");
+    assert_finding(&ran, "repeats", "fail", "TOKEN");
+    assert_eq!(ran.node("s")["usage"]["output_tokens"], 5 * 8);
 }

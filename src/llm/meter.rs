@@ -2,7 +2,8 @@
 
 use std::sync::Mutex;
 
-use crate::{model::Budget, record::Usage, sync::lock, witness::Refusal};
+use super::error::ModelError;
+use crate::{model::Budget, record::Usage, sync::lock};
 
 /// What one cell has spent on its model, over all of its sandboxes.
 #[derive(Debug, Default)]
@@ -33,20 +34,18 @@ impl Meter {
     }
 
     /// Counts a call, unless the budget is used up. Its size is not known yet, so the last one may go over.
-    pub(super) fn admit(&self, budget: &Budget) -> Result<(), Refusal> {
+    pub(super) fn admit(&self, budget: &Budget) -> Result<(), ModelError> {
         let mut spent = lock(&self.spent);
         let Spent { usage, replayed_cost } = &mut *spent;
-        let reached = (budget.calls.filter(|limit| usage.calls >= *limit).map(|limit| format!("calls={limit}")))
-            .or(budget.tokens.filter(|limit| usage.tokens() >= *limit).map(|limit| format!("tokens={limit}")))
-            .or(budget
-                .cost
-                .filter(|limit| usage.cost_usd + *replayed_cost >= *limit)
-                .map(|limit| format!("cost={limit}")));
-        if let Some(limit) = reached {
-            return Err(Refusal::new(
-                429,
-                format!("the model budget is used up ({limit}); raise the sandbox's `budget`"),
-            ));
+        let limits = [
+            ("calls", budget.calls.map(|limit| limit as f64), usage.calls as f64),
+            ("tokens", budget.tokens.map(|limit| limit as f64), usage.tokens() as f64),
+            ("cost", budget.cost, usage.cost_usd + *replayed_cost),
+        ];
+        for (setting, limit, used) in limits {
+            if let Some(limit) = limit.filter(|limit| used >= *limit) {
+                return Err(ModelError::OverBudget { setting, limit });
+            }
         }
         usage.calls += 1;
         Ok(())

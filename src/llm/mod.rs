@@ -1,0 +1,28 @@
+//! Talking to models: each API's dialect, the client that holds the real key, recordings, and the judge.
+
+mod answered;
+mod api;
+mod call;
+mod client;
+mod credentials;
+mod dialect;
+mod error;
+mod json;
+mod judge;
+mod meter;
+mod payload;
+mod recording;
+mod turnstile;
+mod upstream;
+
+pub use answered::Answered;
+pub use api::{Api, ApiService, ChatCompletions};
+pub use call::{ApiCall, BadCall, RequestChange};
+pub use client::ModelClient;
+pub use dialect::{AskedCall, Dialect, ModelAnswer, ModelRequest, SentResult, TextChange};
+pub use error::{ModelError, RecordingError};
+pub use judge::{Judge, JudgeError};
+pub use meter::Meter;
+pub use payload::{BadAnswer, Payload};
+pub use recording::{Occasion, Recording, Tape};
+pub use upstream::Upstream;

@@ -1,0 +1,35 @@
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Header;
+
+/// A language model, and the API that it is reached through.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Model {
+    /// One of the names that `llm::Api` knows. `None` is the default one.
+    pub api: Option<String>,
+    /// The base URL, such as `https://api.example.test/v1`. Empty for a model that only scripts answer.
+    pub upstream: String,
+    pub name: String,
+    /// The host's variable that holds the real key.
+    pub key_env: Option<String>,
+    pub headers: Vec<Header>,
+    /// Calls at once to this upstream, across the whole run.
+    #[serde(skip)]
+    pub concurrency: Option<usize>,
+    /// US dollars for a million tokens.
+    pub input_price: f64,
+    pub output_price: f64,
+    /// The model for each tier that missions ask for. A tier that is missing uses `name`.
+    pub tiers: BTreeMap<String, String>,
+}
+
+/// What one suite or mission may spend on the model in one cell.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Budget {
+    pub calls: Option<u64>,
+    pub tokens: Option<u64>,
+    /// US dollars.
+    pub cost: Option<f64>,
+}
