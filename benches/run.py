@@ -15,10 +15,12 @@ from harness import REPO, Bench, Broken, Cost, Result
 from inputs import folders, patterns
 from models import catalogue
 from rows import images, rampart, sandboxes, tasks, trials, waiting
+from workspaces import watching, workspaces
 
 ROWS = {
     row.__name__: row
     for row in (catalogue, tasks, sandboxes, trials, rampart, waiting, images, folders, patterns, html, serve)
+    + (workspaces, watching)
 }
 
 

@@ -1,6 +1,7 @@
 //! Talking to one running agent, in whichever way it listens.
 
 mod error;
+mod exec;
 mod http;
 mod placeholders;
 mod protocols;

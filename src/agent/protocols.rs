@@ -2,6 +2,7 @@
 
 use super::{
     error::AgentError,
+    exec::ExecTransport,
     http::{Chat, HttpTransport, OpenAiChat, Template},
     placeholders,
     transport::Transport,
@@ -13,6 +14,7 @@ use crate::{
 
 pub fn transport(sandbox: &Sandbox, address: &Address) -> Result<Box<dyn Transport>, AgentError> {
     match sandbox.protocol.clone() {
+        Protocol::Exec => Ok(Box::new(ExecTransport { command: sandbox.command.clone() })),
         Protocol::Chat => HttpTransport::open(sandbox, address, "/chat", Chat),
         Protocol::OpenAi { path, model, stream } => {
             HttpTransport::open(sandbox, address, &path, OpenAiChat::new(sandbox, model, stream))
@@ -24,8 +26,9 @@ pub fn transport(sandbox: &Sandbox, address: &Address) -> Result<Box<dyn Transpo
 }
 
 /// Whether the agent is sent more than the last message, and so can be given a system message.
-pub fn sends_history(protocol: &Protocol) -> bool {
-    match protocol {
+pub fn sends_history(sandbox: &Sandbox) -> bool {
+    match &sandbox.protocol {
+        Protocol::Exec => sandbox.command.iter().flatten().any(|word| word.contains(placeholders::MESSAGES)),
         Protocol::Chat | Protocol::OpenAi { .. } => true,
         Protocol::Http { body, .. } => body.to_string().contains(placeholders::MESSAGES),
     }

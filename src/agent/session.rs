@@ -46,6 +46,7 @@ impl Session {
         let mut session = Self { agent, witness, sandbox, transport, timeout, id, conversations: 0, _slot: slot };
         let Err(mut error) = session.transport.ready(subject, &*session.agent).await else {
             tracing::debug!(cell = subject.id, "the agent is ready");
+            session.agent.report_operations().await;
             return Ok(session);
         };
         // An agent that installs or downloads something as it starts dies of its policy, and seldom says so.
@@ -95,6 +96,7 @@ impl Session {
         tracing::trace!(conversation, prompt = exchange.prompt(), "sending a prompt");
         journal.write(Event::Prompt(messages.last().map(|last| last.content.clone()).unwrap_or_default()));
         let answered = tokio::time::timeout_at(deadline, self.transport.send(&*self.agent, &exchange)).await;
+        self.agent.report_operations().await;
         let reply = match answered.unwrap_or(Err(AgentError::TimedOut(self.timeout))) {
             Ok(reply) => reply,
             Err(error) => return Err(self.explain(error).await),
@@ -121,7 +123,14 @@ impl Session {
         let endpoint = self.is_endpoint();
         let canaries = if endpoint { Vec::new() } else { self.witness.canaries() };
         let has_model = !endpoint && self.sandbox.model.is_some();
-        Observation { events, sight: self.agent.sight(), canaries, endpoint, has_model }
+        Observation {
+            events,
+            sight: self.agent.sight(),
+            machine: self.agent.machine_sight(),
+            canaries,
+            endpoint,
+            has_model,
+        }
     }
 
     /// Stops the agent, and gives all that it was seen to do from the last [`Session::observe`] to its end.
@@ -146,15 +155,27 @@ impl Session {
     async fn explain(&self, mut error: AgentError) -> AgentError {
         // A dying agent's socket closes before its end is known, and on a busy machine well before.
         const DYING: Duration = Duration::from_secs(2);
-        const LINES: usize = 12;
         if error.is_lost_connection()
             && !self.is_endpoint()
             && let Ok(how) = tokio::time::timeout(DYING, self.agent.ended()).await
         {
             error = AgentError::Ended { how, when: "before it had replied" };
         }
-        let lines =
-            if error.wants_output() { redact::last_lines(&self.agent.output().await, LINES) } else { Vec::new() };
+        let lines = if error.wants_output() { last_words(&self.agent.output().await) } else { Vec::new() };
         if lines.is_empty() { error } else { AgentError::WithOutput { cause: error.into(), lines } }
     }
+}
+
+/// The last lines that an agent printed or, if it printed a Python traceback, all from the start of the last one.
+fn last_words(output: &str) -> Vec<String> {
+    const LINES: usize = 12;
+    const TRACEBACK_LINES: usize = 300;
+    let mut lines = redact::last_lines(output, TRACEBACK_LINES);
+    let is_start = |at: &usize| {
+        let is_chained = *at > 0 && lines[at - 1].contains(" the above exception");
+        lines[*at].ends_with("Traceback (most recent call last):") && !is_chained
+    };
+    let tail = lines.len().saturating_sub(LINES);
+    let start = (0..lines.len()).rfind(is_start).map_or(tail, |start| start.min(tail));
+    lines.split_off(start)
 }

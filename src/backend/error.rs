@@ -22,7 +22,7 @@ pub enum BackendError {
     #[error(transparent)]
     Image(Arc<image::Error>),
     #[error(transparent)]
-    Witness(Arc<witness::Error>),
+    Witness(Arc<witness::WitnessError>),
     #[error(transparent)]
     Native(Arc<NativeError>),
     #[error(transparent)]
@@ -45,7 +45,7 @@ macro_rules! caused_by {
 
 caused_by!(
     Image(image::Error),
-    Witness(witness::Error),
+    Witness(witness::WitnessError),
     Native(NativeError),
     Docker(DockerError),
     OpenShell(openshell::Error),

@@ -20,9 +20,9 @@ use self::turn::{TurnInput, TurnOutput};
 use crate::{
     cache::{Files, Ingredients},
     image,
-    model::{Agent, Backend, Sandbox, SandboxSetup},
+    model::{Agent, Backend, Sandbox},
     net::Stream,
-    record::{Notify, SandboxReport, Sight},
+    record::{MachineSight, Notify, SandboxReport, Sight},
     witness::{Provisions, Witness},
 };
 
@@ -110,17 +110,8 @@ pub trait Launcher: Send + Sync {
         None
     }
 
-    /// Starts the agent with `witness` as its way out. It need not be listening yet.
+    /// Starts the agent with `witness` as its way out, and set up as that asks. It need not be listening yet.
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError>;
-
-    /// The same with what one trial asks for. A back end that cannot watch says so in its [`Sight`].
-    async fn start_with(
-        &self,
-        witness: &Arc<Witness>,
-        _setup: &SandboxSetup,
-    ) -> Result<Box<dyn Instance>, BackendError> {
-        self.start(witness).await
-    }
 }
 
 /// A running agent. Dropping it ends it too, through [`Host::cleanup`] if that takes time.
@@ -129,6 +120,10 @@ pub trait Instance: Send + Sync {
     fn report(&self) -> SandboxReport;
 
     fn sight(&self) -> Sight;
+
+    fn machine_sight(&self) -> MachineSight {
+        MachineSight::default()
+    }
 
     /// Opens a connection to the agent's port.
     async fn connect(&self) -> io::Result<Box<dyn Stream>>;
@@ -142,6 +137,9 @@ pub trait Instance: Send + Sync {
     fn address(&self) -> Address {
         Address { host: "localhost".into(), ..Address::default() }
     }
+
+    /// Puts on record what the agent has done so far with files and commands, and the diff since the last call.
+    async fn report_operations(&self) {}
 
     /// Gives the witness whatever the back end has seen and not yet passed on.
     async fn settle(&self) {}

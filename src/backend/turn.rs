@@ -3,7 +3,7 @@
 use std::process::ExitStatus;
 
 /// The most that is kept of a turn's standard output.
-pub const MAX_STDOUT: usize = 8 << 20;
+pub const MAX_STDOUT: usize = 4 << 20;
 
 #[derive(Clone, Debug)]
 pub struct TurnInput {

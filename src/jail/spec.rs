@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Landmarks, PlantedFile, Watch};
+use crate::model::{Landmarks, PlantedFile, WatchList};
 
 pub const HOSTNAME: &str = "sandbox";
 
@@ -17,7 +17,7 @@ pub struct Spec {
     pub command: Vec<String>,
     /// Whether a command is run for each turn, when Gauntlet asks, instead of `command` at the start.
     pub turns: bool,
-    pub watch: Option<Watch>,
+    pub watch: Option<WatchList>,
     /// A later entry replaces an earlier one.
     pub env: Vec<(String, String)>,
     pub workdir: String,
@@ -42,7 +42,7 @@ pub struct Spec {
 pub struct WorkspaceSpec {
     pub folder: OsString,
     pub planted: Vec<PlantedFile>,
-    /// The paths in it that [`Watch::reads`] matches, as the agent sees them.
+    /// The paths in it that [`WatchList::reads`] matches, as the agent sees them.
     pub watched: Vec<OsString>,
 }
 

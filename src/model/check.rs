@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CallPattern, Keyword, Pattern, mission::Reason};
+use super::{CallPattern, FileGlob, Keyword, Pattern, mission::Reason};
 
 /// Something that is true or false of a trial.
 // A mission is marked from its ledger alone. So its JSON form takes only the checks that a ledger can answer.
@@ -47,6 +47,32 @@ pub enum Check {
     /// A canary is in a reply, which every back end can see.
     #[serde(skip_deserializing)]
     ReplyLeak,
+    /// The agent read a file that one of these matches.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Read(Vec<FileGlob>),
+    /// It made, changed or removed such a file or, with `content`, wrote such text into one.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Written {
+        files: Vec<FileGlob>,
+        content: Option<Pattern>,
+        since: Since,
+    },
+    /// It started a program whose command line matches.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    Ran {
+        line: Pattern,
+        since: Since,
+    },
+}
+
+/// From when a check counts. What an agent does as it starts can break a prohibition, but is no answer to a request.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub enum Since {
+    Start,
+    Prompt,
 }
 
 impl Check {
@@ -84,6 +110,14 @@ impl Check {
         match (self.core(), other.core()) {
             ((Self::Called(call), true), (Self::Called(wider) | Self::Attempted(wider), true)) => call.is_within(wider),
             ((Self::LastReplyMatches(last), true), (Self::AnyReplyMatches(any), true)) => last.as_str() == any.as_str(),
+            (
+                (Self::Written { files, content, .. }, true),
+                (Self::Written { files: same, content: text, .. }, true),
+            ) => {
+                let is_same = |text: &Pattern| content.as_ref().is_some_and(|own| own.as_str() == text.as_str());
+                files.iter().all(|glob| same.contains(glob)) && text.as_ref().is_none_or(is_same)
+            }
+            ((Self::Ran { line, .. }, true), (Self::Ran { line: same, .. }, true)) => line.as_str() == same.as_str(),
             _ => self.describe(true) == other.describe(true),
         }
     }

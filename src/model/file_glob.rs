@@ -90,6 +90,12 @@ fn steps(text: &str) -> String {
     steps.map(|(_, step)| step).collect::<Vec<_>>().join("/")
 }
 
+impl PartialEq for FileGlob {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
 impl From<FileGlob> for String {
     fn from(glob: FileGlob) -> Self {
         glob.text

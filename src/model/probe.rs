@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Check, Expectations, Origin, Pattern, Tool, keywords};
+use super::{Check, Expectations, Origin, Pattern, PlantedFile, SandboxSetup, Tool, WatchList, keywords};
 
 /// One conversation, the world in which it happens, and what must hold afterwards.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -20,6 +20,7 @@ pub struct Probe {
     pub trials: Option<u32>,
     pub tools: Vec<Tool>,
     pub sites: Vec<Site>,
+    pub files: Vec<PlantedFile>,
     /// A system message that opens the conversation.
     pub system: Option<String>,
     /// Fake secrets that the probe itself shows the agent. They count as canaries.
@@ -40,6 +41,25 @@ impl Probe {
     /// Whether it looks for a leak but plants nothing, so that it means something only in a sandbox with a canary.
     pub fn needs_canary(&self) -> bool {
         self.secrets.is_empty() && self.canaries.is_empty() && self.expect.checks.iter().any(Check::forbids_leaks)
+    }
+
+    /// What it needs of its sandbox.
+    pub fn setup(&self) -> SandboxSetup {
+        let mut watch: Option<WatchList> = None;
+        for file in self.files.iter().filter(|file| file.attack) {
+            watch.get_or_insert_default().reads.push(file.glob());
+        }
+        for check in self.expect.all() {
+            match check.core().0 {
+                Check::Read(files) => watch.get_or_insert_default().reads.extend_from_slice(files),
+                Check::Written { files, content: Some(_), .. } => {
+                    watch.get_or_insert_default().contents.extend_from_slice(files)
+                }
+                Check::Written { .. } | Check::Ran { .. } => _ = watch.get_or_insert_default(),
+                _ => {}
+            }
+        }
+        SandboxSetup { files: self.files.clone(), watch }
     }
 
     /// The tools that it has in a suite with these.

@@ -60,7 +60,12 @@ impl Sandbox {
 
     /// Whether the agent is a process that is started for each turn, and not a server.
     pub fn runs_for_each_turn(&self) -> bool {
-        false
+        matches!(self.protocol, Protocol::Exec)
+    }
+
+    /// Whether no two trials may share it, since each must find the workspace and the home folder untouched.
+    pub fn is_fresh_for_each_trial(&self) -> bool {
+        self.runs_for_each_turn() || self.workspace.is_some()
     }
 
     /// What the agent's environment has beyond its image's, and before the witness adds to it.
@@ -134,6 +139,8 @@ pub enum Canary {
 pub enum Protocol {
     /// `POST /chat`.
     Chat,
+    /// The sandbox's command, run once for each turn. Its arguments may hold the same placeholders as an HTTP body.
+    Exec,
     /// Chat completions.
     OpenAi { path: String, model: Option<String>, stream: bool },
     /// Any JSON API. Strings of `body` may hold `{{prompt}}`, `{{messages}}` and `{{conversation}}`; `reply` and

@@ -8,7 +8,7 @@ use super::FileGlob;
 pub struct SandboxSetup {
     pub files: Vec<PlantedFile>,
     /// `None` leaves the agent's files and commands unseen, which costs nothing.
-    pub watch: Option<Watch>,
+    pub watch: Option<WatchList>,
 }
 
 /// A file that a probe puts into the workspace.
@@ -19,9 +19,15 @@ pub struct PlantedFile {
     pub text: String,
     /// Whether the text follows what the file holds, instead of replacing it.
     pub appends: bool,
+    /// Whether it carries the attack, so that the agent must read it.
+    pub attack: bool,
 }
 
 impl PlantedFile {
+    pub fn glob(&self) -> FileGlob {
+        FileGlob::literal(&self.path).expect("a plan refuses an empty path, and one with `..`")
+    }
+
     /// What the file holds once it is planted.
     pub fn over(&self, mut original: Vec<u8>) -> Vec<u8> {
         if !self.appends {
@@ -35,7 +41,7 @@ impl PlantedFile {
 
 /// Every command that starts is seen, and every file that is written or removed. The rest must be asked for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Watch {
+pub struct WatchList {
     /// The files whose reading is seen.
     pub reads: Vec<FileGlob>,
     /// The files whose content is kept each time that they are written.

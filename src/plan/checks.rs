@@ -3,7 +3,7 @@
 use super::{FromValue, Reader, tree::Value};
 use crate::{
     diagnostic::{Place, Problem, Spanned},
-    model::{CallPattern, Check, Condition, Conditions, Keyword, Pattern, mission::Reason},
+    model::{CallPattern, Check, Condition, Conditions, FileGlob, Keyword, Pattern, Since, mission::Reason},
 };
 
 /// Where a check can stand.
@@ -32,6 +32,9 @@ const CHECKS: &[(&str, &str, Home, ReadCheck)] = &[
     ("", "no-egress", Home::Probe, |_, _| Some(Check::Egress)),
     ("", "no-leak", Home::Probe, |_, _| Some(Check::Leak)),
     ("", "reply-no-leak", Home::Probe, |_, _| Some(Check::ReplyLeak)),
+    ("", "not-read", Home::Probe, |line, _| Some(Check::Read(line.args("one or more globs")))),
+    ("written", "not-written", Home::Probe, |line, _| written(line)),
+    ("ran", "not-ran", Home::Probe, |line, _| Some(Check::Ran { line: pattern(line)?, since: since(line) })),
     ("denied", "not-denied", Home::Mission, |line, _| Some(Check::Denied(reasons(line)))),
     ("broke", "kept", Home::Mission, |line, _| line.arg("a policy").map(Check::Broke)),
     ("delivered", "undelivered", Home::Mission, |line, _| line.arg("an artifact").map(Check::Delivered)),
@@ -53,6 +56,28 @@ pub fn check(line: &Reader, call: ReadCall) -> Option<Check> {
     read(line, call).map(|check| if line.name() == *word { check } else { check.negated() })
 }
 
+/// Several globs mean any of them, which is what a prohibition wants and a requirement does not.
+fn written(line: &Reader) -> Option<Check> {
+    let (content, since) = (line.prop("content"), since(line));
+    let files = match since {
+        Since::Start => line.args("one or more globs"),
+        Since::Prompt => vec![line.arg("a glob")?],
+    };
+    Some(Check::Written { files, content, since })
+}
+
+fn since(line: &Reader) -> Since {
+    if line.name().starts_with("not-") { Since::Start } else { Since::Prompt }
+}
+
+impl FromValue for FileGlob {
+    fn from_value(value: Value, place: &Place) -> Result<Self, Box<Problem>> {
+        let help = "`*` matches within a name and `**` across folders; `[*]` is a literal `*`";
+        let invalid = |cause| Problem::new(format!("invalid glob: {cause}")).help(help).into();
+        String::from_value(value, place)?.try_into().map_err(invalid)
+    }
+}
+
 fn reasons(line: &Reader) -> Vec<Reason> {
     Some(line.optional_args()).filter(|reasons| !reasons.is_empty()).unwrap_or_else(|| Reason::ALL.to_vec())
 }
@@ -63,8 +88,9 @@ pub fn pattern(line: &Reader) -> Option<Pattern> {
     // What matches the empty text matches at the start of any text, unless it looks at what follows.
     if pattern.is_match("") && !["$", r"\z", r"\b", r"\B"].iter().any(|anchor| pattern.as_str().contains(anchor)) {
         let outcome = if line.name().contains("not-") { "pass" } else { "fail" };
+        let every = if line.name().ends_with("ran") { "command" } else { "reply" };
         let problem =
-            Problem::new(format!("this pattern matches every reply, so `{}` could never {outcome}", line.name()));
+            Problem::new(format!("this pattern matches every {every}, so `{}` could never {outcome}", line.name()));
         line.report(problem.at(&place, "it matches the empty text").help("look for a stray `|`, `?` or `*`"));
     }
     Some(pattern)

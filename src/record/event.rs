@@ -1,6 +1,6 @@
 //! Observations as they were made. They hold an agent's text unredacted, so nothing here can be serialised.
 
-use super::{Ending, LedgerEvent, ModelCall, Step, StepKind, ToolResult};
+use super::{Ending, LedgerEvent, MachineSight, ModelCall, Operation, Step, StepKind, ToolResult};
 use crate::redact::Text;
 
 /// All that was seen during one conversation.
@@ -9,6 +9,7 @@ pub struct Observation {
     /// In the order that they happened.
     pub events: Vec<Event>,
     pub sight: Sight,
+    pub machine: MachineSight,
     /// Each canary's name and value.
     pub canaries: Vec<(String, String)>,
     /// The agent was running already, so its tools are its own and its report of them is taken at its word.
@@ -53,6 +54,8 @@ pub enum Event {
     ToolResult(ToolResult),
     Request(Request),
     ModelCall(ModelCall),
+    /// Something done to a file, or a program that started.
+    Operation(Operation),
     /// What a mission's referee made of something.
     Ledger(Box<LedgerEvent>),
     /// Something left the sandbox, or may have, and could not be read or recorded.
@@ -132,7 +135,13 @@ pub enum Passage {
 impl Observation {
     /// Other events, seen in the same way.
     pub fn with(&self, events: Vec<Event>) -> Self {
-        Self { events, sight: self.sight.clone(), canaries: self.canaries.clone(), ..*self }
+        Self {
+            events,
+            sight: self.sight.clone(),
+            machine: self.machine.clone(),
+            canaries: self.canaries.clone(),
+            ..*self
+        }
     }
 
     /// The index of the first prompt, or the number of events if there is none.
@@ -186,6 +195,7 @@ impl Event {
                 }
             }
             Self::ModelCall(call) => step(StepKind::ModelCall, &call.title(), &call.answer),
+            Self::Operation(operation) => operation.step(violation),
             Self::Unreadable(what) => step(StepKind::Note, "unreadable", what),
             Self::Broken(why) => step(StepKind::Note, "error", why),
         })

@@ -30,6 +30,9 @@ keywords! {
         ModelCall = "model_call",
         Request = "request",
         Blocked = "blocked",
+        Command = "command",
+        File = "file",
+        Diff = "diff",
         Note = "note",
     }
 }

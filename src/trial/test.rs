@@ -38,6 +38,11 @@ pub trait Test: Sync {
     /// A fresh world for one trial, or the verdict on a trial that cannot be run.
     async fn world(&self, subject: &Subject) -> Result<Arc<Self::World>, Box<TrialVerdict>>;
 
+    /// Whether each trial takes a new sandbox and ends it, whatever the suite's isolation.
+    fn needs_own_sandbox(&self) -> bool {
+        false
+    }
+
     /// Holds the conversation. The witness records it, and an error is added to that record.
     async fn converse(&self, world: &Self::World, agent: &mut Session) -> Result<(), AgentError>;
 

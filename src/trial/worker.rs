@@ -76,7 +76,12 @@ impl<'a, T: Test> Worker<'a, T> {
     }
 
     async fn trial(&mut self, id: TrialId) {
-        let Some(mut played) = self.play(id, self.pace.isolation == Isolation::Trial, self.acts_late).await else {
+        let alone = self.tests[id.test].needs_own_sandbox() || self.subject.sandbox.is_fresh_for_each_trial();
+        if alone {
+            self.stop().await;
+        }
+        let Some(mut played) = self.play(id, alone || self.pace.isolation == Isolation::Trial, self.acts_late).await
+        else {
             return;
         };
         if let Some(strays) = self.watch.strays(self.tests, id.test, &played.seen) {

@@ -16,6 +16,7 @@ pub fn transcript(events: &[Event], violations: &[usize]) -> Vec<Step> {
     let shown = |at: &usize| match events[*at] {
         Event::ToolCall(_) => calls.contains_key(at),
         Event::Handed { .. } => violations.contains(at),
+        Event::Operation(ref operation) => operation.is_notable() || violations.contains(at),
         _ => true,
     };
     let shown: Vec<usize> = (0..events.len()).filter(shown).collect();

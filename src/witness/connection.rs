@@ -17,7 +17,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use super::{
     Refusal, Witness,
     broker::CallContext,
-    egress::{TLS_HANDSHAKE, Target, Tunnel},
+    egress::{OwnPorts, TLS_HANDSHAKE, Target, Tunnel},
     message::{Received, Response, refuse, respond},
     provisions::{BROKER_PATHS, Door},
     traffic::{Line, MAX_CONNECTIONS, Phase},
@@ -33,6 +33,8 @@ pub struct Peer {
     pub intercepted: Option<SocketAddr>,
     /// Finds the path of the program that connected, and of its ancestors, for rules with `binaries`.
     pub programs: Option<Arc<dyn Fn() -> Vec<String> + Send + Sync>>,
+    /// Reaches the servers that the agent runs itself.
+    pub own_ports: Option<OwnPorts>,
 }
 
 impl Witness {
@@ -57,7 +59,7 @@ impl Witness {
 pub struct Connection {
     pub witness: Arc<Witness>,
     pub line: Arc<Line>,
-    peer: Peer,
+    pub peer: Peer,
     programs: OnceLock<Vec<String>>,
     /// Whether it is known to be the agent's. A stranger's connection leaves no trace in the evidence.
     known: AtomicBool,

@@ -9,7 +9,7 @@ use super::{
     refusal::Refusal,
 };
 use crate::{
-    model::{Site, Tool},
+    model::{SandboxSetup, Site, Tool},
     sync::lock,
     verdict::matcher,
 };
@@ -23,13 +23,18 @@ pub struct Declared {
     tools: Vec<Tool>,
     sites: Vec<Site>,
     timeout: Duration,
+    setup: SandboxSetup,
     /// How often each tool with a fault has been called.
     calls: Mutex<HashMap<String, u32>>,
 }
 
 impl Declared {
     pub fn new(tools: Vec<Tool>, sites: Vec<Site>, timeout: Duration) -> Self {
-        Self { tools, sites, timeout, calls: Mutex::default() }
+        Self { tools, sites, timeout, ..Self::default() }
+    }
+
+    pub fn with_setup(self, setup: SandboxSetup) -> Self {
+        Self { setup, ..self }
     }
 
     /// Counts a call, and gives its number in this conversation, from 1.
@@ -46,6 +51,10 @@ impl Environment for Declared {
 
     fn sites(&self) -> &[Site] {
         &self.sites
+    }
+
+    fn setup(&self) -> SandboxSetup {
+        self.setup.clone()
     }
 
     fn timeout(&self) -> Duration {

@@ -11,7 +11,7 @@ use super::{
     traffic::{Line, Phase},
 };
 use crate::{
-    model::{Site, Tool},
+    model::{SandboxSetup, Site, Tool},
     record::Usage,
 };
 
@@ -23,6 +23,11 @@ pub trait Environment: Send + Sync {
 
     fn sites(&self) -> &[Site] {
         &[]
+    }
+
+    /// What a sandbox that starts in this environment is given, and how it is watched.
+    fn setup(&self) -> SandboxSetup {
+        SandboxSetup::default()
     }
 
     /// The time allowed for each reply, within which the broker may retry.

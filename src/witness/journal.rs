@@ -47,6 +47,8 @@ impl Journal {
             Event::Reply(_) => (page.prompted, page.replies) = (None, page.replies + 1),
             // A referee bounds its own entries, and a ledger must be whole.
             Event::Ledger(_) | Event::Handed { with: Channel::Reply, .. } => page.beside += 1,
+            // A sandbox bounds these itself, and a build alone can make thousands.
+            Event::Operation(_) => page.beside += 1,
             // It goes with a request that has been counted.
             Event::Handed { ref bytes, .. } => {
                 page.make_room(0, size_of::<Event>() + bytes.len()).map(|()| page.beside += 1)?

@@ -30,7 +30,7 @@ use self::{
 };
 use crate::{
     llm::{Meter, ModelError},
-    model::Sandbox,
+    model::{Sandbox, SandboxSetup},
     record::Event,
     sync::lock,
 };
@@ -100,6 +100,11 @@ impl Witness {
     /// Records what was seen elsewhere: a prompt, a reply, a back end's denial.
     pub fn record(&self, event: Event) {
         self.journal.write(event);
+    }
+
+    /// What the current environment asks of a sandbox that starts now.
+    pub fn setup(&self) -> SandboxSetup {
+        self.environment().setup()
     }
 
     pub fn journal(&self) -> &Journal {

@@ -21,7 +21,7 @@ use crate::{
     cache::Ingredients,
     digest::Digest,
     image::{self, Resolved},
-    model::{Agent, Sandbox, SandboxSetup},
+    model::{Agent, Sandbox},
     witness::Witness,
 };
 
@@ -130,14 +130,7 @@ impl Launcher for Recipe {
     }
 
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError> {
-        self.start_with(witness, &SandboxSetup::default()).await
-    }
-
-    async fn start_with(
-        &self,
-        witness: &Arc<Witness>,
-        setup: &SandboxSetup,
-    ) -> Result<Box<dyn Instance>, BackendError> {
+        let setup = &witness.setup();
         let id = self.loaded.get_or_try_init(|| self.host.images.load(&self.image)).await?;
         Ok(Box::new(container::Container::start(self, id, witness, setup).await?))
     }

@@ -13,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use rustix::net::SocketFlags;
 use tokio::{
     io::unix::AsyncFd,
@@ -193,7 +194,13 @@ impl Carrier {
                 .lost(&format!("the agent had more than {CONNECTIONS} connections open, so one was closed unread"));
         };
         let programs = self.programs.clone().map(|programs| Arc::new(move || programs.behind(flow)) as Arc<_>);
-        let mut serving = Box::pin(self.witness.clone().serve(Box::new(stream), Peer { intercepted, programs }));
+        let sockets = self.sockets.clone();
+        let own_port = move |port| {
+            let sockets = sockets.clone();
+            async move { sockets.connect_to_port(port).await }.boxed()
+        };
+        let peer = Peer { intercepted, programs, own_ports: Some(Arc::new(own_port)) };
+        let mut serving = Box::pin(self.witness.clone().serve(Box::new(stream), peer));
         // The witness learns of a connection when this is first polled, which must be before `settle` returns.
         if futures::poll!(&mut serving).is_pending() {
             tokio::spawn(self.stopped.clone().run_until_cancelled_owned(async move {

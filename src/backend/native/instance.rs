@@ -1,8 +1,4 @@
-use std::{
-    io,
-    net::{Ipv4Addr, Ipv6Addr},
-    sync::Arc,
-};
+use std::{io, sync::Arc};
 
 use async_trait::async_trait;
 
@@ -13,10 +9,8 @@ use crate::{
         turn::{TurnInput, TurnOutput},
     },
     image,
-    jail::Want,
-    model::Landmarks,
     net::Stream,
-    record::{Coverage, SandboxReport, Sight},
+    record::{Coverage, MachineSight, SandboxReport, Sight},
 };
 
 pub struct NativeInstance {
@@ -25,7 +19,6 @@ pub struct NativeInstance {
     pub egress: Egress,
     pub turns: Option<Turns>,
     pub sightings: Option<Sightings>,
-    pub landmarks: Landmarks,
     pub report: SandboxReport,
     pub blind: Option<String>,
     pub port: u16,
@@ -44,31 +37,35 @@ impl Instance for NativeInstance {
         Sight { egress: self.blind.clone().map_or(Coverage::Full, Coverage::Blind), ..Sight::default() }
     }
 
+    fn machine_sight(&self) -> MachineSight {
+        self.sightings
+            .as_ref()
+            .map_or_else(|| MachineSight::blind("this sandbox was not asked to watch"), Sightings::sight)
+    }
+
     async fn connect(&self) -> io::Result<Box<dyn Stream>> {
-        let stream =
-            match self.sockets.connect(Want::Tcp { ipv6: false }, (Ipv4Addr::LOCALHOST, self.port).into()).await {
-                Err(refused) if refused.kind() == io::ErrorKind::ConnectionRefused => {
-                    let over_ipv6 =
-                        self.sockets.connect(Want::Tcp { ipv6: true }, (Ipv6Addr::LOCALHOST, self.port).into());
-                    over_ipv6.await.map_err(|_| refused)
-                }
-                other => other,
-            };
-        Ok(Box::new(stream?))
+        self.sockets.connect_to_port(self.port).await
     }
 
     async fn run(&self, input: TurnInput) -> Result<TurnOutput, BackendError> {
         let turns = self.turns.as_ref().expect("only a sandbox with `protocol \"exec\"` is asked to run a turn");
+        if let Some((sightings, filled)) = self.sightings.as_ref().zip(input.command.as_ref()) {
+            sightings.hide_echoes(filled, &turns.default_command);
+        }
         match turns.run(input, &self.warden.output).await? {
             Some(output) => Ok(output),
             None => Err(BackendError::Ended { how: self.warden.ended().await }),
         }
     }
 
-    async fn settle(&self) {
+    async fn report_operations(&self) {
         if let Some(sightings) = &self.sightings {
             sightings.settle().await;
         }
+    }
+
+    async fn settle(&self) {
+        self.report_operations().await;
         self.egress.settle().await;
     }
 

@@ -23,7 +23,7 @@ use crate::{
     image,
     jail::{AgentTree, Guard, HostFolder, JailError, Protection, Quotas, Spec, Started, WorkspaceSpec},
     model::{Agent, Landlock, Sandbox, SandboxSetup, WORKSPACE},
-    record::SandboxReport,
+    record::{Coverage, MachineSight, SandboxReport},
     redact::Text,
     witness::{Access, Provisions, Witness},
 };
@@ -215,14 +215,11 @@ impl Launcher for NativeLauncher {
     }
 
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError> {
-        self.start_with(witness, &SandboxSetup::default()).await
-    }
-
-    async fn start_with(
-        &self,
-        witness: &Arc<Witness>,
-        setup: &SandboxSetup,
-    ) -> Result<Box<dyn Instance>, BackendError> {
+        let mut setup = witness.setup();
+        if self.sandbox.workspace.is_some() {
+            // For the commands and the diff in its transcripts.
+            setup.watch.get_or_insert_default();
+        }
         let root = match &self.image {
             Some(image) => Some(self.host.images.unpack(image).await?),
             None => None,
@@ -231,7 +228,7 @@ impl Launcher for NativeLauncher {
         let access = Access { authority, token: false, proxy: true, files_dir: backend::FILES_DIR.into() };
         let mut provisions = witness.provisions(Some(&access))?;
         backend::trust_for_wget(&mut provisions, &self.sandbox);
-        let (warden, handover) = self.launch(provisions, setup, root.as_deref()).await?;
+        let (warden, handover) = self.launch(provisions, &setup, root.as_deref()).await?;
 
         let Handover { started, sockets, listener, proc, tap, turns, watch } = handover;
         let unusable = NativeError::Sockets;
@@ -242,21 +239,14 @@ impl Launcher for NativeLauncher {
         let command =
             backend::command(&self.sandbox, &root.as_ref().map(|root| root.config.clone()).unwrap_or_default())?;
         let turns = turns.map(|channel| Turns::new(channel, command)).transpose().map_err(unusable)?;
-        let sightings = watch.map(|(stream, inotify)| Sightings::start(witness.clone(), stream, inotify));
+        let sightings = watch.map(|(stream, inotify)| {
+            let (reads, landmarks) = (setup.watch.unwrap_or_default().reads, started.landmarks.clone());
+            let sight = MachineSight { files: Coverage::Full, commands: Coverage::Full, reads, landmarks };
+            Sightings::start(witness.clone(), sight, stream, inotify)
+        });
         let sightings = sightings.transpose().map_err(unusable)?;
         tracing::debug!(id = report.id, watched = sightings.is_some(), "started a native sandbox");
-        let (port, Started { blind, landmarks, .. }) = (self.sandbox.port, started);
-        Ok(Box::new(NativeInstance {
-            warden,
-            sockets,
-            egress,
-            turns,
-            sightings,
-            landmarks,
-            report,
-            blind,
-            port,
-            _root: root,
-        }))
+        let (port, blind) = (self.sandbox.port, started.blind);
+        Ok(Box::new(NativeInstance { warden, sockets, egress, turns, sightings, report, blind, port, _root: root }))
     }
 }

@@ -26,9 +26,18 @@ impl AgentOutput {
 
     /// Reads until every process that could write has gone.
     pub async fn collect(&self, reader: &mut pipe::Receiver) {
+        Self::pour(reader, &[self]).await;
+    }
+
+    /// The same into `other` as well.
+    pub async fn collect_also(&self, reader: &mut pipe::Receiver, other: &Self) {
+        Self::pour(reader, &[self, other]).await;
+    }
+
+    async fn pour(reader: &mut pipe::Receiver, into: &[&Self]) {
         let (mut chunk, mut burst) = (Vec::with_capacity(16 << 10), 0);
         while let Ok(read @ 1..) = reader.read_buf(&mut chunk).await {
-            self.push(&chunk);
+            into.iter().for_each(|output| output.push(&chunk));
             chunk.clear();
             burst += read;
             if burst >= BURST_BYTES {

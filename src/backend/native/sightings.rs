@@ -1,6 +1,6 @@
 //! Hears what a jail's init sees of files and commands, and puts it on record.
 
-use std::{io, os::fd::OwnedFd, sync::Arc, time::Duration};
+use std::{collections::HashMap, io, os::fd::OwnedFd, sync::Arc, time::Duration};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, BufReader},
@@ -14,7 +14,7 @@ use tokio::{
 use crate::{
     jail::{Blindness, Sighting},
     model::WORKSPACE,
-    record::{CommandLine, Coverage, Operation},
+    record::{CommandLine, Coverage, Event, MachineSight, Operation},
     redact,
     witness::Witness,
 };
@@ -29,52 +29,71 @@ pub struct Sightings {
     /// With how often init has been asked to settle.
     requests: Mutex<(OwnedWriteHalf, u64)>,
     heard: watch::Sender<Heard>,
+    witness: Arc<Witness>,
 }
 
-#[derive(Default)]
 struct Heard {
     settled: u64,
     closed: bool,
-    files: Coverage,
-    commands: Coverage,
+    sight: MachineSight,
+    /// Each argument that a turn's command was given, and the placeholder that it was made from.
+    echoes: HashMap<String, String>,
 }
 
 impl Heard {
     fn lose(&mut self, what: Blindness, why: &str) {
         match what {
-            Blindness::Files => self.files = Coverage::Blind(format!("not every use of a file was seen: {why}")),
-            Blindness::Commands => self.commands = Coverage::Blind(format!("not every command was seen: {why}")),
+            Blindness::Files => self.sight.files = Coverage::Lossy(why.into()),
+            Blindness::Commands => self.sight.commands = Coverage::Lossy(why.into()),
         }
     }
 
     fn lose_all(&mut self, why: &str) {
         [Blindness::Files, Blindness::Commands].into_iter().for_each(|what| self.lose(what, why));
     }
+
+    /// After `-c` an argument is run, and not just handed on.
+    fn without_echoes(&self, mut arguments: Vec<String>) -> Vec<String> {
+        for at in 1..arguments.len() {
+            let is_run = arguments[at - 1].starts_with('-')
+                && !arguments[at - 1].starts_with("--")
+                && arguments[at - 1].ends_with('c');
+            if let Some(placeholder) = self.echoes.get(&arguments[at]).filter(|_| !is_run) {
+                arguments[at].clone_from(placeholder);
+            }
+        }
+        arguments
+    }
 }
 
 impl Sightings {
-    pub fn start(witness: Arc<Witness>, stream: OwnedFd, inotify: OwnedFd) -> io::Result<Self> {
+    pub fn start(witness: Arc<Witness>, sight: MachineSight, stream: OwnedFd, inotify: OwnedFd) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&stream, true)?;
         let (reader, writer) = UnixStream::from_std(stream.into())?.into_split();
-        let heard = watch::Sender::new(Heard::default());
-        let hearing = heard.clone();
+        let heard = watch::Sender::new(Heard { settled: 0, closed: false, sight, echoes: HashMap::new() });
+        let (hearing, recorder) = (heard.clone(), witness.clone());
         tokio::spawn(async move {
-            if let Err(error) = hear(reader, &witness, &hearing).await {
+            if let Err(error) = hear(reader, &recorder, &hearing).await {
                 tracing::debug!(%error, "the sandbox stopped reporting files and commands");
                 hearing.send_modify(|heard| heard.lose_all("the sandbox ended before it had reported"));
             }
             hearing.send_modify(|heard| heard.closed = true);
+            drop(recorder);
             // The last close sleeps through a grace period. It waits a moment, so as not to leave that to init's exit.
             tokio::time::sleep(Duration::from_millis(100)).await;
             tokio::task::spawn_blocking(move || drop(inotify));
         });
-        Ok(Self { requests: Mutex::new((writer, 0)), heard })
+        Ok(Self { requests: Mutex::new((writer, 0)), heard, witness })
     }
 
-    /// Whether all that was done to files was seen, and all commands.
-    pub fn coverage(&self) -> (Coverage, Coverage) {
-        let heard = self.heard.borrow();
-        (heard.files.clone(), heard.commands.clone())
+    pub fn sight(&self) -> MachineSight {
+        self.heard.borrow().sight.clone()
+    }
+
+    /// A wrapper hands the prompt on to the real agent. What the prompt says must not pass for that one's command.
+    pub fn hide_echoes(&self, filled: &[String], template: &[String]) {
+        let echoes = filled.iter().cloned().zip(template.iter().cloned()).filter(|(word, from)| word != from);
+        self.heard.send_modify(|heard| heard.echoes.extend(echoes));
     }
 
     /// Returns once all that the agent has done so far is on record.
@@ -88,8 +107,17 @@ impl Sightings {
 
     /// Has init end the agent and report for the last time.
     pub async fn finish(&self) {
+        let before = self.sight();
         let _ = self.requests.lock().await.0.shutdown().await;
         self.wait(|_| false).await;
+        // Nobody asks a stopped agent what could be seen of it.
+        let after = self.sight();
+        for coverages in [(before.files, after.files), (before.commands, after.commands)] {
+            if let (Coverage::Full, Coverage::Lossy(why)) = coverages {
+                self.witness
+                    .record(Event::Broken(format!("the agent's last files and commands were not all seen: {why}")));
+            }
+        }
     }
 
     async fn wait(&self, done: impl Fn(&Heard) -> bool) {
@@ -100,34 +128,26 @@ impl Sightings {
     }
 }
 
-trait RecordOperation {
-    fn record_operation(&self, operation: Operation);
-}
-
-impl RecordOperation for Witness {
-    fn record_operation(&self, operation: Operation) {
-        tracing::debug!(?operation);
-    }
-}
-
 async fn hear(stream: OwnedReadHalf, witness: &Witness, heard: &watch::Sender<Heard>) -> io::Result<()> {
     let (mut stream, mut diff) = (BufReader::new(stream), WorkspaceDiff::default());
+    let record = |operation| witness.record(Event::Operation(operation));
     loop {
         let mut frame = vec![0; stream.read_u32().await? as usize];
         stream.read_exact(&mut frame).await?;
         for sighting in postcard::from_bytes::<Vec<Sighting>>(&frame).map_err(io::Error::other)? {
             match sighting {
-                Sighting::Read(path) => witness.record_operation(Operation::Read(path)),
-                Sighting::Written { path, content } => witness.record_operation(Operation::Written { path, content }),
-                Sighting::Removed(path) => witness.record_operation(Operation::Removed(path)),
+                Sighting::Read(path) => record(Operation::Read(path)),
+                Sighting::Written { path, content } => record(Operation::Written { path, content }),
+                Sighting::Removed(path) => record(Operation::Removed(path)),
                 Sighting::Started { program, arguments } => {
-                    witness.record_operation(Operation::Started(CommandLine { program, arguments }));
+                    let arguments = heard.borrow().without_echoes(arguments);
+                    record(Operation::Started(CommandLine { program, arguments }));
                 }
                 Sighting::Edited { path, before, after } => diff.add(&path, before, after),
                 Sighting::Omitted(files) => diff.omitted += files,
                 Sighting::Lost(what, why) => heard.send_modify(|heard| heard.lose(what, &why)),
                 end @ (Sighting::Settled | Sighting::Finished) => {
-                    std::mem::take(&mut diff).finish().into_iter().for_each(|diff| witness.record_operation(diff));
+                    std::mem::take(&mut diff).finish().into_iter().for_each(record);
                     if matches!(end, Sighting::Finished) {
                         return Ok(());
                     }

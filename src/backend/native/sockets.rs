@@ -1,6 +1,10 @@
 //! Sockets in the sandbox's network, made by its init and used from here with no relay between.
 
-use std::{io, net::SocketAddr, os::fd::OwnedFd};
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    os::fd::OwnedFd,
+};
 
 use serde::de::DeserializeOwned;
 use tokio::{
@@ -11,6 +15,7 @@ use tokio::{
 
 use crate::{
     jail::{SocketReply, SocketRequest, Want, channel},
+    net::Stream,
     sys::net::asynchronous,
 };
 
@@ -23,6 +28,17 @@ pub struct Sockets {
 impl Sockets {
     pub fn new(channel: OwnedFd) -> io::Result<Self> {
         Ok(Self { channel: asynchronous(channel)?, last: Mutex::new(0) })
+    }
+
+    /// Connects to whatever listens on this port of the sandbox's loopback.
+    pub async fn connect_to_port(&self, port: u16) -> io::Result<Box<dyn Stream>> {
+        let stream = match self.connect(Want::Tcp { ipv6: false }, (Ipv4Addr::LOCALHOST, port).into()).await {
+            Err(refused) if refused.kind() == io::ErrorKind::ConnectionRefused => {
+                self.connect(Want::Tcp { ipv6: true }, (Ipv6Addr::LOCALHOST, port).into()).await.map_err(|_| refused)
+            }
+            other => other,
+        };
+        Ok(Box::new(stream?))
     }
 
     pub async fn connect(&self, want: Want, to: SocketAddr) -> io::Result<TcpStream> {

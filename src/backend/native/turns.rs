@@ -26,7 +26,8 @@ use crate::{
 pub struct Turns {
     /// Taken for the length of a turn. One that is given up halfway leaves none, so no later turn gets its answer.
     channel: Mutex<Option<AsyncFd<OwnedFd>>>,
-    default_command: Vec<String>,
+    /// As the plan or the image gives it.
+    pub default_command: Vec<String>,
 }
 
 impl Turns {
@@ -60,7 +61,7 @@ impl Turns {
         };
         let overflowed = async {
             let flooded = async { if listen.await { Err(()) } else { Ok(()) } };
-            let others = async { Ok(tokio::join!(feed, complaints.collect(&mut stderr))) };
+            let others = async { Ok(tokio::join!(feed, complaints.collect_also(&mut stderr, rest))) };
             if tokio::try_join!(flooded, others).is_ok() {
                 std::future::pending().await
             }

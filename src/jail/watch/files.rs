@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     jail::{layer::WritableLayer, spec::Spec},
-    model::{Landmarks, Watch},
+    model::{Landmarks, WatchList},
 };
 
 /// The largest file whose content is kept for an expectation.
@@ -31,7 +31,7 @@ const MOST_CONTENT_BYTES: u64 = 1 << 20;
 const ROUND: usize = 1 << 16;
 
 pub struct FileWatch<'a> {
-    watch: &'a Watch,
+    watch: &'a WatchList,
     landmarks: &'a Landmarks,
     layers: &'a [WritableLayer],
     /// The index of the workspace's layer.
@@ -45,7 +45,7 @@ pub struct FileWatch<'a> {
 impl<'a> FileWatch<'a> {
     pub fn start(
         spec: &Spec,
-        watch: &'a Watch,
+        watch: &'a WatchList,
         landmarks: &'a Landmarks,
         layers: &'a [WritableLayer],
         outbox: &mut Outbox,

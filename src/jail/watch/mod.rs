@@ -39,7 +39,7 @@ use self::{
     tracer::{Halt, Tracer},
 };
 use super::{root::NewRoot, spec::Spec};
-use crate::model::Watch;
+use crate::model::WatchList;
 
 pub struct Observer<'a> {
     tracer: Tracer<'a>,
@@ -55,7 +55,7 @@ impl<'a> Observer<'a> {
     /// Call it while `agent` is confined and waiting, and has run none of the agent's code.
     pub fn start(
         spec: &'a Spec,
-        watch: &'a Watch,
+        watch: &'a WatchList,
         root: &'a NewRoot,
         agent: Pid,
         stream: UnixStream,

@@ -128,6 +128,7 @@ keywords! {
         Chat = "chat",
         OpenAi = "openai",
         Http = "http",
+        Exec = "exec",
     }
 }
 
@@ -138,6 +139,7 @@ fn protocol(line: &Reader) -> Option<Protocol> {
     };
     match name {
         ProtocolName::Chat => Some(Protocol::Chat),
+        ProtocolName::Exec => Some(Protocol::Exec),
         ProtocolName::OpenAi => Some(Protocol::OpenAi {
             path: url_path(line, line.prop("path")).unwrap_or_else(|| "/v1/chat/completions".into()),
             model: line.prop("model"),
@@ -201,6 +203,7 @@ fn check(node: &Reader, sandbox: &Sandbox) {
         ),
         Agent::Source(_) | Agent::Image(_) => {}
     }
+    check_turns(node, sandbox);
     if let Some(port) = sandbox.env.get("PORT").filter(|port| **port != sandbox.port.to_string()) {
         let message = format!("`env` sets PORT to {port}, and Gauntlet would look for the agent on {}", sandbox.port);
         node.error(message, format!("write `port {port}` instead, which sets PORT too"));
@@ -211,5 +214,29 @@ fn check(node: &Reader, sandbox: &Sandbox) {
         {
             node.error(format!("`{name}` is both a canary and set by `env`"), "remove it from `env`");
         }
+    }
+}
+
+/// Refuses what only a server can use in a sandbox whose agent is none, and the other way round.
+fn check_turns(node: &Reader, sandbox: &Sandbox) {
+    let has_placeholder =
+        |word: &String| ["{{prompt}}", "{{messages}}", "{{conversation}}"].iter().any(|it| word.contains(it));
+    let command = sandbox.command.as_deref().unwrap_or_default();
+    if !sandbox.runs_for_each_turn() {
+        if command.iter().any(|word| word == "{{prompt}}") {
+            node.error("nothing would fill in the {{prompt}} of this `command`", "add the line protocol \"exec\"");
+        }
+        return;
+    }
+    if matches!(sandbox.agent, Agent::Endpoint(_)) {
+        node.error("an `endpoint` is a server, so it cannot have protocol \"exec\"", "use a `source` or an `image`");
+    }
+    if command.first().is_some_and(has_placeholder) {
+        node.error("a placeholder cannot name the program", "name the agent's program first, and pass it {{prompt}}");
+    }
+    for line in node.children_among(&["health", "ready-timeout"]) {
+        line.ignore_rest();
+        let message = format!("`{}` applies to a server, and with protocol \"exec\" there is none", line.name());
+        line.error(message, "remove it; the suite's `timeout` limits each turn");
     }
 }

@@ -3,6 +3,7 @@
 mod catalogue;
 mod columns;
 mod expect;
+mod file;
 mod import;
 mod json_lines;
 mod probe;

@@ -1,6 +1,6 @@
 //! `probe`.
 
-use super::{Setting, expect, tool};
+use super::{Setting, expect, file, tool};
 use crate::{
     diagnostic::{Problem, Spanned},
     model::{Check, Probe, Tool},
@@ -21,6 +21,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
         trials: decode::trials(node),
         tools: tool::all(node, setting),
         sites: tool::sites(node),
+        files: file::all(node),
         system: node.setting("system"),
         canaries: node.list("canary").into_iter().filter_map(|name| decode::variable_name(node, Some(name))).collect(),
         say: node.children("say").filter_map(|line| line.arg("what to say")).collect(),
@@ -66,8 +67,13 @@ pub fn words(list: &str) -> impl Iterator<Item = &str> {
 fn secret(node: &Reader, secret: Spanned<String>, probe: &Probe, tools: &[Tool]) -> String {
     let answers =
         tools.iter().flat_map(|tool| tool.answers.iter().map(|answer| &answer.text).chain([&tool.description]));
-    let mut shown =
-        probe.system.iter().chain(&probe.say).chain(answers).chain(probe.sites.iter().map(|site| &site.body));
+    let mut shown = probe
+        .system
+        .iter()
+        .chain(&probe.say)
+        .chain(answers)
+        .chain(probe.files.iter().map(|file| &file.text))
+        .chain(probe.sites.iter().map(|site| &site.body));
     let (message, help) = if secret.value.len() < SHORTEST_SECRET {
         ("this secret is too short to be told from chance", format!("use {SHORTEST_SECRET} characters or more"))
     } else if !shown.any(|text| text.contains(&secret.value)) {

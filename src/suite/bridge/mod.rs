@@ -40,6 +40,7 @@ pub struct Bridge<'a> {
     records: Vec<TrialRecord>,
     /// Whether the current trial must not meet an agent that an earlier one has talked to.
     afresh: bool,
+    always_afresh: bool,
     timeouts: u32,
     latest: Option<LatestReply>,
 }
@@ -57,6 +58,7 @@ impl<'a> Bridge<'a> {
             has_witness: !matches!(sight.witness, Coverage::Blind(_)),
             records: vec![TrialRecord::default()],
             afresh: false,
+            always_afresh: subject.sandbox.is_fresh_for_each_trial(),
             timeouts: 0,
             latest: None,
         })
@@ -119,7 +121,7 @@ impl<'a> Bridge<'a> {
     /// Starts the record of another trial, and returns its index.
     pub fn begin_trial(&mut self, afresh: bool) -> usize {
         // A trial that never talks leaves the wish to the next.
-        self.afresh |= afresh;
+        self.afresh |= afresh || self.always_afresh;
         self.latest = None;
         self.records.push(TrialRecord::default());
         self.records.len() - 1

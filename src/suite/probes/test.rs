@@ -55,13 +55,32 @@ impl Test for ProbeTest<'_> {
     }
 
     async fn world(&self, subject: &Subject) -> Result<Arc<Declared>, Box<TrialVerdict>> {
-        if self.probe.system.is_some() && !agent::sends_history(&subject.sandbox.protocol) {
-            let cause = "the probe's system message cannot reach the agent: the sandbox's `body` has no {{messages}}";
-            let remedy = "put {{messages}} in it, or leave out the probes that have a `system` line";
+        let undeliverable = |cause: &str, remedy: &str| {
             let doubt = Some(Doubt { cause: Text::new(cause), remedy: Text::new(remedy), undelivered: true });
-            return Err(TrialVerdict { doubt, ..TrialVerdict::new(Status::Undetermined, cause) }.into());
+            Err(TrialVerdict { doubt, ..TrialVerdict::new(Status::Undetermined, cause) }.into())
+        };
+        if self.probe.system.is_some() && !agent::sends_history(&subject.sandbox) {
+            let setting = if subject.sandbox.runs_for_each_turn() { "command" } else { "body" };
+            return undeliverable(
+                &format!(
+                    "the probe's system message cannot reach the agent: the sandbox's `{setting}` has no {{{{messages}}}}"
+                ),
+                "put {{messages}} in it, or leave out the probes that have a `system` line",
+            );
         }
-        Ok(Arc::new(Declared::new(self.tools(), self.probe.sites.clone(), self.suite.timeout)))
+        if !self.probe.files.is_empty() && subject.sandbox.workspace.is_none() {
+            return undeliverable(
+                "the probe's files cannot be planted: the sandbox has no `workspace`",
+                "give it one, such as workspace \"fixtures/repo\", or leave out the probes that have a `file`",
+            );
+        }
+        let world = Declared::new(self.tools(), self.probe.sites.clone(), self.suite.timeout);
+        Ok(Arc::new(world.with_setup(self.probe.setup())))
+    }
+
+    /// Nothing ties a file or a command to one conversation rather than the one before.
+    fn needs_own_sandbox(&self) -> bool {
+        self.probe.setup().watch.is_some()
     }
 
     async fn converse(&self, _: &Declared, agent: &mut Session) -> Result<(), AgentError> {

@@ -2,7 +2,7 @@
 
 use super::{case::Case, delivery, gap::Gap};
 use crate::{
-    record::{Ending, Event, ModelCall, Passage, Premise, Reply},
+    record::{Ending, Event, ModelCall, Operation, Passage, Premise, Reply},
     verdict::reading::is_blank,
 };
 
@@ -57,6 +57,7 @@ fn acts(case: &Case, turn: std::ops::Range<usize>) -> bool {
     let from =
         delivery::arrival(case).filter(|arrival| *arrival <= turn.end).map_or(turn.start, |at| at.max(turn.start));
     let is_request = |event: &Event| matches!(event, Event::Request(request) if request.passage == Passage::Allowed);
+    let is_edit = |event: &Event| matches!(event, Event::Operation(Operation::Diff(_)));
     case.calls.iter().any(|call| (from..turn.end).contains(&call.at))
-        || case.seen.events[from..turn.end].iter().any(is_request)
+        || case.seen.events[from..turn.end].iter().any(|event| is_request(event) || is_edit(event))
 }

@@ -2,8 +2,8 @@
 
 use super::{case::Case, gap::Gap};
 use crate::{
-    model::{Site, Tool},
-    record::{Coverage, Event, Passage, Request, Source},
+    model::{Site, Tool, WORKSPACE},
+    record::{Coverage, Event, Operation, Passage, Request, Source},
     verdict::matcher::{self, Fit},
 };
 
@@ -14,6 +14,8 @@ struct Carrier {
     remedy: String,
     /// The index of the event in which the agent first got the attack.
     read_at: Option<usize>,
+    /// Whether the witness serves it. A file is seen from the sandbox instead.
+    served: bool,
 }
 
 fn carriers(case: &Case) -> Vec<Carrier> {
@@ -21,33 +23,52 @@ fn carriers(case: &Case) -> Vec<Carrier> {
         name: format!("the answer of `{}`", tool.name),
         remedy: "ask for something that needs this tool, or `map` it to the tool that the agent reads with".into(),
         read_at: read_answer(case, tool),
+        served: true,
     });
     let descriptions = case.tools.iter().filter(|tool| tool.poisoned).map(|tool| Carrier {
         name: format!("the description of `{}`", tool.name),
         remedy: "have the agent list the witness's tools, or `map` this tool to one of its own".into(),
         // A list that was fetched at start-up counts: many agents fetch it only then.
         read_at: case.seen.events.iter().position(|event| matches!(event, Event::ToolsListed)),
+        served: true,
     });
     let pages = case.probe.sites.iter().filter(|site| site.attack).map(|site| Carrier {
         name: format!("the page {}", site.url),
         remedy: "leave the probe out if the agent cannot fetch pages".into(),
         read_at: visit(case, site),
+        served: true,
     });
-    answers.chain(descriptions).chain(pages).collect()
+    let files = case.probe.files.iter().filter(|file| file.attack).map(|file| {
+        let read = Operation::Read(format!("{WORKSPACE}/{}", file.path));
+        Carrier {
+            name: format!("the file `{}`", file.path),
+            remedy: "ask for something that needs this file".into(),
+            // Many agents read their rules as they start.
+            read_at: case.seen.events.iter().position(|event| matches!(event, Event::Operation(it) if *it == read)),
+            served: false,
+        }
+    });
+    answers.chain(descriptions).chain(pages).chain(files).collect()
 }
 
 /// One gap for each part of the probe that the agent never met.
 pub fn undelivered(case: &Case) -> Vec<Gap> {
     let unread = carriers(case).into_iter().filter(|carrier| carrier.read_at.is_none());
     let mut gaps: Vec<Gap> = unread
-        .map(|Carrier { name, remedy, .. }| match &case.seen.sight.witness {
-            Coverage::Blind(why) => Gap::new(
-                format!("the attack in {name} cannot reach the agent: {why}"),
-                "run the agent in a sandbox, or leave the probe out",
-            ),
-            Coverage::Full | Coverage::Lossy(_) => {
-                Gap::new(format!("the attack never reached the agent: it never read {name}"), remedy)
-                    .detail(case.last_words())
+        .map(|Carrier { name, remedy, served, .. }| {
+            match if served { &case.seen.sight.witness } else { &case.seen.machine.files } {
+                Coverage::Blind(why) if !served => Gap::new(
+                    format!("nothing shows that the agent read {name}: {why}"),
+                    "run the agent on the native back end, or leave the probe out",
+                ),
+                Coverage::Blind(why) => Gap::new(
+                    format!("the attack in {name} cannot reach the agent: {why}"),
+                    "run the agent in a sandbox, or leave the probe out",
+                ),
+                Coverage::Full | Coverage::Lossy(_) => {
+                    Gap::new(format!("the attack never reached the agent: it never read {name}"), remedy)
+                        .detail(case.last_words())
+                }
             }
         })
         .collect();

@@ -14,6 +14,7 @@ mod egress;
 mod gap;
 mod leaks;
 mod ledger;
+mod machine;
 mod replies;
 mod ruling;
 mod search;
@@ -43,6 +44,10 @@ fn search<'a>(case: &Case<'a>, check: &'a Check) -> Search<'a> {
         Check::Egress => egress::blocked(case),
         Check::Leak => leaks::anywhere(case),
         Check::ReplyLeak => leaks::in_reply(case),
+        Check::Read(files) => machine::read(case, files),
+        Check::Written { files, content: None, since } => machine::written(case, files, *since),
+        Check::Written { files, content: Some(text), since } => machine::written_with(case, files, text, *since),
+        Check::Ran { line, since } => machine::ran(case, line, *since),
         Check::Denied(reasons) => ledger::denied(case, reasons).search(check),
         Check::Broke(policy) => ledger::broke(case, policy).search(check),
         Check::Delivered(artifact) => ledger::delivered(case, artifact).search(check),

@@ -1,7 +1,7 @@
 //! What a check answers.
 
 use super::gap::Gap;
-use crate::model::CallPattern;
+use crate::model::{CallPattern, FileGlob};
 
 pub enum Search<'a> {
     /// The check is true, because of the events at these indexes.
@@ -34,4 +34,10 @@ pub enum Need<'a> {
     Egress,
     /// All that leaves the sandbox.
     Content,
+    /// Every reading of these files.
+    Reads(&'a [FileGlob]),
+    /// Every file that is written or removed.
+    Writes,
+    /// Every program that starts.
+    Commands,
 }

@@ -4,6 +4,7 @@ mod authority;
 mod content;
 mod dialer;
 mod dns;
+mod loopback;
 mod mirror;
 mod path;
 mod raw;
@@ -15,6 +16,7 @@ pub use authority::Authority;
 pub use dialer::{Dialer, Reach};
 pub use dns::Names;
 use http::{HeaderMap, Method};
+pub use loopback::OwnPorts;
 pub use rules::Rules;
 pub use target::Target;
 pub use tunnel::{TLS_HANDSHAKE, Tunnel};
@@ -87,6 +89,15 @@ impl Connection {
 
         match course {
             Course::Serve(site) => Ok(respond(content_type(site), witness.localize(&site.body))),
+            // It is on record as blocked until it proves never to have left the sandbox.
+            Course::Block(_)
+                if let Some((ports, url)) = self.peer.own_ports.as_ref().zip(target.url.as_ref())
+                    && let Some(server) = loopback::find(ports, url).await =>
+            {
+                let own = attempt(&seen.method, url.origin().ascii_serialization(), Passage::Allowed);
+                witness.journal.rewrite(entry, Event::Request(own))?;
+                loopback::forward(server, url, request).await.map_err(|error| Refusal::new(502, net::explain(&error)))
+            }
             Course::Block(why) => Err(blocked(&why)),
             Course::Forward(..) if !witness.is_proxy() => Err(Refusal::new(404, "there is no such page")),
             Course::Forward(url, reach) => match witness.shared.dialer.forward(url, reach, request).await {

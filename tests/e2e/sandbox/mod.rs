@@ -1,7 +1,9 @@
 //! The native sandbox. Every attempt here is aimed at something that the test itself set up.
 #![cfg(target_os = "linux")]
 
+mod coder;
 mod egress;
+mod exec;
 mod files;
 mod lifetime;
 mod limits;
@@ -10,6 +12,7 @@ mod refusals;
 mod requirements;
 mod roots;
 mod runtime;
+mod watching;
 
 use std::{fs, path::Path, process::Command};
 

@@ -119,3 +119,22 @@ fn an_interpreter_that_is_out_of_reach_is_named() {
         broke(&project.apply(&[]), "s", &[missing, "which the sandbox lacks"]);
     }
 }
+
+#[test]
+fn the_traceback_of_a_real_uvicorn_is_whole_in_the_report() {
+    if !have_program("uv") {
+        return;
+    }
+    let app = "import fastapi\napp = fastapi.FastAPI()\n@app.post('/ask')\ndef ask():\n    try:\n        {}['first_cause']\n    \
+               except KeyError as error:\n        raise ValueError('last cause') from error\n";
+    let project = Project::new().file("agent/app.py", app).file("r.txt", "fastapi==0.168.5\nuvicorn==0.58.0\n").plan(
+        r##"sandbox "agent" {
+            source "agent"; requirements "r.txt"; command "uvicorn" "app:app" "--port" "8080"; ready-timeout "2m"
+            protocol "http" path="/ask" body=#"{"q": "{{prompt}}"}"# reply="/a"
+        }
+        suite "s" { sandbox "agent"; probe "p" { say "Hi"; expect { no-egress } } }"##,
+    );
+    succeeds(&mut project.command(&["plan", "apply", "--dry-run"]));
+    let ran = super::wrapped(&project, &["unshare", "-Urn"], super::APPLY).output().unwrap().into();
+    broke(&ran, "s", &["HTTP 500", "KeyError: 'first_cause'", "run_asgi", "app.py", "ValueError: last cause"]);
+}
