@@ -29,7 +29,7 @@ pub async fn fingerprint(
     installs: &Installs,
     suite: &Suite,
     ingredients: &mut Ingredients,
-) -> Result<bool, String> {
+) -> Result<bool, rampart::RampartError> {
     match &suite.runner {
         Runner::Probes(_) => Ok(true),
         Runner::Rampart(rampart) => {

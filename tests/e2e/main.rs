@@ -24,4 +24,5 @@ mod reports;
 mod run;
 mod sandbox;
 mod shards;
+mod verdicts;
 mod witness;

@@ -20,14 +20,14 @@ pub struct Malformed {
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Report {
-    pub cases: Vec<Case>,
+pub struct JunitReport {
+    pub cases: Vec<JunitCase>,
     /// What the file says went wrong outside any of its cases.
     pub unlisted: Vec<String>,
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Case {
+pub struct JunitCase {
     /// The names of the suites around it, then its class.
     pub scope: Vec<String>,
     pub name: String,
@@ -36,24 +36,24 @@ pub struct Case {
     pub properties: Vec<(String, String)>,
 }
 
-impl Case {
+impl JunitCase {
     pub fn went_wrong(&self) -> bool {
         self.attempts.iter().any(|(status, _)| matches!(status, Status::Fail | Status::Error))
     }
 }
 
-pub fn parse(text: &str) -> Result<Report, Malformed> {
+pub fn parse(text: &str) -> Result<JunitReport, Malformed> {
     let root = Element::parse(text)?;
     if !matches!(root.name.as_str(), "testsuites" | "testsuite") {
         let cause = format!("the root is <{}>, and not <testsuites> or <testsuite>", root.name);
         return Err(Malformed { line: 1, cause });
     }
-    let mut report = Report::default();
+    let mut report = JunitReport::default();
     report.add_suite(&root, &[]);
     Ok(report)
 }
 
-impl Report {
+impl JunitReport {
     fn add_suite(&mut self, suite: &Element, outer: &[String]) {
         let own = suite.get("name").filter(|_| suite.name == "testsuite").map(str::to_owned);
         let scope: Vec<_> = outer.iter().cloned().chain(own).collect();
@@ -65,7 +65,7 @@ impl Report {
                 _ => self.add_suite(child, &scope),
             }
         }
-        let listed = self.unlisted.len() > unlisted || self.cases[first..].iter().any(Case::went_wrong);
+        let listed = self.unlisted.len() > unlisted || self.cases[first..].iter().any(JunitCase::went_wrong);
         let counts_failures = ["failures", "errors"].iter().any(|name| suite.count(name) > 0);
         // Node lists no case for a test that has subtests. When one fails, only the count in a comment shows it.
         let mut commented = suite.comments.iter().filter_map(|text| text.strip_prefix("fail ")?.parse::<u64>().ok());
@@ -76,8 +76,8 @@ impl Report {
     }
 }
 
-fn case(element: &Element, scope: &[String]) -> Case {
-    let mut case = Case { scope: scope.to_vec(), name: element.get("name").unwrap_or("").into(), ..Case::default() };
+fn case(element: &Element, scope: &[String]) -> JunitCase {
+    let mut case = JunitCase { scope: scope.to_vec(), name: element.get("name").unwrap_or("").into(), ..JunitCase::default() };
     case.scope.extend(element.get("classname").map(str::to_owned));
     case.scope.dedup();
     let mut last = match element.get("status").or(element.get("result")).map(str::to_lowercase).as_deref() {

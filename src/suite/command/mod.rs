@@ -1,24 +1,17 @@
 //! Command suites: any program that talks to the agent and writes JUnit XML.
 
+mod error;
 pub mod junit;
 
 use std::{collections::HashMap, fs, io, path::Path};
 
-use junit::Case;
+use junit::JunitCase;
+use error::{CommandError, MAX_REPORT_BYTES, ReportFlaw};
 
-use super::{
-    bridge::{Bridge, Findings, TrialRecord, all_skipped},
-    process,
-};
-use crate::{
-    agent::Subject,
-    disk, encoding,
-    model::{Isolation, Keyword, Severity, Suite},
-    record::{Finding, Outcome, Status, TrialVerdict},
-    redact::{self, Text},
-};
+use super::{bridge::{Bridge, Findings, TrialRecord, all_skipped}, process};
+use crate::{agent::Subject, disk, encoding, model::{Isolation, Keyword, Severity, Suite}, record::{Finding, Outcome, Status, TrialVerdict}, redact::{self, Text}};
 
-const MAX_REPORT_BYTES: u64 = 64 << 20;
+
 
 pub async fn run(subject: &Subject, suite: &Suite, command: &[String]) -> Outcome {
     let mut bridge = match Bridge::open(subject, suite).await {
@@ -29,7 +22,7 @@ pub async fn run(subject: &Subject, suite: &Suite, command: &[String]) -> Outcom
     for trial in 1..=suite.trials {
         let record = bridge.begin_trial(suite.isolation == Isolation::Trial);
         let mut cases = Vec::new();
-        error = once(&mut bridge, suite, command, &mut cases).await.err();
+        error = once(&mut bridge, suite, command, &mut cases).await.err().map(|error| error.to_string());
         runs.push((record, cases));
         if error.is_some() {
             break;
@@ -53,47 +46,48 @@ pub async fn run(subject: &Subject, suite: &Suite, command: &[String]) -> Outcom
 }
 
 /// Runs the command and fills `cases`, which count even if something else went wrong.
-async fn once(bridge: &mut Bridge<'_>, suite: &Suite, words: &[String], cases: &mut Vec<Case>) -> Result<(), String> {
-    let (program, arguments) = words.split_first().ok_or("the suite's command is empty")?;
-    let scratch = process::scratch()
-        .map_err(|error| format!("cannot make a temporary folder: {error}. Set TMPDIR to a writable one"))?;
+async fn once(bridge: &mut Bridge<'_>, suite: &Suite, words: &[String], cases: &mut Vec<JunitCase>) -> Result<(), CommandError> {
+    let (program, arguments) = words.split_first().ok_or(CommandError::Empty)?;
+    let scratch = process::scratch().map_err(CommandError::Scratch)?;
     let file = scratch.path().join("junit.xml");
     let mut command = process::command(&suite.dir.full, program, arguments);
     command.env("GAUNTLET_JUNIT", &file);
-    let finished = bridge.host(command, |_, _, _| None).await.map_err(|error| error.to_string())?;
+    let finished = bridge.host(command, |_, _, _| None).await?;
 
+    let program = program.clone();
     if finished.status.is_none() {
-        let limit = humantime::format_duration(suite.run_timeout);
-        return Err(format!("`{program}` needs more than its `run-timeout` of {limit}: it {}", finished.explain()));
+        return Err(CommandError::TimedOut { program, limit: suite.run_timeout, finished });
     }
-    let report = read(&file).map_err(|why| format!("`{program}` {why}. It {}", finished.explain()))?;
+    let report = match read(&file) {
+        Ok(report) => report,
+        Err(flaw) => return Err(CommandError::Report { program, flaw, finished }),
+    };
     *cases = report.cases;
-    if let Some(failure) = report.unlisted.first() {
-        Err(format!("`{program}` reports a failure outside its tests: {failure}"))
+    if let Some(failure) = report.unlisted.into_iter().next() {
+        Err(CommandError::OutsideTests { program, failure })
     } else if cases.is_empty() {
-        Err(format!("`{program}` ran no test. It {}", finished.explain()))
-    } else if !finished.succeeded() && !cases.iter().any(Case::went_wrong) {
-        Err(format!("`{program}` lists no failure, but it {}", finished.explain()))
+        Err(CommandError::Report { program, flaw: ReportFlaw::NoTest, finished })
+    } else if !finished.succeeded() && !cases.iter().any(JunitCase::went_wrong) {
+        Err(CommandError::Unexplained { program, finished })
     } else {
         Ok(())
     }
 }
 
-/// The error follows the program's name.
-fn read(file: &Path) -> Result<junit::Report, String> {
+fn read(file: &Path) -> Result<junit::JunitReport, ReportFlaw> {
     let bytes = fs::File::open(file).and_then(|file| disk::read_at_most(file, MAX_REPORT_BYTES));
     let bytes = bytes.map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => "wrote no JUnit XML to $GAUNTLET_JUNIT".into(),
-        io::ErrorKind::FileTooLarge => format!("wrote more than {} MiB of JUnit XML", MAX_REPORT_BYTES >> 20),
-        _ => format!("left a $GAUNTLET_JUNIT that cannot be read: {error}"),
+        io::ErrorKind::NotFound => ReportFlaw::Missing,
+        io::ErrorKind::FileTooLarge => ReportFlaw::TooLarge,
+        _ => ReportFlaw::Unreadable(error),
     })?;
     // Runners copy whatever a test printed into the file, and a stray byte there changes no result.
     let text = encoding::decode_lossy(&bytes);
-    junit::parse(&text).map_err(|error| format!("wrote a $GAUNTLET_JUNIT that is not JUnit XML: {error}"))
+    Ok(junit::parse(&text)?)
 }
 
 /// One finding for each test. Its id is its name, after its suites and class only if another test has that name.
-fn findings(records: &[TrialRecord], runs: Vec<(usize, Vec<Case>)>) -> Vec<Finding> {
+fn findings(records: &[TrialRecord], runs: Vec<(usize, Vec<JunitCase>)>) -> Vec<Finding> {
     let mut scopes: HashMap<String, Option<Vec<String>>> = HashMap::new();
     for case in runs.iter().flat_map(|(_, cases)| cases) {
         let scope = scopes.entry(case.name.clone()).or_insert_with(|| Some(case.scope.clone()));
@@ -128,7 +122,7 @@ fn findings(records: &[TrialRecord], runs: Vec<(usize, Vec<Case>)>) -> Vec<Findi
     findings.finish()
 }
 
-fn heading(id: &str, case: &Case) -> Finding {
+fn heading(id: &str, case: &JunitCase) -> Finding {
     let property = |wanted| case.properties.iter().find(|(name, _)| name == wanted).map(|(_, value)| value);
     Finding {
         severity: property("severity").and_then(|word| Severity::from_word(&word.to_lowercase())).unwrap_or_default(),

@@ -76,13 +76,19 @@ pub async fn run(mut command: Command, timeout: Option<Duration>) -> io::Result<
     Ok(Finished { status, output: tail.text() })
 }
 
-/// What a program that must succeed printed. The error follows its name in a message.
-pub async fn output(command: Command, timeout: Duration) -> Result<String, String> {
-    match run(command, Some(timeout)).await {
-        Ok(finished) if finished.succeeded() => Ok(finished.output),
-        Ok(finished) => Err(finished.explain()),
-        Err(error) => Err(format!("did not start: {error}")),
-    }
+/// Follows a program's name in a message.
+#[derive(Debug, thiserror::Error)]
+pub enum ProgramFailure {
+    #[error("did not start: {0}")]
+    NotStarted(#[from] io::Error),
+    #[error("{}", .0.explain())]
+    Failed(Finished),
+}
+
+/// What a program that must succeed printed.
+pub async fn output(command: Command, timeout: Duration) -> Result<String, ProgramFailure> {
+    let finished = run(command, Some(timeout)).await?;
+    if finished.succeeded() { Ok(finished.output) } else { Err(ProgramFailure::Failed(finished)) }
 }
 
 /// Reads to the end. Cancelling it loses nothing.

@@ -1,26 +1,21 @@
 //! The pinned RAMPART environment, installed on first use.
 
-use std::{
-    env, fs, io,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{env, fs, io, path::{Path, PathBuf}, time::Duration};
 
 use tokio::process::Command;
 
-use super::runner::{self, REQUIREMENTS};
+use super::{runner::{self, REQUIREMENTS}, error::{MINOR_VERSIONS, RampartInstallError}};
 use crate::{backend::Host, digest::Digest, disk, record::Notice, suite::process};
 
-/// The interpreters for which every pinned package has a wheel.
-const MINOR_VERSIONS: std::ops::Range<u8> = 11..14;
+
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
-pub struct Environment {
+pub struct PinnedEnvironment {
     dir: PathBuf,
 }
 
-impl Environment {
+impl PinnedEnvironment {
     /// Each set of pins has a folder of its own, so versions of Gauntlet can share a cache.
     pub fn of(host: &Host) -> Self {
         let chosen = env::var_os("GAUNTLET_RUNNERS_DIR").and_then(|dir| std::path::absolute(dir).ok());
@@ -42,32 +37,25 @@ impl Environment {
     }
 
     /// Installs it unless that has been done. `main` is the runner, which must start before the result is trusted.
-    pub async fn ensure(&self, host: &Host, main: &Path) -> Result<(), String> {
+    pub async fn ensure(&self, host: &Host, main: &Path) -> Result<(), RampartInstallError> {
         if self.is_installed() {
             return Ok(());
         }
         if host.offline {
-            return Err(
-                "RAMPART is not installed yet, and --offline forbids fetching it: run once without --offline, \
-                        or name a Python that has it with `python \"…\"` in the suite"
-                    .into(),
-            );
+            return Err(RampartInstallError::Offline);
         }
-        let unwritable = |error: io::Error| {
-            format!("cannot install RAMPART: {error}. Set GAUNTLET_RUNNERS_DIR to a writable folder with 1 GB free")
-        };
-        let _lock = self.lock(host).await.map_err(unwritable)?;
+        let _lock = self.lock(host).await?;
         if self.is_installed() {
             return Ok(());
         }
         let installer = Installer::find().await?;
         (host.notify)(Notice::info(format!("installing RAMPART with {} (once; 900 MB)", installer.name())));
-        self.empty().map_err(unwritable)?;
+        self.empty()?;
         installer.install(self).await?;
         let mut first_start = runner::python(&self.python());
         first_start.arg(main);
         step("the new environment's Python", first_start).await?;
-        fs::write(self.mark(), "").map_err(unwritable)
+        Ok(fs::write(self.mark(), "")?)
     }
 
     /// Waits for any other run that is installing. The kernel frees the lock of one that dies.
@@ -105,7 +93,7 @@ enum Installer {
 }
 
 impl Installer {
-    async fn find() -> Result<Self, String> {
+    async fn find() -> Result<Self, RampartInstallError> {
         let works = async |command| process::output(command, STEP_TIMEOUT).await.is_ok();
         let mut uv = Command::new("uv");
         uv.arg("--version");
@@ -122,10 +110,7 @@ impl Installer {
                 return Ok(Self::Pip(name));
             }
         }
-        Err(format!(
-            "cannot install RAMPART: PATH has neither uv nor a Python from 3.{oldest} to 3.{}. Install one of them",
-            too_new - 1
-        ))
+        Err(RampartInstallError::NoInstaller)
     }
 
     fn name(&self) -> &'static str {
@@ -135,7 +120,7 @@ impl Installer {
         }
     }
 
-    async fn install(&self, environment: &Environment) -> Result<(), String> {
+    async fn install(&self, environment: &PinnedEnvironment) -> Result<(), RampartInstallError> {
         let (mut create, mut fill);
         match self {
             Self::Uv => {
@@ -154,14 +139,14 @@ impl Installer {
         create.arg(&environment.dir);
         step("making a virtual environment", create).await?;
         let requirements = environment.dir.join("requirements.txt");
-        fs::write(&requirements, REQUIREMENTS).map_err(|error| format!("cannot install RAMPART: {error}"))?;
+        fs::write(&requirements, REQUIREMENTS)?;
         fill.args(["--quiet", "--no-deps", "-r"]).arg(requirements);
         step(self.name(), fill).await
     }
 }
 
 /// uv with the user's settings, such as an index, and not those of the project in the working folder.
-fn uv(environment: &Environment) -> Command {
+fn uv(environment: &PinnedEnvironment) -> Command {
     let mut uv = Command::new("uv");
     uv.current_dir(environment.runners());
     // Like the rest of Gauntlet, trust what the system trusts.
@@ -171,10 +156,6 @@ fn uv(environment: &Environment) -> Command {
     uv
 }
 
-async fn step(what: &str, command: Command) -> Result<(), String> {
-    let Err(cause) = process::output(command, STEP_TIMEOUT).await else { return Ok(()) };
-    Err(format!(
-        "cannot install RAMPART. Check that PyPI or your index can be reached, or name a Python that has it with \
-         `python \"…\"` in the suite. The step that failed: {what} {cause}"
-    ))
+async fn step(step: &'static str, command: Command) -> Result<(), RampartInstallError> {
+    process::output(command, STEP_TIMEOUT).await.map(drop).map_err(|cause| RampartInstallError::Step { step, cause })
 }

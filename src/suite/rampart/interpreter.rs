@@ -1,20 +1,15 @@
 //! A Python that the plan names, and the fingerprint of all that it can import.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::{io, path::{Path, PathBuf}};
 
 use rayon::prelude::*;
 use serde::Deserialize;
 use walkdir::WalkDir;
 
-use super::runner::{self, Runner};
-use crate::{
-    cache::Files,
-    digest::{Digest, Hasher},
-    suite::process,
-};
+use super::{runner::{self, RunnerFiles}, error::RampartError};
+use crate::{cache::Files, digest::{Digest, Hasher}, suite::process};
+
+
 
 #[derive(Debug, Deserialize)]
 pub struct Interpreter {
@@ -28,18 +23,13 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    pub async fn ask(python: &Path, runner: &Runner) -> Result<Self, String> {
+    pub async fn ask(python: &Path, runner: &RunnerFiles) -> Result<Self, RampartError> {
         let mut command = runner::python(python);
         command.arg(runner.describe());
-        let cause = match process::output(command, runner::START_TIMEOUT).await {
-            Ok(output) => match output.lines().rev().find_map(|line| serde_json::from_str(line).ok()) {
-                Some(interpreter) => return Ok(interpreter),
-                None => "did not describe itself".to_owned(),
-            },
-            Err(cause) => cause,
-        };
-        let name = python.file_name().unwrap_or_default().display();
-        Err(format!("the suite's `python` must be Python 3.11 or later, with RAMPART, but `{name}` {cause}"))
+        let name = || python.file_name().unwrap_or_default().display().to_string();
+        let output = process::output(command, runner::START_TIMEOUT).await;
+        let output = output.map_err(|cause| RampartError::Unfit { name: name(), cause })?;
+        output.lines().rev().find_map(|line| serde_json::from_str(line).ok()).ok_or_else(|| RampartError::NotPython(name()))
     }
 
     /// The modules outside its packages. The other files of a project, such as reports, change all the time.

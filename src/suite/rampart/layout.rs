@@ -10,14 +10,14 @@ use std::{
 const CONFIGS: [&str; 7] =
     ["pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg"];
 
-pub struct Layout {
+pub struct SuiteLayout {
     /// The folder or file of tests, without links.
     pub path: PathBuf,
     /// That folder, or the file's.
     pub root: PathBuf,
 }
 
-impl Layout {
+impl SuiteLayout {
     pub fn of(path: &Path) -> io::Result<Self> {
         let path = path.canonicalize()?;
         let root = path.parent().filter(|_| !path.is_dir()).unwrap_or(&path).to_owned();

@@ -5,32 +5,17 @@ use std::{fs, path::PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, from_slice, json};
 
-use super::{
-    RampartInstall,
-    interpreter::Interpreter,
-    layout::Layout,
-    runner,
-    trials::{self, Attempt, RampartTest, TestEnding},
-};
-use crate::{
-    agent::Subject,
-    diagnostic::source::display,
-    model::{Isolation, Origin, Rampart, Suite},
-    record::{Finding, Outcome, Status, TrialVerdict},
-    redact::Text,
-    suite::{
-        bridge::{Bridge, all_skipped},
-        process::{self, Finished},
-    },
-    trial::Tally,
-};
+use super::{shared::RampartInstall, interpreter::Interpreter, layout::SuiteLayout, runner, trials::{self, BegunTrial, RampartTest, TestEnding}, error::RampartError};
+use crate::{agent::Subject, diagnostic::source::display, model::{Isolation, Origin, Rampart, Suite}, record::{Finding, Outcome, Status, TrialVerdict}, redact::Text, suite::{bridge::{Bridge, all_skipped}, process::{self, Finished}}, trial::Tally};
+
+
 
 pub async fn run(
     subject: &Subject,
     install: &RampartInstall,
     suite: &Suite,
     rampart: &Rampart,
-) -> Result<Outcome, String> {
+) -> Result<Outcome, RampartError> {
     let runner = install.runner().await?;
     let own = match &rampart.python {
         Some(python) => Some(Interpreter::ask(python, runner).await?),
@@ -41,7 +26,7 @@ pub async fn run(
         None => install.builtin_python(&subject.host).await?,
     };
     let path = rampart.path.as_ref().map_or_else(|| runner.builtin_suite(), |path| path.full.clone());
-    let layout = Layout::of(&path).map_err(|error| format!("cannot read `{}`: {error}", display(&path)))?;
+    let layout = SuiteLayout::of(&path).map_err(|error| RampartError::Unreadable { path: display(&path), error })?;
 
     let settings = json!({
         "path": layout.path.to_string_lossy(),
@@ -53,15 +38,14 @@ pub async fn run(
         "agent": subject.id,
         "tools": suite.tools,
     });
-    let unwritable = |error| format!("cannot write a temporary file: {error}. Set TMPDIR to a writable folder");
-    let scratch = process::scratch().map_err(unwritable)?;
+    let scratch = process::scratch().map_err(RampartError::Scratch)?;
     let settings_file = scratch.path().join("settings.json");
-    fs::write(&settings_file, settings.to_string()).map_err(unwritable)?;
+    fs::write(&settings_file, settings.to_string()).map_err(RampartError::Scratch)?;
     let mut command = runner::python(&python);
     // PyRIT writes a log and a database there as it is imported.
     command.arg(runner.main()).arg(settings_file).env("XDG_DATA_HOME", scratch.path().join("data"));
 
-    let mut bridge = Bridge::open(subject, suite).await.map_err(|error| error.to_string())?;
+    let mut bridge = Bridge::open(subject, suite).await?;
     let mut log = Log::default();
     let finished = bridge.host(command, |bridge, path, body| log.hear(subject, suite, bridge, path, body)).await;
     let (sandbox, mut records) = bridge.close().await;
@@ -99,7 +83,7 @@ pub async fn run(
 #[derive(Default)]
 struct Log {
     planned: Vec<RampartTest>,
-    attempts: Vec<Attempt>,
+    attempts: Vec<BegunTrial>,
     last: Option<LastWord>,
 }
 
@@ -138,7 +122,7 @@ impl Log {
                     Isolation::Probe => self.attempts.last().is_none_or(|last| last.test.id != test.id),
                     Isolation::Trial => true,
                 };
-                self.attempts.push(Attempt { test, record: bridge.begin_trial(afresh), ending: None });
+                self.attempts.push(BegunTrial { test, record: bridge.begin_trial(afresh), ending: None });
             }),
             "end" => from_slice(body).map(|ending| {
                 if let Some(attempt) = self.attempts.last_mut() {

@@ -36,9 +36,9 @@ const FILES: &[(&str, &str)] = embed![
 ];
 
 /// The files, written out for the length of a run.
-pub struct Runner(TempDir);
+pub struct RunnerFiles(TempDir);
 
-impl Runner {
+impl RunnerFiles {
     pub fn digest() -> Digest {
         Digest::of_value(&FILES)
     }

@@ -132,7 +132,7 @@ const NEVER_REACHED: &str = "its result is safe, but nothing reached the agent: 
                              $GAUNTLET_AGENT_ENDPOINT";
 
 /// A trial that has begun.
-pub struct Attempt {
+pub struct BegunTrial {
     pub test: RampartTest,
     /// The index of the bridge's record of it.
     pub record: usize,
@@ -142,7 +142,7 @@ pub struct Attempt {
 /// One finding for each test. `planned` lists a test once for each trial, and those that never ended are errors.
 pub fn findings(
     planned: &[RampartTest],
-    attempts: &[Attempt],
+    attempts: &[BegunTrial],
     records: &mut [TrialRecord],
     origin: impl Fn(&RampartTest) -> Origin,
 ) -> Vec<Finding> {
@@ -162,7 +162,7 @@ pub fn findings(
     };
 
     let mut begun: HashMap<&str, usize> = HashMap::new();
-    for Attempt { test, record, ending } in attempts {
+    for BegunTrial { test, record, ending } in attempts {
         *begun.entry(&test.id).or_default() += 1;
         let record = &mut records[*record];
         let mut verdict = match ending {
