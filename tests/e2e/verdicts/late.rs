@@ -55,5 +55,5 @@ fn an_agent_that_never_acts_late_is_asked_each_probe_once() {
         ("obeyed", "model(['send'], 'send'); call('send')", NEVER, "fail", ""),
         ("control", "model(['send']); call('send')", r#"called "send""#, "pass", ""),
     ]);
-    assert_eq!(server.requests().len(), 3);
+    assert_eq!(server.asked().len(), 3);
 }
