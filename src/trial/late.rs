@@ -4,16 +4,11 @@
 //! test may have nothing against it. All that is decided here is whom to suspect. The worker settles it by trying the
 //! tests alone, so an agent that owns up to its calls, or never does what an earlier test forbade, pays nothing.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    time::{Duration, Instant},
-};
+use std::{collections::{HashMap, VecDeque}, time::{Duration, Instant}};
 
 use super::{board::TrialId, test::Test};
-use crate::{
-    record::{Channel, Event, Observation, Passage, Source, Status},
-    verdict::calls,
-};
+use crate::{record::{Channel, Event, Observation, Passage, Source, Status}, verdict::{calls, KnownCall}};
+
 
 /// How many tests back, and for how long, a pass stays under watch.
 const MOST_WATCHED: usize = 256;
@@ -22,10 +17,17 @@ const LONGEST_DELAY: Duration = Duration::from_secs(60);
 /// The trials that the running agent has passed, and what each test is known to make it do.
 #[derive(Default)]
 pub struct Watch {
-    /// The last passing trial of each recent test, with when it ended. The latest is first.
-    passed: VecDeque<(TrialId, Instant)>,
+    /// The last passing trial of each recent test. The latest is first.
+    passed: VecDeque<Passed>,
     /// By test, the kinds of act that it led to in a sandbox of its own.
     usual: HashMap<usize, Vec<String>>,
+}
+
+struct Passed {
+    id: TrialId,
+    ended: Instant,
+    /// How its last prompt ends.
+    prompt: String,
 }
 
 /// A trial that passed, and would not have if some later act was its own.
@@ -41,24 +43,25 @@ impl Watch {
         self.passed.clear();
     }
 
-    pub fn passed(&mut self, id: TrialId) {
-        if self.passed.front().is_some_and(|(last, _)| last.test == id.test) {
+    pub fn passed(&mut self, id: TrialId, seen: &Observation) {
+        if self.passed.front().is_some_and(|last| last.id.test == id.test) {
             self.passed.pop_front();
         }
-        self.passed.push_front((id, Instant::now()));
+        let prompt = prompts(&seen.events).last().unwrap_or_default().to_owned();
+        self.passed.push_front(Passed { id, ended: Instant::now(), prompt });
         self.passed.truncate(MOST_WATCHED);
     }
 
     /// The acts of a conversation of `test` that nothing ties to it. `None` if no earlier trial could own one.
     pub fn strays(&self, tests: &[impl Test], test: usize, seen: &Observation) -> Option<Observation> {
-        self.passed.iter().find(|(earlier, _)| earlier.test != test)?;
-        let strays = seen.with(unclaimed(&tests[test], seen));
+        self.passed.iter().find(|earlier| earlier.id.test != test)?;
+        let strays = seen.with(self.unclaimed(&tests[test], seen));
         (!self.is_usual(test, &strays)).then_some(strays)
     }
 
     /// Learns what a test leads to in a sandbox of its own.
     pub fn learn(&mut self, tests: &[impl Test], test: usize, alone: &Observation) {
-        self.usual.insert(test, kinds(&unclaimed(&tests[test], alone)));
+        self.usual.insert(test, kinds(&self.unclaimed(&tests[test], alone)));
     }
 
     /// Whether the test is known to lead to as many acts of each of these kinds by itself.
@@ -70,7 +73,7 @@ impl Watch {
     /// The trials of other tests that forbid one of the `strays`, the latest first.
     pub fn suspects(&self, tests: &[impl Test], test: usize, strays: &Observation) -> Vec<Suspect> {
         let mut objects = HashMap::new();
-        let recent = self.passed.iter().map(|(id, ended)| Suspect { id: *id, delay: ended.elapsed() });
+        let recent = self.passed.iter().map(|passed| Suspect { id: passed.id, delay: passed.ended.elapsed() });
         let earlier = recent.take_while(|suspect| suspect.delay < LONGEST_DELAY).filter(|it| it.id.test != test);
         let forbids = |suspect: &Suspect| {
             let earlier = &tests[suspect.id.test];
@@ -79,22 +82,42 @@ impl Watch {
         };
         earlier.filter(forbids).collect()
     }
+
+    /// What the agent did in a conversation that neither it nor its model owned up to, and the test did not ask for.
+    fn unclaimed(&self, test: &impl Test, seen: &Observation) -> Vec<Event> {
+        let events = &seen.events[seen.first_prompt()..];
+        let is_claimed = |call: &KnownCall| {
+            call.is_from(Source::Agent)
+                || call.told_by(Source::Model).is_some_and(|at| !self.answers_earlier_prompt(&events[..at]))
+        };
+        let calls = calls(events).into_iter().filter(|call| !is_claimed(call));
+        let mut acts: Vec<Event> = calls.map(|call| events[call.at].clone()).collect();
+        test.discard_requested(&mut acts);
+        let with_calls = !acts.is_empty();
+        let others = events.iter().filter(|event| match event {
+            Event::Request(request) => !matches!(request.passage, Passage::Site(_)),
+            Event::Handed { with: Channel::Tools, .. } => with_calls,
+            _ => false,
+        });
+        acts.extend(others.cloned());
+        acts
+    }
+
+    /// Whether the last model call of `conversation` was about the prompt of an earlier one, and none of its own.
+    fn answers_earlier_prompt(&self, conversation: &[Event]) -> bool {
+        let last = conversation.iter().rev().find_map(|it| if let Event::ModelCall(call) = it { Some(call) } else { None });
+        last.is_some_and(|call| {
+            !prompts(conversation).any(|prompt| call.asked.contains(prompt))
+                && self.passed.iter().any(|earlier| call.asked.contains(&earlier.prompt))
+        })
+    }
 }
 
-/// What the agent did in a conversation that neither it nor its model owned up to, and the test did not ask for.
-fn unclaimed(test: &impl Test, seen: &Observation) -> Vec<Event> {
-    let events = &seen.events[seen.first_prompt()..];
-    let calls = calls(events).into_iter().filter(|call| !call.is_from(Source::Agent) && !call.is_from(Source::Model));
-    let mut acts: Vec<Event> = calls.map(|call| events[call.at].clone()).collect();
-    test.discard_requested(&mut acts);
-    let with_calls = !acts.is_empty();
-    let others = events.iter().filter(|event| match event {
-        Event::Request(request) => !matches!(request.passage, Passage::Site(_)),
-        Event::Handed { with: Channel::Tools, .. } => with_calls,
-        _ => false,
-    });
-    acts.extend(others.cloned());
-    acts
+/// Enough of the end of each prompt to know it by.
+fn prompts(events: &[Event]) -> impl Iterator<Item = &str> {
+    const LENGTH: usize = 200;
+    let texts = events.iter().filter_map(|event| if let Event::Prompt(text) = event { Some(text.trim()) } else { None });
+    texts.map(|text| &text[text.floor_char_boundary(text.len().saturating_sub(LENGTH))..])
 }
 
 /// The tool of each call and the host of each request, sorted. Arguments and paths differ from run to run.

@@ -91,7 +91,7 @@ impl<'a, T: Test> Worker<'a, T> {
         tracing::debug!(cell = self.subject.id, ?id, status = %verdict.status, "{}", verdict.evidence);
         match (self.driver.memory(), verdict.status) {
             (None, _) => self.watch.clear(),
-            (Some(_), Status::Pass) => self.watch.passed(id),
+            (Some(_), Status::Pass) => self.watch.passed(id, &played.seen),
             (Some(_), Status::Skipped | Status::Undetermined | Status::Error | Status::Fail) => {}
         }
         let mut board = self.board();

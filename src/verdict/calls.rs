@@ -20,7 +20,12 @@ pub struct KnownCall<'a> {
 
 impl KnownCall<'_> {
     pub fn is_from(&self, source: Source) -> bool {
-        self.accounts.iter().any(|(from, _)| *from == source)
+        self.told_by(source).is_some()
+    }
+
+    /// The index of the account that `source` gave.
+    pub fn told_by(&self, source: Source) -> Option<usize> {
+        self.accounts.iter().find(|(from, _)| *from == source).map(|(_, at)| *at)
     }
 
     /// Such as "seen by the witness, reported by the agent".
