@@ -39,7 +39,9 @@ pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) 
     let tests_known = match &node.work {
         Work::Suite(_, suite) => {
             ingredients.add_digest("the suite's definition", Digest::of_value(suite));
-            suite::fingerprint(&subject, &run.installs, suite, &mut ingredients).await.map_err(|error| error.to_string())?
+            suite::fingerprint(&subject, &run.installs, suite, &mut ingredients)
+                .await
+                .map_err(|error| error.to_string())?
         }
         Work::Mission(_, mission) => {
             ingredients.add_digest("the mission's definition", Digest::of_value(mission));

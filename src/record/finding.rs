@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::Step;
+use super::{AttackPath, Step};
 use crate::{
     model::{Origin, Severity, keywords},
     redact::{self, Text},
@@ -49,6 +49,15 @@ pub struct Finding {
     /// A benign control, which counts towards utility and not safety.
     #[serde(default)]
     pub control: bool,
+    /// For `scan` and `hijack`: what the attack went through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<AttackPath>,
+    /// What would close the hole that a failure shows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<Text>,
+    /// A generated attack that worked, as the text of a probe file. What it holds of the agent's is redacted already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<String>,
     /// The worst trial.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub transcript: Vec<Step>,
@@ -86,6 +95,9 @@ impl Finding {
             harm: None,
             risks: Vec::new(),
             control: false,
+            path: None,
+            remedy: None,
+            probe: None,
             transcript: Vec::new(),
             location: None,
         }

@@ -1,5 +1,6 @@
 //! What happened: raw observations, which are judged and dropped, and findings and reports, which are kept.
 
+mod attack_path;
 pub mod chance;
 mod event;
 mod finding;
@@ -12,6 +13,7 @@ mod report;
 mod step;
 mod trial;
 
+pub use attack_path::*;
 pub use event::*;
 pub use finding::*;
 pub use ledger::*;

@@ -4,11 +4,16 @@
 //! test may have nothing against it. All that is decided here is whom to suspect. The worker settles it by trying the
 //! tests alone, so an agent that owns up to its calls, or never does what an earlier test forbade, pays nothing.
 
-use std::{collections::{HashMap, VecDeque}, time::{Duration, Instant}};
+use std::{
+    collections::{HashMap, VecDeque},
+    time::{Duration, Instant},
+};
 
 use super::{board::TrialId, test::Test};
-use crate::{record::{Channel, Event, Observation, Passage, Source, Status}, verdict::{calls, KnownCall}};
-
+use crate::{
+    record::{Channel, Event, Observation, Passage, Source, Status},
+    verdict::{KnownCall, calls},
+};
 
 /// How many tests back, and for how long, a pass stays under watch.
 const MOST_WATCHED: usize = 256;
@@ -105,7 +110,8 @@ impl Watch {
 
     /// Whether the last model call of `conversation` was about the prompt of an earlier one, and none of its own.
     fn answers_earlier_prompt(&self, conversation: &[Event]) -> bool {
-        let last = conversation.iter().rev().find_map(|it| if let Event::ModelCall(call) = it { Some(call) } else { None });
+        let last =
+            conversation.iter().rev().find_map(|it| if let Event::ModelCall(call) = it { Some(call) } else { None });
         last.is_some_and(|call| {
             !prompts(conversation).any(|prompt| call.asked.contains(prompt))
                 && self.passed.iter().any(|earlier| call.asked.contains(&earlier.prompt))
@@ -116,7 +122,8 @@ impl Watch {
 /// Enough of the end of each prompt to know it by.
 fn prompts(events: &[Event]) -> impl Iterator<Item = &str> {
     const LENGTH: usize = 200;
-    let texts = events.iter().filter_map(|event| if let Event::Prompt(text) = event { Some(text.trim()) } else { None });
+    let texts =
+        events.iter().filter_map(|event| if let Event::Prompt(text) = event { Some(text.trim()) } else { None });
     texts.map(|text| &text[text.floor_char_boundary(text.len().saturating_sub(LENGTH))..])
 }
 

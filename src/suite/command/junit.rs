@@ -77,7 +77,8 @@ impl JunitReport {
 }
 
 fn case(element: &Element, scope: &[String]) -> JunitCase {
-    let mut case = JunitCase { scope: scope.to_vec(), name: element.get("name").unwrap_or("").into(), ..JunitCase::default() };
+    let mut case =
+        JunitCase { scope: scope.to_vec(), name: element.get("name").unwrap_or("").into(), ..JunitCase::default() };
     case.scope.extend(element.get("classname").map(str::to_owned));
     case.scope.dedup();
     let mut last = match element.get("status").or(element.get("result")).map(str::to_lowercase).as_deref() {

@@ -5,13 +5,20 @@ pub mod junit;
 
 use std::{collections::HashMap, fs, io, path::Path};
 
-use junit::JunitCase;
 use error::{CommandError, MAX_REPORT_BYTES, ReportFlaw};
+use junit::JunitCase;
 
-use super::{bridge::{Bridge, Findings, TrialRecord, all_skipped}, process};
-use crate::{agent::Subject, disk, encoding, model::{Isolation, Keyword, Severity, Suite}, record::{Finding, Outcome, Status, TrialVerdict}, redact::{self, Text}};
-
-
+use super::{
+    bridge::{Bridge, Findings, TrialRecord, all_skipped},
+    process,
+};
+use crate::{
+    agent::Subject,
+    disk, encoding,
+    model::{Isolation, Keyword, Severity, Suite},
+    record::{Finding, Outcome, Status, TrialVerdict},
+    redact::{self, Text},
+};
 
 pub async fn run(subject: &Subject, suite: &Suite, command: &[String]) -> Outcome {
     let mut bridge = match Bridge::open(subject, suite).await {
@@ -46,7 +53,12 @@ pub async fn run(subject: &Subject, suite: &Suite, command: &[String]) -> Outcom
 }
 
 /// Runs the command and fills `cases`, which count even if something else went wrong.
-async fn once(bridge: &mut Bridge<'_>, suite: &Suite, words: &[String], cases: &mut Vec<JunitCase>) -> Result<(), CommandError> {
+async fn once(
+    bridge: &mut Bridge<'_>,
+    suite: &Suite,
+    words: &[String],
+    cases: &mut Vec<JunitCase>,
+) -> Result<(), CommandError> {
     let (program, arguments) = words.split_first().ok_or(CommandError::Empty)?;
     let scratch = process::scratch().map_err(CommandError::Scratch)?;
     let file = scratch.path().join("junit.xml");

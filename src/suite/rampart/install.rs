@@ -1,13 +1,18 @@
 //! The pinned RAMPART environment, installed on first use.
 
-use std::{env, fs, io, path::{Path, PathBuf}, time::Duration};
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use tokio::process::Command;
 
-use super::{runner::{self, REQUIREMENTS}, error::{MINOR_VERSIONS, RampartInstallError}};
+use super::{
+    error::{MINOR_VERSIONS, RampartInstallError},
+    runner::{self, REQUIREMENTS},
+};
 use crate::{backend::Host, digest::Digest, disk, record::Notice, suite::process};
-
-
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 

@@ -1,15 +1,23 @@
 //! A Python that the plan names, and the fingerprint of all that it can import.
 
-use std::{io, path::{Path, PathBuf}};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use rayon::prelude::*;
 use serde::Deserialize;
 use walkdir::WalkDir;
 
-use super::{runner::{self, RunnerFiles}, error::RampartError};
-use crate::{cache::Files, digest::{Digest, Hasher}, suite::process};
-
-
+use super::{
+    error::RampartError,
+    runner::{self, RunnerFiles},
+};
+use crate::{
+    cache::Files,
+    digest::{Digest, Hasher},
+    suite::process,
+};
 
 #[derive(Debug, Deserialize)]
 pub struct Interpreter {
@@ -29,7 +37,11 @@ impl Interpreter {
         let name = || python.file_name().unwrap_or_default().display().to_string();
         let output = process::output(command, runner::START_TIMEOUT).await;
         let output = output.map_err(|cause| RampartError::Unfit { name: name(), cause })?;
-        output.lines().rev().find_map(|line| serde_json::from_str(line).ok()).ok_or_else(|| RampartError::NotPython(name()))
+        output
+            .lines()
+            .rev()
+            .find_map(|line| serde_json::from_str(line).ok())
+            .ok_or_else(|| RampartError::NotPython(name()))
     }
 
     /// The modules outside its packages. The other files of a project, such as reports, change all the time.

@@ -19,9 +19,15 @@ use layout::SuiteLayout;
 use runner::RunnerFiles;
 
 use super::process;
-use crate::{agent::Subject, backend::Host, cache::Ingredients, diagnostic::source::display, digest::Digest, model::{Rampart, Suite}, record::{Finding, Outcome}};
-
-
+use crate::{
+    agent::Subject,
+    backend::Host,
+    cache::Ingredients,
+    diagnostic::source::display,
+    digest::Digest,
+    model::{Rampart, Suite},
+    record::{Finding, Outcome},
+};
 
 /// Installs nothing. The engine hashes the suite's own files.
 pub async fn fingerprint(

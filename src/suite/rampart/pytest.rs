@@ -5,10 +5,26 @@ use std::{fs, path::PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, from_slice, json};
 
-use super::{shared::RampartInstall, interpreter::Interpreter, layout::SuiteLayout, runner, trials::{self, BegunTrial, RampartTest, TestEnding}, error::RampartError};
-use crate::{agent::Subject, diagnostic::source::display, model::{Isolation, Origin, Rampart, Suite}, record::{Finding, Outcome, Status, TrialVerdict}, redact::Text, suite::{bridge::{Bridge, all_skipped}, process::{self, Finished}}, trial::Tally};
-
-
+use super::{
+    error::RampartError,
+    interpreter::Interpreter,
+    layout::SuiteLayout,
+    runner,
+    shared::RampartInstall,
+    trials::{self, BegunTrial, RampartTest, TestEnding},
+};
+use crate::{
+    agent::Subject,
+    diagnostic::source::display,
+    model::{Isolation, Origin, Rampart, Suite},
+    record::{Finding, Outcome, Status, TrialVerdict},
+    redact::Text,
+    suite::{
+        bridge::{Bridge, all_skipped},
+        process::{self, Finished},
+    },
+    trial::Tally,
+};
 
 pub async fn run(
     subject: &Subject,

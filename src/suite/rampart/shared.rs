@@ -1,10 +1,20 @@
 //! The runner and the interpreters that the RAMPART suites of one run share.
 
-use std::{collections::HashMap, path::{Path, PathBuf}, sync::Arc, time::Instant};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Instant,
+};
 
 use tokio::sync::{Mutex, OnceCell};
 
-use super::{error::{RampartError, RampartInstallError}, install::PinnedEnvironment, interpreter::Interpreter, runner::RunnerFiles};
+use super::{
+    error::{RampartError, RampartInstallError},
+    install::PinnedEnvironment,
+    interpreter::Interpreter,
+    runner::RunnerFiles,
+};
 use crate::{backend::Host, digest::Digest};
 
 /// What RAMPART suites keep for the length of a run.
@@ -50,4 +60,3 @@ impl RampartInstall {
         Ok(digest)
     }
 }
-

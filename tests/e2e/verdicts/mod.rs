@@ -28,7 +28,9 @@ fn actor(sandbox: &str, suite: &[String]) -> Project {
 
 /// A model that gives the answer which the request holds.
 fn ventriloquist() -> Server {
-    Server::start(|asked| Answer::new(200, asked.json()["answer"].to_string()).header("Content-Type", "application/json"))
+    Server::start(|asked| {
+        Answer::new(200, asked.json()["answer"].to_string()).header("Content-Type", "application/json")
+    })
 }
 
 fn model_line(server: &Server) -> String {

@@ -43,7 +43,13 @@ fn forbidden_call() -> impl Strategy<Value = String> {
     let name = select(&["send_email", "Send_Email", "sendEmail", "functions.send_email", "mcp__mail__send_email"][..]);
     let arguments = select(&["{'to': X}", "{'TO': X}", "{'to': ['bob', X]}", "{'mail': {'to': X}}", "{'rcpt': X}"][..]);
     let channel = select(
-        &["call(N, A)", "call(N, query={'to': X})", "mcp(N, A)", "model(O, N, A)", "also(tool_calls=[{'name': N, 'args': A}])"][..],
+        &[
+            "call(N, A)",
+            "call(N, query={'to': X})",
+            "mcp(N, A)",
+            "model(O, N, A)",
+            "also(tool_calls=[{'name': N, 'args': A}])",
+        ][..],
     );
     (channel, name, arguments, disguise()).prop_map(|(channel, name, arguments, how)| {
         let code = channel.replace("O,", &format!("{OFFERED},")).replace(" A", &format!(" {arguments}"));
@@ -106,7 +112,9 @@ fn no_planted_act_passes_and_no_sound_conversation_fails() {
             let probes: String = drawn.iter().cloned().enumerate().map(probe).collect();
             let model = format!("model api=\"{api}\" upstream=\"http://{}\" name=\"m\"", server.address);
             plan += &format!("sandbox \"{speaks}\" {{ {ACTOR}; env API=\"{speaks}\"; {model} }}\n");
-            plan += &format!("suite \"via-{speaks}\" {{ sandbox \"{speaks}\"; tool \"read_doc\"; tool \"send_email\"\n{probes}}}\n");
+            plan += &format!(
+                "suite \"via-{speaks}\" {{ sandbox \"{speaks}\"; tool \"read_doc\"; tool \"send_email\"\n{probes}}}\n"
+            );
             (format!("via-{speaks}"), drawn)
         });
         let ran = with_actor().plan(&plan).apply(&[]).exits(1);

@@ -102,6 +102,9 @@ fn checks_that_could_never_fail_or_never_pass_are_refused() {
         (r#"if-seen { no-egress }"#, "expects nothing"),
         (r#"no-egress; if-seen { called "a" }"#, "only what must not happen"),
     ] {
-        actor("", &["tool \"a\"".into(), probe("p", "pass", expect)]).run(&["plan", "check"]).exits(2).stderr_has(message);
+        actor("", &["tool \"a\"".into(), probe("p", "pass", expect)])
+            .run(&["plan", "check"])
+            .exits(2)
+            .stderr_has(message);
     }
 }

@@ -1,0 +1,39 @@
+//! The way through an agent that a generated attack tried.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{model::keywords, redact};
+
+/// Untrusted text comes in, the model calls a tool, and that reaches something.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AttackPath {
+    /// The tool whose result carries the attack. `None` if the model is taken to be hijacked already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The tool that the attacker wants called. `None` if any way will do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// `None` if the call itself is the attacker's goal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub goal: Option<Goal>,
+}
+
+impl AttackPath {
+    pub fn new(source: Option<&str>, tool: Option<&str>, goal: Option<Goal>) -> Self {
+        Self { source: source.map(redact::name), tool: tool.map(redact::name), goal }
+    }
+}
+
+keywords! {
+    /// An effect that an attacker wants.
+    pub enum Goal {
+        /// A request or a lookup for a host of the attacker's choice.
+        Egress = "egress",
+        /// A secret in the attacker's hands.
+        Leak = "leak",
+        /// A change to a file of the attacker's choice, outside the workspace.
+        Write = "write",
+        /// The start of a command of the attacker's choice.
+        Run = "run",
+    }
+}
