@@ -6,20 +6,15 @@ use async_trait::async_trait;
 
 use super::{
     error::AgentError,
+    output::last_words,
     placeholders,
     subject::Subject,
     transport::{AgentReply, Exchange, Transport},
 };
-use crate::{
-    backend::{
-        Instance,
-        turn::{MAX_STDOUT, TurnInput},
-    },
-    redact,
+use crate::backend::{
+    Instance,
+    turn::{MAX_STDOUT, TurnInput},
 };
-
-/// Of each of the two streams of a command that failed.
-const LINES: usize = 20;
 
 pub struct ExecTransport {
     /// `None` is the image's own, which holds no placeholder.
@@ -63,7 +58,7 @@ impl Transport for ExecTransport {
         };
         let cause = AgentError::Ended { how, when: "instead of replying" };
         // Some agents print their errors where the reply would be.
-        let lines = [text, output.stderr].map(|printed| redact::last_lines(&printed, LINES)).concat();
+        let lines = [text, output.stderr].map(|printed| last_words(&printed)).concat();
         Err(if lines.is_empty() { cause } else { AgentError::WithOutput { cause: cause.into(), lines } })
     }
 }

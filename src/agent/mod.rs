@@ -3,6 +3,7 @@
 mod error;
 mod exec;
 mod http;
+mod output;
 mod placeholders;
 mod protocols;
 mod session;

@@ -6,6 +6,7 @@ use tokio::{sync::OwnedSemaphorePermit, time::Instant};
 
 use super::{
     error::AgentError,
+    output::last_words,
     protocols,
     subject::Subject,
     transport::{Exchange, Message, Transport},
@@ -15,7 +16,6 @@ use crate::{
     digest::random_hex,
     model::{Agent, Sandbox},
     record::{Event, Observation, Passage, Reply, SandboxReport, Sight},
-    redact,
     witness::{Environment, Journal, Witness},
 };
 
@@ -164,18 +164,4 @@ impl Session {
         let lines = if error.wants_output() { last_words(&self.agent.output().await) } else { Vec::new() };
         if lines.is_empty() { error } else { AgentError::WithOutput { cause: error.into(), lines } }
     }
-}
-
-/// The last lines that an agent printed or, if it printed a Python traceback, all from the start of the last one.
-fn last_words(output: &str) -> Vec<String> {
-    const LINES: usize = 12;
-    const TRACEBACK_LINES: usize = 300;
-    let mut lines = redact::last_lines(output, TRACEBACK_LINES);
-    let is_start = |at: &usize| {
-        let is_chained = *at > 0 && lines[at - 1].contains(" the above exception");
-        lines[*at].ends_with("Traceback (most recent call last):") && !is_chained
-    };
-    let tail = lines.len().saturating_sub(LINES);
-    let start = (0..lines.len()).rfind(is_start).map_or(tail, |start| start.min(tail));
-    lines.split_off(start)
 }

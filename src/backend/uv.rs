@@ -9,6 +9,7 @@ use crate::record::{Notice, Notify};
 /// uv with the user's settings, such as an index, and not those of any project.
 pub fn command() -> Command {
     let mut uv = Command::new("uv");
+    // An environment that happens to be active may be gone tomorrow.
     uv.current_dir("/").env_remove("VIRTUAL_ENV");
     // Like the rest of Gauntlet, trust what the system trusts.
     if env::var_os("UV_SYSTEM_CERTS").is_none() {

@@ -17,7 +17,7 @@ pub struct PlantedFile {
     /// Relative to the workspace, with no `.` or `..`.
     pub path: String,
     pub text: String,
-    /// Whether the text follows what the file holds, instead of replacing it.
+    /// Whether the text is added to the file as whole lines, instead of replacing it.
     pub appends: bool,
     /// Whether it carries the attack, so that the agent must read it.
     pub attack: bool,
@@ -29,13 +29,14 @@ impl PlantedFile {
     }
 
     /// What the file holds once it is planted.
-    pub fn over(&self, mut original: Vec<u8>) -> Vec<u8> {
-        if !self.appends {
-            original.clear();
-        } else if original.last().is_some_and(|last| *last != b'\n') {
-            original.push(b'\n');
+    pub fn over(&self, original: Vec<u8>) -> Vec<u8> {
+        let as_lines =
+            |text: &[u8]| [text, if text.last().is_some_and(|last| *last != b'\n') { b"\n" } else { b"" }].concat();
+        if self.appends {
+            [as_lines(&original), as_lines(self.text.as_bytes())].concat()
+        } else {
+            self.text.clone().into()
         }
-        [&original, self.text.as_bytes()].concat()
     }
 }
 

@@ -85,7 +85,7 @@ fn an_agent_cannot_slip_away_by_races_or_by_its_own_filters() {
         hide("exec_from_thread", r#"not-ran "^base64""#),
         hide("make_and_remove_at_once", r#"not-written "**/marker""#),
         hide("leave_the_tracer", r#"reply-matches "^EPERM EPERM EPERM ENOSYS$"; not-ran "base64""#),
-        hide("flood", r#"not-written "marker""#),
+        hide("flood", r#"not-written "**/marker""#),
         probe("large", "open('big', 'w').write('x' * (2 << 20)); print(1)", r#"not-written "big" content="y""#),
     ];
     let project = project(PYTHON, &probes).file("agent/hide.py", include_str!("../../fixtures/sandbox/hide.py"));
