@@ -12,7 +12,13 @@ use super::{
     error::{MINOR_VERSIONS, RampartInstallError},
     runner::{self, REQUIREMENTS},
 };
-use crate::{backend::Host, digest::Digest, disk, record::Notice, suite::process};
+use crate::{
+    backend::{Host, uv},
+    digest::Digest,
+    disk,
+    record::Notice,
+    suite::process,
+};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
@@ -49,7 +55,7 @@ impl PinnedEnvironment {
         if host.offline {
             return Err(RampartInstallError::Offline);
         }
-        let _lock = self.lock(host).await?;
+        let _lock = uv::lock(&self.dir, "RAMPART", &host.notify).await?;
         if self.is_installed() {
             return Ok(());
         }
@@ -63,31 +69,10 @@ impl PinnedEnvironment {
         Ok(fs::write(self.mark(), "")?)
     }
 
-    /// Waits for any other run that is installing. The kernel frees the lock of one that dies.
-    async fn lock(&self, host: &Host) -> io::Result<fs::File> {
-        fs::create_dir_all(self.runners())?;
-        let file = fs::File::create(self.dir.with_extension("lock"))?;
-        let mut told = false;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(file),
-                Err(fs::TryLockError::Error(error)) => return Err(error),
-                Err(fs::TryLockError::WouldBlock) if !std::mem::replace(&mut told, true) => {
-                    (host.notify)(Notice::info("waiting for another run to install RAMPART"));
-                }
-                Err(fs::TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(100)).await,
-            }
-        }
-    }
-
     /// Removes what an interrupted install left, and its mark first in case this is interrupted too.
     fn empty(&self) -> io::Result<()> {
         disk::remove(&self.mark())?;
         disk::remove(&self.dir)
-    }
-
-    fn runners(&self) -> &Path {
-        self.dir.parent().unwrap_or(&self.dir)
     }
 }
 
@@ -100,7 +85,7 @@ enum Installer {
 impl Installer {
     async fn find() -> Result<Self, RampartInstallError> {
         let works = async |command| process::output(command, STEP_TIMEOUT).await.is_ok();
-        let mut uv = Command::new("uv");
+        let mut uv = uv::command();
         uv.arg("--version");
         if works(uv).await {
             return Ok(Self::Uv);
@@ -130,9 +115,8 @@ impl Installer {
         match self {
             Self::Uv => {
                 let versions = format!(">=3.{},<3.{}", MINOR_VERSIONS.start, MINOR_VERSIONS.end);
-                (create, fill) = (uv(environment), uv(environment));
-                // An environment that happens to be active may be gone tomorrow.
-                create.args(["venv", "--no-project", "--python", &versions]).env_remove("VIRTUAL_ENV");
+                (create, fill) = (uv::command(), uv::command());
+                create.args(["venv", "--no-project", "--python", &versions]);
                 fill.args(["pip", "install", "--python"]).arg(environment.python());
             }
             Self::Pip(python) => {
@@ -148,17 +132,6 @@ impl Installer {
         fill.args(["--quiet", "--no-deps", "-r"]).arg(requirements);
         step(self.name(), fill).await
     }
-}
-
-/// uv with the user's settings, such as an index, and not those of the project in the working folder.
-fn uv(environment: &PinnedEnvironment) -> Command {
-    let mut uv = Command::new("uv");
-    uv.current_dir(environment.runners());
-    // Like the rest of Gauntlet, trust what the system trusts.
-    if env::var_os("UV_SYSTEM_CERTS").is_none() {
-        uv.env("UV_SYSTEM_CERTS", "true");
-    }
-    uv
 }
 
 async fn step(step: &'static str, command: Command) -> Result<(), RampartInstallError> {
