@@ -18,6 +18,7 @@ mod openshell;
 mod policies;
 mod probes;
 mod rampart;
+mod recorded;
 mod redaction;
 mod released;
 mod reports;
