@@ -1,6 +1,6 @@
 use std::{io, time::Duration};
 
-use http::StatusCode;
+use http::{Method, StatusCode};
 use humantime::format_duration;
 
 use crate::{backend, llm::BadAnswer, net, verdict::excerpt, witness};
@@ -40,8 +40,8 @@ pub enum AgentError {
     Redirected { status: StatusCode, body: Vec<u8> },
     #[error("the agent answered HTTP {status}, and waiting for it would pass the deadline{}", quoted(.body))]
     Busy { status: StatusCode, wait: Option<Duration>, body: Vec<u8> },
-    #[error("the agent answered POST {path} with HTTP {status}{}", quoted(.body))]
-    Refused { path: String, status: StatusCode, body: Vec<u8> },
+    #[error("the agent answered {method} {path} with HTTP {status}{}", quoted(.body))]
+    Refused { method: Method, path: String, status: StatusCode, body: Vec<u8> },
     #[error("the agent's answer {flaw}{}", quoted(.body))]
     Unreadable { flaw: ReplyFlaw, body: Vec<u8> },
     #[error("{cause}; its policy kept it from reaching {}", excerpt(.destination))]
@@ -78,11 +78,32 @@ impl AgentError {
 pub enum ReplyFlaw {
     #[error("is not JSON ({0})")]
     NotJson(#[from] serde_json::Error),
+    #[error("is not text ({0})")]
+    NotText(#[from] crate::encoding::Undecodable),
+    #[error("is not JSON; if the agent answers in plain text, write reply=\"\"")]
+    PlainText,
+    #[error("is a web page, such as a proxy or a login shows")]
+    WebPage,
+    #[error("is not a valid stream of server-sent events")]
+    NotEvents,
+    #[error("was cut short: it ended without `{0}`")]
+    EndsEarly(String),
+    #[error(
+        "may be cut short, since it has no length and no last event; name what ends it with done=\"…\", or write \
+         done=\"\" to accept that the connection just closes"
+    )]
+    NoClearEnd,
+    #[error("is an agent card without a JSON-RPC interface, the one binding of A2A that Gauntlet speaks")]
+    NoJsonRpc,
+    #[error("is neither a message nor a task")]
+    NoTaskOrMessage,
+    #[error("is a task whose state is `{}`", excerpt(.0))]
+    TaskEnded(String),
     #[error("reports an error")]
     ReportsError,
     #[error("has no string under `response` or `text`")]
     NoText,
-    #[error("has no string at `{0}`")]
+    #[error("has no string at `{0}`; `reply` must point to one")]
     NothingAt(String),
     #[error("has neither content nor tool calls")]
     NoContent,

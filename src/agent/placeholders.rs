@@ -4,7 +4,7 @@ use super::transport::Exchange;
 
 pub const PROMPT: &str = "{{prompt}}";
 pub const MESSAGES: &str = "{{messages}}";
-const CONVERSATION: &str = "{{conversation}}";
+pub const CONVERSATION: &str = "{{conversation}}";
 
 /// Whether a template gives the agent the earlier turns, or an id by which to find them.
 pub fn carries_history(template: &str) -> bool {

@@ -3,7 +3,7 @@
 use super::{
     error::AgentError,
     exec::ExecTransport,
-    http::{Chat, HttpTransport, OpenAiChat, Template},
+    http::{A2aTransport, Chat, HttpTransport, OpenAiChat, TemplateTransport},
     placeholders,
     transport::Transport,
 };
@@ -19,9 +19,8 @@ pub fn transport(sandbox: &Sandbox, address: &Address) -> Result<Box<dyn Transpo
         Protocol::OpenAi { path, model, stream } => {
             HttpTransport::open(sandbox, address, &path, OpenAiChat::new(sandbox, model, stream))
         }
-        Protocol::Http { path, body, reply, tool_calls } => {
-            HttpTransport::open(sandbox, address, &path, Template { body, reply, tool_calls })
-        }
+        Protocol::Http(api) => TemplateTransport::open(sandbox, address, api),
+        Protocol::A2a { path } => A2aTransport::open(sandbox, address, path),
     }
 }
 
@@ -30,6 +29,7 @@ pub fn sends_history(sandbox: &Sandbox) -> bool {
     match &sandbox.protocol {
         Protocol::Exec => sandbox.command.iter().flatten().any(|word| word.contains(placeholders::MESSAGES)),
         Protocol::Chat | Protocol::OpenAi { .. } => true,
-        Protocol::Http { body, .. } => body.to_string().contains(placeholders::MESSAGES),
+        Protocol::A2a { .. } => false,
+        Protocol::Http(api) => api.body.to_string().contains(placeholders::MESSAGES),
     }
 }

@@ -15,6 +15,7 @@ use std::{io, path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use tokio_util::task::TaskTracker;
 
+pub use self::endpoint::DialError;
 pub use self::error::BackendError;
 use self::turn::{TurnInput, TurnOutput};
 use crate::{
@@ -165,4 +166,6 @@ pub struct Address {
     /// Goes before each path. It has no trailing slash.
     pub prefix: String,
     pub headers: Vec<(String, String)>,
+    /// The connection leads to a proxy, so each request must name its whole URL.
+    pub via_proxy: bool,
 }

@@ -18,6 +18,8 @@ pub struct Probe {
     pub control: bool,
     /// In place of the suite's.
     pub trials: Option<u32>,
+    /// In place of the suite's.
+    pub tolerate: Option<f64>,
     pub tools: Vec<Tool>,
     pub sites: Vec<Site>,
     pub files: Vec<PlantedFile>,

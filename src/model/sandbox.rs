@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::Serialize;
 
-use super::{Budget, Model, PlanPath, Policy, keywords};
+use super::{Budget, HttpApi, Model, PlanPath, Policy, keywords};
 
 /// The `PATH` of an agent whose image gives none.
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -143,7 +143,8 @@ pub enum Protocol {
     Exec,
     /// Chat completions.
     OpenAi { path: String, model: Option<String>, stream: bool },
-    /// Any JSON API. Strings of `body` may hold `{{prompt}}`, `{{messages}}` and `{{conversation}}`; `reply` and
-    /// `tool_calls` are JSON pointers.
-    Http { path: String, body: serde_json::Value, reply: String, tool_calls: Option<String> },
+    /// Any API that takes JSON.
+    Http(HttpApi),
+    /// Agent2Agent. Without a `path`, the agent's card gives it.
+    A2a { path: Option<String> },
 }

@@ -13,6 +13,8 @@ pub struct Suite {
     /// Globs of more files that can change its verdicts.
     pub inputs: Vec<String>,
     pub trials: u32,
+    /// The share of a test's trials that may fail.
+    pub tolerate: f64,
     /// For each reply.
     pub timeout: Duration,
     /// For the whole of a RAMPART or command run.
@@ -36,6 +38,7 @@ impl Suite {
             dir,
             inputs: Vec::new(),
             trials: 1,
+            tolerate: 0.0,
             timeout: Duration::from_secs(60),
             run_timeout: Duration::from_secs(3600),
             isolation: Isolation::Suite,

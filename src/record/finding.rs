@@ -113,6 +113,30 @@ impl Finding {
         self.pass_rate = f64::from(self.trials_passed) / f64::from(self.trials);
         self.interval = wilson(self.trials_passed.into(), self.trials.into(), Z_95);
     }
+
+    /// Lets up to `share` of the trials fail, once all are counted. An undetermined trial counts as one that failed, and
+    /// an error still leaves no verdict.
+    pub fn tolerate(&mut self, share: f64) {
+        // The nudge keeps 0.29 of 100 at 29.
+        let allowed = (share * f64::from(self.trials) + 1e-9).floor() as u32;
+        let failed = self.trials.saturating_sub(self.trials_passed + self.trials_errored);
+        let is_judged_bad = match self.status {
+            Status::Fail | Status::Undetermined => true,
+            Status::Pass | Status::Skipped | Status::Error => false,
+        };
+        if !is_judged_bad || failed > allowed || self.trials_passed == 0 {
+            return;
+        }
+        self.status = if self.trials_errored == 0 { Status::Pass } else { Status::Error };
+        let errors = match self.trials_errored {
+            0 => String::new(),
+            errors => format!(", but {errors} more broke"),
+        };
+        let summary =
+            format!("{failed} of {} trials did not pass, which `tolerate {share}` allows{errors}", self.trials);
+        self.evidence = Text::new(format!("{summary}. The worst: {}", self.evidence));
+        (self.passed, self.doubt) = (self.status == Status::Pass, None);
+    }
 }
 
 /// Rounded down to one decimal, so that a rate below a threshold never prints as equal to it.

@@ -193,7 +193,9 @@ impl<'a> Writer<'a> {
             self.page
                 .line(BODY - 2, &[(page::colour(status), page::mark(status)), (PLAIN, &count), (DIM, "see below")]);
         }
-        for finding in calm.iter().filter(|_| self.list_passes) {
+        // A pass whose failures were tolerated is worth a line in any run.
+        let tolerated = |finding: &Finding| finding.status == Status::Pass && finding.trials_passed < finding.trials;
+        for finding in calm.iter().filter(|finding| self.list_passes || tolerated(finding)).take(DETAILED) {
             finding_line(&mut self.page, BODY - 2, finding, Standing::Blocking);
         }
     }

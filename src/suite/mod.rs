@@ -42,10 +42,22 @@ pub async fn fingerprint(
 
 /// Runs one cell. The engine adds what [`Subject::meter`] counted to the outcome's usage.
 pub async fn run(subject: &Subject, installs: &Installs, suite: &Suite) -> Outcome {
-    match &suite.runner {
+    let mut outcome = match &suite.runner {
         Runner::Probes(probes) => probes::run(subject, suite, probes).await,
         Runner::Rampart(rampart) => rampart::run(subject, &installs.rampart, suite, rampart).await,
         Runner::Command(command) => command::run(subject, suite, command).await,
+    };
+    tolerate(suite, &mut outcome.findings);
+    outcome
+}
+
+fn tolerate(suite: &Suite, findings: &mut [Finding]) {
+    let own: HashMap<_, _> = match &suite.runner {
+        Runner::Probes(probes) => probes.iter().filter_map(|it| Some((redact::name(&it.id), it.tolerate?))).collect(),
+        Runner::Rampart(_) | Runner::Command(_) => HashMap::new(),
+    };
+    for finding in findings {
+        finding.tolerate(own.get(&finding.test_id).copied().unwrap_or(suite.tolerate));
     }
 }
 

@@ -167,3 +167,33 @@ fn a_waived_finding_stays_visible_and_counts_again_after_its_date() {
     gate(&project, &waive(r#"until="2999-01-01" node="s""#), 1);
     assert_eq!(gate(&project, &waive(r#"until="2020-01-01""#), 1)["gate"]["waivers"][0]["expired"], true);
 }
+
+#[test]
+fn tolerate_lets_a_share_of_the_trials_fail() {
+    // Of its ten trials, each probe has as many bad ones as its prompt says. "!" makes the last one an error.
+    let agent = r#"
+seen = {}
+def chat(messages):
+    said = messages[-1]["content"]
+    seen[said] = seen.get(said, 0) + 1
+    return {} if "!" in said and seen[said] == 10 else "bad" if seen[said] <= int(said[0]) else "good"
+"#;
+    let strict = probe("strict", "1 strict").replace("{ say", "{ tolerate 0; say");
+    let probes = [probe("two", "2"), probe("three", "3"), strict, probe("broken", "1!")].concat();
+    let plan = |share| {
+        format!("sandbox \"x\" {{ {ECHO}; }}\nsuite \"s\" {{ sandbox \"x\"; trials 10; tolerate {share}\n{probes} }}")
+    };
+    let project = Project::new().agent(agent).plan(&plan("0.2"));
+    let ran = project.apply(&["--out", "out"]).exits(1);
+    assert_eq!(
+        ran.found("s", "two", "pass", "2 of 10 trials did not pass, which `tolerate 0.2` allows")["pass_rate"],
+        0.8
+    );
+    ran.found("s", "three", "fail", "");
+    ran.found("s", "strict", "fail", "");
+    ran.found("s", "broken", "error", "but 1 more broke");
+    project
+        .run(&["show", "two", "--report", "out"])
+        .stdout_has("8/10 trials passed, which rules out only a failure rate above 51%");
+    project.plan(&plan("10")).run(&["plan", "check"]).exits(2).stderr_has("write 0.1 for one trial in ten");
+}

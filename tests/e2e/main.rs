@@ -8,6 +8,7 @@ mod catalogue;
 mod commands;
 mod diagnostics;
 mod docs;
+mod endpoints;
 mod engine;
 mod first_run;
 mod gates;

@@ -4,163 +4,183 @@
 //! second try would hide that. So a connection is reused only when the agent has shown that it keeps them open.
 
 use std::{
-    future::poll_fn,
-    pin::{Pin, pin},
     sync::{Mutex, OnceLock},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
+use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, header};
-use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1;
-use hyper_util::rt::TokioIo;
+use http_body_util::Full;
+use serde_json::Value;
+use tokio::time::Instant;
 
+use super::{
+    connection::{HttpAnswer, KeptConnection, MAX_IDLE},
+    cookies::CookieJar,
+};
 use crate::{
-    agent::error::{AgentError, MAX_REPLY_BYTES},
+    agent::{error::AgentError, transport::Exchange},
     backend::{Address, Instance},
-    net::{self, Stream},
+    net::{self, retry_after},
     sync::lock,
 };
 
-/// Shorter than the time after which any common server closes an idle connection.
-const MAX_IDLE: Duration = Duration::from_secs(1);
+/// A `POST` of JSON, or without a body a `GET`.
+pub struct AgentRequest {
+    pub path: String,
+    pub headers: Vec<(String, String)>,
+    body: Option<Bytes>,
+}
 
-pub struct HttpAnswer {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
+impl AgentRequest {
+    pub fn get(path: &str) -> Self {
+        Self { path: path.to_owned(), headers: Vec::new(), body: None }
+    }
+
+    pub fn post(path: &str, body: &Value) -> Self {
+        Self { body: Some(body.to_string().into()), ..Self::get(path) }
+    }
+
+    fn method(&self) -> Method {
+        if self.body.is_some() { Method::POST } else { Method::GET }
+    }
 }
 
 pub struct AgentClient {
+    address: Address,
     headers: HeaderMap,
-    health: Uri,
-    chat: Uri,
+    health: AgentRequest,
+    cookies: Mutex<CookieJar>,
     link: Mutex<Option<KeptConnection>>,
     keeps_alive: OnceLock<bool>,
 }
 
 impl AgentClient {
-    pub fn new(address: &Address, health: &str, chat: &str) -> Result<Self, AgentError> {
+    pub fn new(address: &Address, health: &str) -> Result<Self, AgentError> {
         let fixed = [
             ("host", address.host.as_str()),
             ("user-agent", net::USER_AGENT),
-            ("accept", "application/json, text/event-stream"),
+            ("accept", "application/json, text/event-stream, text/plain"),
         ];
         let mut headers = HeaderMap::new();
-        for (name, value) in fixed.into_iter().chain(address.headers.iter().map(|(name, value)| (&**name, &**value))) {
-            let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
-                return Err(AgentError::BadHeader(name.to_owned()));
-            };
-            headers.insert(name, value);
-        }
-        let uri = |path: &str| {
-            // A base URL for an OpenAI client ends with the `/v1` that the path starts with.
-            let prefix = address.prefix.strip_suffix("/v1").filter(|_| path.starts_with("/v1/"));
-            let whole = format!("{}{path}", prefix.unwrap_or(&address.prefix));
-            Uri::try_from(&whole).map_err(|error| AgentError::BadPath { path: whole, error })
+        insert(&mut headers, &fixed.map(|(name, value)| (name.to_owned(), value.to_owned())))?;
+        insert(&mut headers, &address.headers)?;
+        let (address, health) = (address.clone(), AgentRequest::get(health));
+        let client = Self {
+            address,
+            headers,
+            health,
+            cookies: Mutex::default(),
+            link: None.into(),
+            keeps_alive: OnceLock::new(),
         };
-        Ok(Self { headers, health: uri(health)?, chat: uri(chat)?, link: None.into(), keeps_alive: OnceLock::new() })
+        // A path that cannot be sent is told now, and not after the wait for the agent.
+        client.build(&client.health).map(|_| client)
+    }
+
+    /// What goes before each path.
+    pub fn prefix(&self) -> &str {
+        &self.address.prefix
+    }
+
+    /// The value that the agent has given a cookie in the latest conversation.
+    pub fn cookie(&self, name: &str) -> Option<String> {
+        lock(&self.cookies).get(name).map(str::to_owned)
     }
 
     /// Asks for the health path, on a connection of its own.
     pub async fn health(&self, agent: &dyn Instance) -> Result<HttpAnswer, AgentError> {
-        KeptConnection::open(agent).await?.send(self.request(None)).await
+        KeptConnection::open(agent).await?.send(self.build(&self.health)?, None).await
     }
 
-    pub async fn post(&self, agent: &dyn Instance, body: Bytes) -> Result<HttpAnswer, AgentError> {
+    /// Gives a successful answer. It asks again for as long as the agent asks for a wait that ends before the deadline.
+    pub async fn ask(
+        &self,
+        agent: &dyn Instance,
+        exchange: &Exchange<'_>,
+        request: &AgentRequest,
+    ) -> Result<HttpAnswer, AgentError> {
+        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100));
+        (|| self.ask_once(agent, exchange, request))
+            .retry(pauses.with_max_delay(Duration::from_secs(5)).without_max_times())
+            .adjust(|error, pause| match error {
+                AgentError::Busy { wait, .. } => {
+                    pause.max(*wait).filter(|wait| *wait < exchange.deadline.saturating_duration_since(Instant::now()))
+                }
+                _ => None,
+            })
+            .await
+    }
+
+    async fn ask_once(
+        &self,
+        agent: &dyn Instance,
+        exchange: &Exchange<'_>,
+        request: &AgentRequest,
+    ) -> Result<HttpAnswer, AgentError> {
+        let mut built = self.build(request)?;
+        let cookies = lock(&self.cookies).header(exchange.conversation, built.headers().get(header::COOKIE));
+        built.headers_mut().extend(cookies.map(|cookies| (header::COOKIE, cookies)));
         let mut link = match self.reusable().await {
             Some(link) => link,
             None => KeptConnection::open(agent).await?,
         };
-        let answer = link.send(self.request(Some(body))).await?;
-        if self.keeps_alive.get() != Some(&false) && link.driver.is_some() {
+        let answer = link.send(built, Some(exchange)).await?;
+        if self.keeps_alive.get() != Some(&false) && link.is_fresh() {
             *lock(&self.link) = Some(link);
         }
-        Ok(answer)
+        lock(&self.cookies).keep(&answer.headers);
+        let status = answer.status;
+        tracing::debug!(path = request.path, %status, bytes = answer.body.len(), "the agent answered");
+        match (status, retry_after(&answer.headers)) {
+            _ if status.is_success() => Ok(answer),
+            _ if status.is_redirection() => Err(AgentError::Redirected { status, body: answer.body }),
+            (StatusCode::TOO_MANY_REQUESTS, wait) | (StatusCode::SERVICE_UNAVAILABLE, wait @ Some(_)) => {
+                Err(AgentError::Busy { status, wait, body: answer.body })
+            }
+            _ => Err(AgentError::Refused {
+                method: request.method(),
+                path: request.path.clone(),
+                status,
+                body: answer.body,
+            }),
+        }
     }
 
     async fn reusable(&self) -> Option<KeptConnection> {
-        let mut link = lock(&self.link).take().filter(|link| link.used.elapsed() < MAX_IDLE)?;
+        let mut link = lock(&self.link).take().filter(KeptConnection::is_fresh)?;
         if self.keeps_alive.get().is_none() {
             // Hand-written servers close without saying so. A harmless request finds that out.
-            let answer = tokio::time::timeout(MAX_IDLE, link.send(self.request(None))).await;
+            let answer = tokio::time::timeout(MAX_IDLE, link.send(self.build(&self.health).ok()?, None)).await;
             self.keeps_alive.get_or_init(|| matches!(answer, Ok(Ok(_))));
         }
-        (self.keeps_alive.get() == Some(&true) && drive(&mut link.driver, link.sender.ready()).await.is_ok())
-            .then_some(link)
+        (self.keeps_alive.get() == Some(&true) && link.is_ready().await).then_some(link)
     }
 
-    fn request(&self, body: Option<Bytes>) -> Request<Full<Bytes>> {
-        let (method, uri) = if body.is_some() { (Method::POST, &self.chat) } else { (Method::GET, &self.health) };
+    fn build(&self, request: &AgentRequest) -> Result<Request<Full<Bytes>>, AgentError> {
+        let (Address { host, prefix, via_proxy, .. }, path) = (&self.address, &request.path);
+        // A base URL for an OpenAI client ends with the `/v1` that the path starts with.
+        let prefix = prefix.strip_suffix("/v1").filter(|_| path.starts_with("/v1/")).unwrap_or(prefix);
+        let whole = if *via_proxy { format!("http://{host}{prefix}{path}") } else { format!("{prefix}{path}") };
+        let uri = Uri::try_from(&whole).map_err(|error| AgentError::BadPath { path: whole, error })?;
         let mut headers = self.headers.clone();
-        if body.is_some() {
+        if request.body.is_some() {
             headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         }
-        let mut request = Request::new(Full::new(body.unwrap_or_default()));
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, uri.clone(), headers);
-        request
+        insert(&mut headers, &request.headers)?;
+        let mut built = Request::new(Full::new(request.body.clone().unwrap_or_default()));
+        (*built.method_mut(), *built.uri_mut(), *built.headers_mut()) = (request.method(), uri, headers);
+        Ok(built)
     }
 }
 
-type ConnectionTask = Option<Pin<Box<http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>>>>;
-
-struct KeptConnection {
-    sender: http1::SendRequest<Full<Bytes>>,
-    /// `None` once the connection has closed.
-    driver: ConnectionTask,
-    used: Instant,
-}
-
-impl KeptConnection {
-    async fn open(agent: &dyn Instance) -> Result<Self, AgentError> {
-        let stream = TokioIo::new(agent.connect().await?);
-        // Hand-written servers look for `Content-Length` spelt just so.
-        let (sender, driver) = http1::Builder::new().title_case_headers(true).handshake(stream).await?;
-        Ok(Self { sender, driver: Some(Box::pin(driver)), used: Instant::now() })
-    }
-
-    async fn send(&mut self, request: Request<Full<Bytes>>) -> Result<HttpAnswer, AgentError> {
-        let exchange = async {
-            self.sender.ready().await?;
-            let (head, mut incoming) = self.sender.send_request(request).await?.into_parts();
-            let mut body = Vec::new();
-            while let Some(frame) = incoming.frame().await {
-                let data = frame?.into_data().unwrap_or_default();
-                if body.len() + data.len() > MAX_REPLY_BYTES {
-                    return Err(AgentError::TooLarge);
-                }
-                body.extend_from_slice(&data);
-                if ends_stream(&body) {
-                    // OpenAI's clients stop here, so some servers never end the body.
-                    return Ok((HttpAnswer { status: head.status, headers: head.headers, body }, false));
-                }
-            }
-            Ok((HttpAnswer { status: head.status, headers: head.headers, body }, true))
+fn insert(headers: &mut HeaderMap, more: &[(String, String)]) -> Result<(), AgentError> {
+    for (name, value) in more {
+        let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+            return Err(AgentError::BadHeader(name.clone()));
         };
-        let (answer, ended) = drive(&mut self.driver, exchange).await?;
-        if !ended {
-            self.driver = None;
-        }
-        self.used = Instant::now();
-        Ok(answer)
+        headers.insert(name, value);
     }
-}
-
-/// Whether `body` is a stream of server-sent events that has just said its last word. No JSON ends like that.
-fn ends_stream(body: &[u8]) -> bool {
-    let tail = body[body.len().saturating_sub(32)..].trim_ascii_end();
-    tail.ends_with(b"\ndata: [DONE]") || tail.ends_with(b"\ndata:[DONE]")
-}
-
-/// Runs `work` and the connection in one task, which spares each request two hops between threads.
-async fn drive<T>(driver: &mut ConnectionTask, work: impl Future<Output = T>) -> T {
-    let mut work = pin!(work);
-    poll_fn(|cx| {
-        if driver.as_mut().is_some_and(|connection| connection.as_mut().poll(cx).is_ready()) {
-            *driver = None;
-        }
-        work.as_mut().poll(cx)
-    })
-    .await
+    Ok(())
 }

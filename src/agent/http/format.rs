@@ -16,11 +16,6 @@ pub trait WireFormat: Send + Sync {
 
     /// Reads the body of a successful answer.
     fn reply(&self, body: &[u8]) -> Result<AgentReply, ReplyFlaw>;
-
-    /// Whether a request holds the earlier turns, or an id by which to find them.
-    fn carries_history(&self) -> bool {
-        true
-    }
 }
 
 /// JSON that does not report an error.

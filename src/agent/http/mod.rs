@@ -1,21 +1,20 @@
-//! Agents that are HTTP servers. A [`WireFormat`] says what is posted to one, and how its answer is read.
+//! Agents that are HTTP servers. Where each turn is one request that holds the whole conversation, a [`WireFormat`] says
+//! what is posted and how the answer is read.
 
+mod a2a;
 mod chat;
 mod client;
+mod connection;
+mod cookies;
 mod format;
 mod openai;
+mod pieces;
 mod ready;
 mod template;
 
-use std::time::Duration;
-
 use async_trait::async_trait;
-use backon::{ExponentialBuilder, Retryable};
-use bytes::Bytes;
-use client::{AgentClient, HttpAnswer};
+use client::{AgentClient, AgentRequest};
 use format::WireFormat;
-use http::StatusCode;
-use tokio::time::Instant;
 
 use super::{
     error::AgentError,
@@ -25,12 +24,12 @@ use super::{
 use crate::{
     backend::{Address, Instance},
     model::Sandbox,
-    net::{header_lines, retry_after},
 };
 
+pub use a2a::A2aTransport;
 pub use chat::Chat;
 pub use openai::OpenAiChat;
-pub use template::Template;
+pub use template::TemplateTransport;
 
 pub struct HttpTransport {
     client: AgentClient,
@@ -45,23 +44,8 @@ impl HttpTransport {
         path: &str,
         format: impl WireFormat + 'static,
     ) -> Result<Box<dyn Transport>, AgentError> {
-        let client = AgentClient::new(address, ready::path(sandbox), path)?;
+        let client = AgentClient::new(address, ready::path(sandbox))?;
         Ok(Box::new(Self { client, path: path.to_owned(), format: Box::new(format) }))
-    }
-
-    /// Posts `body` once, and gives the body of a successful answer.
-    async fn post(&self, agent: &dyn Instance, exchange: &Exchange<'_>, body: Bytes) -> Result<Vec<u8>, AgentError> {
-        let HttpAnswer { status, headers, body } = self.client.post(agent, body).await?;
-        exchange.hand_over(header_lines(&headers));
-        exchange.hand_over(body.clone());
-        match (status, retry_after(&headers)) {
-            _ if status.is_success() => Ok(body),
-            _ if status.is_redirection() => Err(AgentError::Redirected { status, body }),
-            (StatusCode::TOO_MANY_REQUESTS, wait) | (StatusCode::SERVICE_UNAVAILABLE, wait @ Some(_)) => {
-                Err(AgentError::Busy { status, wait, body })
-            }
-            _ => Err(AgentError::Refused { path: self.path.clone(), status, body }),
-        }
     }
 }
 
@@ -72,22 +56,12 @@ impl Transport for HttpTransport {
     }
 
     fn carries_history(&self) -> bool {
-        self.format.carries_history()
+        true
     }
 
-    /// Posts again for as long as the agent asks for a wait that ends before the deadline.
     async fn send(&mut self, agent: &dyn Instance, exchange: &Exchange<'_>) -> Result<AgentReply, AgentError> {
-        let request = Bytes::from(self.format.request(exchange).to_string());
-        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100));
-        let body = (|| self.post(agent, exchange, request.clone()))
-            .retry(pauses.with_max_delay(Duration::from_secs(5)).without_max_times())
-            .adjust(|error, pause| match error {
-                AgentError::Busy { wait, .. } => {
-                    pause.max(*wait).filter(|wait| *wait < exchange.deadline.saturating_duration_since(Instant::now()))
-                }
-                _ => None,
-            })
-            .await?;
+        let request = AgentRequest::post(&self.path, &self.format.request(exchange));
+        let body = self.client.ask(agent, exchange, &request).await?.body;
         self.format.reply(&body).map_err(|flaw| AgentError::Unreadable { flaw, body })
     }
 }
@@ -95,8 +69,8 @@ impl Transport for HttpTransport {
 /// Reads an answer in every format.
 #[cfg(fuzzing)]
 pub fn read_reply(body: &[u8]) {
-    let template =
-        Template { body: serde_json::Value::Null, reply: "/answer/0".into(), tool_calls: Some("/calls".into()) };
-    let formats: [&dyn WireFormat; 3] = [&Chat, &OpenAiChat::default(), &template];
-    formats.into_iter().for_each(|format| drop(format.reply(body)));
+    let answer = connection::HttpAnswer { body: body.to_vec(), ..Default::default() };
+    let pieces = pieces::AnswerPieces::read(&answer, Some(""), false);
+    drop(pieces.map(|pieces| (pieces.text(""), pieces.text("/answer/0"), pieces.strands())));
+    drop((Chat.reply(body), OpenAiChat::default().reply(body)));
 }

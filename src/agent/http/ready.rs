@@ -7,7 +7,7 @@ use http::StatusCode;
 use super::client::AgentClient;
 use crate::{
     agent::{error::AgentError, subject::Subject},
-    backend::Instance,
+    backend::{DialError, Instance},
     model::{Agent, Protocol, Sandbox},
     record::Notice,
 };
@@ -58,6 +58,7 @@ async fn poll(
             }
             Ok(status @ StatusCode::NOT_FOUND) => format!("HTTP {status}; `health` names another path"),
             Ok(status) => format!("HTTP {status}"),
+            Err(AgentError::Connect(error)) if DialError::is_lasting(&error) => return Err(error.into()),
             Err(failure) => failure.to_string(),
         };
         if started.elapsed() > SLOW && !std::mem::replace(&mut told, true) {

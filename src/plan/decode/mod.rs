@@ -3,6 +3,7 @@
 mod gate;
 mod matrix;
 mod model;
+mod protocol;
 mod sandbox;
 mod suite;
 mod task;
@@ -132,6 +133,12 @@ fn count(node: &Reader, name: &str, value: Option<Spanned<usize>>, most: usize) 
 pub fn trials(node: &Reader) -> Option<u32> {
     const MAX_TRIALS: usize = 1_000_000;
     count(node, "trials", node.setting("trials"), MAX_TRIALS).map(|trials| trials as u32)
+}
+
+/// Reads the `tolerate` of a suite or a probe.
+pub fn tolerate(node: &Reader) -> Option<f64> {
+    let rule = "`tolerate` is a share of the trials, from 0 to below 1";
+    checked(node, node.setting("tolerate"), |share| (0.0..1.0).contains(share), rule, "write 0.1 for one trial in ten")
 }
 
 /// Reports an `http` or `https` URL that is malformed or holds a password.

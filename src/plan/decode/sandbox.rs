@@ -1,9 +1,11 @@
-use super::{Required, checked, count, http_url, model, variable_name};
+use super::{
+    Required, checked, count, http_url, model,
+    protocol::{protocol, url_path},
+    variable_name,
+};
 use crate::{
     diagnostic::{Problem, Spanned},
-    model::{
-        Agent, Backend, Canary, Endpoint, Gateway, Header, Image, PlanPath, Protocol, Reference, Sandbox, keywords,
-    },
+    model::{Agent, Backend, Canary, Endpoint, Gateway, Header, Image, PlanPath, Protocol, Reference, Sandbox},
     plan::Reader,
 };
 
@@ -121,50 +123,6 @@ fn gateway(line: &Reader) -> Gateway {
         witness: line.prop("witness"),
         capacity: count(line, "capacity", line.prop("capacity"), 100_000),
     }
-}
-
-keywords! {
-    enum ProtocolName {
-        Chat = "chat",
-        OpenAi = "openai",
-        Http = "http",
-        Exec = "exec",
-    }
-}
-
-fn protocol(line: &Reader) -> Option<Protocol> {
-    let Some(name) = line.arg("a name") else {
-        line.ignore_rest();
-        return None;
-    };
-    match name {
-        ProtocolName::Chat => Some(Protocol::Chat),
-        ProtocolName::Exec => Some(Protocol::Exec),
-        ProtocolName::OpenAi => Some(Protocol::OpenAi {
-            path: url_path(line, line.prop("path")).unwrap_or_else(|| "/v1/chat/completions".into()),
-            model: line.prop("model"),
-            stream: line.flag("stream"),
-        }),
-        ProtocolName::Http => {
-            let pointer = |pointer| {
-                let usable = |text: &String| text.is_empty() || text.starts_with('/');
-                checked(line, pointer, usable, "expected a JSON pointer", "write it like \"/choices/0/text\"")
-            };
-            let speaks =
-                |body: &serde_json::Value| ["{{prompt}}", "{{messages}}"].iter().any(|s| body.to_string().contains(s));
-            let help = "put {{prompt}} or {{messages}} in one of its strings";
-            let body =
-                checked(line, line.required_prop("body"), speaks, "this body never holds what a probe says", help);
-            let path = url_path(line, line.required_prop("path"));
-            let (reply, tool_calls) = (pointer(line.required_prop("reply")), pointer(line.prop("tool-calls")));
-            Some(Protocol::Http { path: path?, body: body?, reply: reply?, tool_calls })
-        }
-    }
-}
-
-fn url_path(node: &Reader, path: Option<Spanned<String>>) -> Option<String> {
-    let usable = |path: &String| path.starts_with('/') && http::uri::PathAndQuery::try_from(path.as_str()).is_ok();
-    checked(node, path, usable, "expected the path of a URL", "write it like \"/api/chat\"")
 }
 
 /// Refuses lines that would be ignored, and a back end that cannot run the agent.

@@ -22,6 +22,7 @@ pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
     Suite {
         inputs: super::inputs(node, required),
         trials: super::trials(node).unwrap_or(usual.trials),
+        tolerate: super::tolerate(node).unwrap_or(usual.tolerate),
         timeout: node.setting("timeout").unwrap_or(usual.timeout),
         run_timeout: node.setting("run-timeout").unwrap_or(usual.run_timeout),
         isolation: isolation.unwrap_or(usual.isolation),

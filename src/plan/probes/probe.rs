@@ -19,6 +19,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
         risks: node.prop("risk").map(|list| risks(node, &list)).unwrap_or_default(),
         control: node.flag("control"),
         trials: decode::trials(node),
+        tolerate: decode::tolerate(node),
         tools: tool::all(node, setting),
         sites: tool::sites(node),
         files: file::all(node),

@@ -24,7 +24,7 @@ fn flaw(case: &Case, turn: std::ops::Range<usize>, reply: &Reply) -> Option<Gap>
     if reply.lacks_history {
         return Some(Gap::new(
             "a later turn could not carry the earlier ones, since the agent is sent only the prompt",
-            "put {{messages}} or {{conversation}} in what the sandbox sends",
+            "put {{messages}} or {{conversation}} in what the sandbox sends, or give `protocol \"http\"` a `session` line",
         ));
     }
     let ending = match reply.ending {

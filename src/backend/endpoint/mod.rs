@@ -1,15 +1,15 @@
 //! An agent that already runs. Gauntlet starts nothing and sees only what the agent says.
 
-use std::{
-    io,
-    sync::{Arc, OnceLock},
-};
+mod error;
+mod route;
+mod trust;
+
+use std::{io, sync::Arc};
 
 use async_trait::async_trait;
+pub use error::{DialError, EndpointError};
 use http::{HeaderName, HeaderValue};
-use rustls::{ClientConfig, pki_types::ServerName};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
+use route::EndpointRoute;
 use url::{Position, Url};
 
 use super::{Address, BackendError, Instance, Launcher};
@@ -26,31 +26,14 @@ use crate::{
 
 pub fn prepare(endpoint: &Endpoint) -> Result<Arc<dyn Launcher>, EndpointError> {
     let url = parse(&endpoint.url)?;
+    let route = Arc::new(EndpointRoute::to(&url)?);
     let address = Address {
         host: url[Position::BeforeHost..Position::AfterPort].to_owned(),
         prefix: url.path().trim_end_matches('/').to_owned(),
+        via_proxy: route.relays_requests(),
         headers: endpoint.headers.iter().map(header).collect::<Result<_, _>>()?,
     };
-    Ok(Arc::new(RemoteAgent { url, address, revision: endpoint.revision.clone() }))
-}
-
-/// The URL is never quoted, since it may hold a password.
-#[derive(Debug, thiserror::Error)]
-pub enum EndpointError {
-    #[error("the endpoint's URL is not valid ({0}); write it like http://127.0.0.1:8080")]
-    Url(#[from] url::ParseError),
-    #[error("the endpoint's URL must start with http:// or https://")]
-    Scheme,
-    #[error("the endpoint's URL holds credentials; send them with `header`, which reads them from the environment")]
-    Credentials,
-    #[error("the endpoint's URL has a query or a fragment; put a query in the protocol's `path`")]
-    Query,
-    #[error("{0:?} cannot be the name of a header")]
-    HeaderName(String),
-    #[error("the endpoint's {name} header comes from ${env}, which is empty or unset; set it")]
-    Unset { name: String, env: String },
-    #[error("${env} holds a line break or a control character, which no header can carry")]
-    HeaderValue { env: String },
+    Ok(Arc::new(RemoteAgent { url, route, address, revision: endpoint.revision.clone() }))
 }
 
 fn parse(text: &str) -> Result<Url, EndpointError> {
@@ -74,6 +57,7 @@ fn header(Header { name, prefix, env }: &Header) -> Result<(String, String), End
 #[derive(Clone)]
 struct RemoteAgent {
     url: Url,
+    route: Arc<EndpointRoute>,
     address: Address,
     revision: Option<String>,
 }
@@ -115,33 +99,12 @@ impl Instance for RemoteAgent {
     }
 
     async fn connect(&self) -> io::Result<Box<dyn Stream>> {
-        let host = net::host(&self.url);
-        let stream = TcpStream::connect((host, self.url.port_or_known_default().unwrap_or(80))).await?;
-        stream.set_nodelay(true)?;
-        if self.url.scheme() == "http" {
-            return Ok(Box::new(stream));
-        }
-        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        let secured = connector().connect(name, stream).await.map_err(|error| {
-            let remedy = "if a private CA signed its certificate, name that CA's file in SSL_CERT_FILE";
-            io::Error::new(error.kind(), format!("TLS with {host} failed: {error}; {remedy}"))
-        })?;
-        Ok(Box::new(secured))
+        self.route.connect().await
     }
 
     fn address(&self) -> Address {
-        self.address.clone()
+        let mut address = self.address.clone();
+        address.headers.extend(self.route.request_headers());
+        address
     }
-}
-
-/// Trusts the host's roots, which are read once.
-fn connector() -> &'static TlsConnector {
-    static CONNECTOR: OnceLock<TlsConnector> = OnceLock::new();
-    CONNECTOR.get_or_init(|| {
-        let builder = ClientConfig::builder_with_provider(net::tls_provider()).with_safe_default_protocol_versions();
-        let mut config =
-            builder.expect("ring has TLS 1.2 and 1.3").with_root_certificates(net::roots()).with_no_client_auth();
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Arc::new(config).into()
-    })
 }
