@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{docker::DockerError, endpoint::EndpointError, native::NativeError, openshell};
-use crate::{image, model::Backend, witness};
+use super::{docker::DockerError, endpoint::EndpointError, native::NativeError, openshell::OpenShellError};
+use crate::{image, model::Unenforceable, witness};
 
 /// It can be cloned, since every cell that shares a sandbox is told the same.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum BackendError {
-    #[error(
-        "the {backend} back end cannot enforce these rules of the policy: {}. Remove them, or use the openshell back end",
-        .rules.join(", ")
-    )]
-    Unenforceable { backend: Backend, rules: Vec<String> },
+    #[error("{0}; {remedy}", remedy = .0.remedy())]
+    Unenforceable(Unenforceable),
     #[error("the image has no entrypoint or cmd; give the sandbox a `command`")]
     NoCommand,
     #[error("only the native and docker back ends support {0}; choose one of them")]
@@ -28,7 +25,7 @@ pub enum BackendError {
     #[error(transparent)]
     Docker(Arc<DockerError>),
     #[error(transparent)]
-    OpenShell(Arc<openshell::Error>),
+    OpenShell(Arc<OpenShellError>),
     #[error(transparent)]
     Endpoint(Arc<EndpointError>),
 }
@@ -48,6 +45,6 @@ caused_by!(
     Witness(witness::WitnessError),
     Native(NativeError),
     Docker(DockerError),
-    OpenShell(openshell::Error),
+    OpenShell(OpenShellError),
     Endpoint(EndpointError)
 );

@@ -41,7 +41,7 @@ pub struct Host {
     pub cleanup: TaskTracker,
     native: native::NativeHost,
     docker: docker::DockerHost,
-    openshell: openshell::Shared,
+    openshell: openshell::OpenShellHost,
 }
 
 impl Host {
@@ -55,16 +55,14 @@ impl Host {
             cleanup: TaskTracker::new(),
             native: native::NativeHost::default(),
             docker: docker::DockerHost::default(),
-            openshell: openshell::Shared::default(),
+            openshell: openshell::OpenShellHost::default(),
         })
     }
 
     /// Pins down what would run, as cheaply as possible: a cached node does this too. Starts nothing.
     pub async fn prepare(self: &Arc<Self>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, BackendError> {
-        if let rules @ [_, ..] = &sandbox.policy.openshell_only[..]
-            && sandbox.backend != Backend::OpenShell
-        {
-            return Err(BackendError::Unenforceable { backend: sandbox.backend, rules: rules.to_vec() });
+        if let Some(refusal) = sandbox.unenforceable().into_iter().next() {
+            return Err(BackendError::Unenforceable(refusal));
         }
         match (&sandbox.agent, sandbox.backend) {
             (Agent::Endpoint(endpoint), _) => Ok(endpoint::prepare(endpoint)?),

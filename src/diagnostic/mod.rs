@@ -3,5 +3,5 @@
 mod problem;
 pub mod source;
 
-pub use problem::{Problem, Problems, suggestion, twice};
+pub use problem::{Problem, Problems, nearest, suggestion, twice};
 pub use source::{Place, SourceFile, Span, Spanned};

@@ -1,6 +1,11 @@
 //! Mistakes in files that people write, as miette diagnostics.
 
-use std::{cell::RefCell, collections::HashSet, fmt, sync::Arc};
+use std::{
+    cell::{Cell, RefCell},
+    collections::{HashMap, HashSet},
+    fmt,
+    sync::Arc,
+};
 
 use miette::{Diagnostic, LabeledSpan, Severity, SourceCode};
 
@@ -12,7 +17,7 @@ use super::source::{Place, SourceFile, printable};
 pub struct Problem {
     message: String,
     severity: Severity,
-    position: Option<Position>,
+    position: Option<FileOffset>,
     file: Option<Arc<SourceFile>>,
     labels: Vec<LabeledSpan>,
     help: Option<String>,
@@ -21,7 +26,7 @@ pub struct Problem {
 }
 
 /// A file's name and an offset in it.
-type Position = (String, usize);
+type FileOffset = (String, usize);
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
@@ -79,18 +84,21 @@ pub fn twice(what: &str, again: &Place, first: &Place) -> Problem {
     Problem::new(format!("{what} twice")).at(again, "again here").at(first, "first here").help("keep one of them")
 }
 
+/// The candidate that `found` is a near miss of.
+pub fn nearest<S: AsRef<str>>(found: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+    let plain = |word: &str| word.chars().take(80).collect::<String>().to_lowercase().replace('_', "-");
+    let found = plain(found);
+    let measured = candidates.into_iter().map(|it| (strsim::osa_distance(&found, &plain(it.as_ref())), it));
+    let (distance, nearest) = measured.min_by_key(|(distance, _)| *distance)?;
+    (distance <= found.chars().count().div_ceil(3)).then_some(nearest)
+}
+
 /// "did you mean …?" for a near miss, else the choices. `None` when there are none.
 pub fn suggestion<S: AsRef<str>>(found: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
     const LISTED: usize = 24;
-    let candidates: Vec<S> = candidates.into_iter().collect();
-    let plain = |word: &str| word.chars().take(80).collect::<String>().to_lowercase().replace('_', "-");
-    let found = plain(found);
-    let (distance, nearest) = candidates
-        .iter()
-        .map(|candidate| (strsim::osa_distance(&found, &plain(candidate.as_ref())), candidate.as_ref()))
-        .min_by_key(|(distance, _)| *distance)?;
-    if distance <= found.chars().count().div_ceil(3) {
-        return Some(format!("did you mean `{nearest}`?"));
+    let candidates = Some(Vec::from_iter(candidates)).filter(|candidates| !candidates.is_empty())?;
+    if let Some(nearest) = nearest(found, &candidates) {
+        return Some(format!("did you mean `{}`?", nearest.as_ref()));
     }
     let listed: Vec<_> = candidates.iter().take(LISTED).map(|candidate| format!("`{}`", candidate.as_ref())).collect();
     Some(format!("the choices are {}{}", listed.join(", "), if candidates.len() > LISTED { ", …" } else { "" }))
@@ -123,8 +131,11 @@ impl Diagnostic for Problem {
 pub struct Problems {
     list: RefCell<Vec<Problem>>,
     warnings: RefCell<Vec<Problem>>,
+    reported: Cell<usize>,
     /// A node is decoded once for each cell of its matrix, but its mistakes are told once.
-    seen: RefCell<HashSet<(String, Option<Position>)>>,
+    seen: RefCell<HashSet<(String, Option<FileOffset>)>>,
+    /// How often each message has come, where only its first place is told.
+    repeats: Option<RefCell<HashMap<String, usize>>>,
 }
 
 impl Problems {
@@ -132,9 +143,25 @@ impl Problems {
     pub const MOST: usize = 100;
 
     pub fn add(&self, problem: Problem) {
+        self.reported.update(|count| count + 1);
         if !self.is_full() && self.is_new(&problem) {
             self.list.borrow_mut().push(problem);
         }
+    }
+
+    /// Runs `read` on a data file, where one mistake tends to stand in every row, and tells each mistake once.
+    pub fn by_row<T>(&self, read: impl FnOnce(&Self) -> T) -> T {
+        let rows = Self { repeats: Some(RefCell::default()), ..Self::default() };
+        let result = read(&rows);
+        let repeats = rows.repeats.unwrap_or_default().into_inner();
+        for mut problem in rows.list.into_inner() {
+            if let Some(count @ 2..) = repeats.get(&problem.message) {
+                problem.message += &format!(" (the first of {count} such rows)");
+            }
+            self.add(problem);
+        }
+        rows.warnings.into_inner().into_iter().for_each(|warning| self.warn(warning));
+        result
     }
 
     /// Notes what the author should know, and what does not stop a run.
@@ -149,7 +176,16 @@ impl Problems {
     }
 
     fn is_new(&self, problem: &Problem) -> bool {
+        let is_first = |repeats: &RefCell<HashMap<String, usize>>| {
+            *repeats.borrow_mut().entry(problem.message.clone()).and_modify(|count| *count += 1).or_insert(1) == 1
+        };
         self.seen.borrow_mut().insert((problem.message.clone(), problem.position.clone()))
+            && self.repeats.as_ref().is_none_or(is_first)
+    }
+
+    /// How many have been added, repeats included. It grows whenever something is wrong, even if that is told already.
+    pub fn reported(&self) -> usize {
+        self.reported.get()
     }
 
     pub fn len(&self) -> usize {

@@ -1,16 +1,32 @@
-use std::{borrow::Cow, fmt, ops::Deref};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    fmt,
+    ops::Deref,
+    sync::{Arc, Mutex, Weak},
+};
 
 use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::sync::lock;
+
 /// A regular expression that is known to compile.
 #[derive(Clone, Debug)]
-pub struct Pattern(Regex);
+pub struct Pattern(Arc<Regex>);
 
 impl Pattern {
+    /// Patterns with the same text share one compiled form. That can take megabytes, and a data set repeats its
+    /// pattern in every row and every cell.
     pub fn new(source: &str) -> Result<Self, regex::Error> {
-        Regex::new(source).map(Self)
+        static COMPILED: Mutex<BTreeMap<String, Weak<Regex>>> = Mutex::new(BTreeMap::new());
+        if let Some(regex) = lock(&COMPILED).get(source).and_then(Weak::upgrade) {
+            return Ok(Self(regex));
+        }
+        let regex = Arc::new(Regex::new(source)?);
+        lock(&COMPILED).insert(source.to_owned(), Arc::downgrade(&regex));
+        Ok(Self(regex))
     }
 }
 

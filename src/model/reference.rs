@@ -27,14 +27,37 @@ pub struct ImageName {
     pub digest: Option<Digest>,
 }
 
+/// Each message says how to write it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum BadReference {
+    #[error("write `{0}:PATH`, or `{0}:PATH:TAG` to pick one of several")]
+    NoPath(String),
+    #[error("an image's name has no `{0}://`; write it like `registry.example.test/agent:1.2`")]
+    Url(String),
+    #[error("this looks like a file; put `docker-archive:` or `oci-archive:` before it")]
+    BareFile,
+    #[error("this looks like a path; put `oci:`, `oci-archive:` or `docker-archive:` before it")]
+    BarePath,
+    #[error("after `@` come `sha256:` and 64 lower-case hex digits")]
+    Digest,
+    #[error(
+        "a registry is a host name or an address, with an optional `:PORT`; the other places that an image can come \
+         from are `oci:`, `oci-archive:`, `docker-archive:` and `docker-daemon:`"
+    )]
+    Registry,
+    #[error("an image's name is up to 255 lower-case letters and digits, in parts joined by `/`, `.`, `_` or `-`")]
+    Name,
+    #[error("a tag is 1 to 128 letters, digits, `_`, `.` and `-`, and starts with neither `.` nor `-`")]
+    Tag,
+}
+
 impl Reference {
-    /// The error says what is wrong, and how to write it.
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, BadReference> {
         match text.split_once(':') {
             Some((transport @ ("oci" | "oci-archive" | "docker-archive"), rest)) => {
                 let (path, tag) = rest.split_once(':').map_or((rest, None), |(path, tag)| (path, Some(tag)));
                 if path.is_empty() || tag == Some("") {
-                    return Err(format!("write `{transport}:PATH`, or `{transport}:PATH:TAG` to pick one of several"));
+                    return Err(BadReference::NoPath(transport.into()));
                 }
                 Ok(Self::Local { path: path.into(), tag: tag.map(Into::into) })
             }
@@ -45,22 +68,18 @@ impl Reference {
                 Ok(Self::Daemon(name.into()))
             }
             Some(("sha256", id)) if id.parse::<Digest>().is_ok() => Ok(Self::Daemon(text.into())),
-            Some((scheme, rest)) if rest.starts_with("//") => {
-                Err(format!("an image's name has no `{scheme}://`; write it like `registry.example.test/agent:1.2`"))
-            }
+            Some((scheme, rest)) if rest.starts_with("//") => Err(BadReference::Url(scheme.into())),
             None if [".tar", ".tar.gz", ".tgz", ".tar.zst"].iter().any(|end| text.ends_with(end)) => {
-                Err("this looks like a file; put `docker-archive:` or `oci-archive:` before it".into())
+                Err(BadReference::BareFile)
             }
-            _ if text.starts_with(['.', '/']) => {
-                Err("this looks like a path; put `oci:`, `oci-archive:` or `docker-archive:` before it".into())
-            }
+            _ if text.starts_with(['.', '/']) => Err(BadReference::BarePath),
             _ => ImageName::parse(text).map(Self::Named),
         }
     }
 }
 
 impl ImageName {
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str) -> Result<Self, BadReference> {
         fn pattern(text: &str) -> Regex {
             Regex::new(&format!("^(?:{text})$")).expect("a fixed pattern")
         }
@@ -70,7 +89,7 @@ impl ImageName {
 
         let (rest, digest) = text.split_once('@').map_or((text, None), |(rest, digest)| (rest, Some(digest)));
         let digest = digest.map(|digest| digest.strip_prefix("sha256:").and_then(|hex| hex.parse().ok()));
-        let digest = digest.map(|digest| digest.ok_or("after `@` come `sha256:` and 64 lower-case hex digits"));
+        let digest = digest.map(|digest| digest.ok_or(BadReference::Digest));
         let (host, rest) = match rest.split_once('/') {
             Some((host, rest)) if host.contains(['.', ':']) || host == "localhost" => (Some(host), rest),
             _ => (None, rest),
@@ -84,14 +103,11 @@ impl ImageName {
 
         let digest = digest.transpose()?;
         if host.is_some_and(|host| !HOST.is_match(host) || url::Url::parse(&format!("https://{host}")).is_err()) {
-            Err("a registry is a host name or an address, with an optional `:PORT`; the other places that an image \
-                 can come from are `oci:`, `oci-archive:`, `docker-archive:` and `docker-daemon:`"
-                .into())
+            Err(BadReference::Registry)
         } else if repository.len() > 255 || !repository.split('/').all(|part| PART.is_match(part)) {
-            Err("an image's name is up to 255 lower-case letters and digits, in parts joined by `/`, `.`, `_` or `-`"
-                .into())
+            Err(BadReference::Name)
         } else if !tag.is_none_or(is_tag) {
-            Err("a tag is 1 to 128 letters, digits, `_`, `.` and `-`, and starts with neither `.` nor `-`".into())
+            Err(BadReference::Tag)
         } else {
             Ok(Self { host: host.map(Into::into), repository: repository.into(), tag: tag.map(Into::into), digest })
         }

@@ -5,9 +5,9 @@ use std::{collections::HashSet, ops::Range, sync::Arc, time::Duration};
 use super::{
     Context, Reader, Scope,
     decode::{self, Filter, MAX_CELLS, Required},
-    files::{Declaration, Files},
+    files::{Declaration, PlanFiles},
     mission,
-    names::{Declared, Names},
+    names::{Declared, NameTable},
     policy,
 };
 use crate::{
@@ -31,7 +31,7 @@ pub struct Draft {
 }
 
 #[derive(Default)]
-pub struct Expanded {
+pub struct Expansion {
     pub drafts: Vec<Draft>,
     /// The drafts of each declared node. One with a mistake may have none.
     pub ranges: Vec<Range<usize>>,
@@ -59,14 +59,14 @@ enum Tests {
 }
 
 pub struct Expander<'a> {
-    pub files: &'a Files,
+    pub files: &'a PlanFiles,
     pub declared: &'a Declared<'a>,
     pub backend: Option<Backend>,
     pub problems: &'a Problems,
 }
 
 impl Expander<'_> {
-    pub fn expand(&self) -> Expanded {
+    pub fn expand(&self) -> Expansion {
         let mut policies = vec![None; self.declared.policies.entries.len()];
         let sandboxes: Vec<_> =
             self.declared.sandboxes.entries.iter().map(|(name, it)| self.sandbox(name, it, &mut policies)).collect();
@@ -76,7 +76,7 @@ impl Expander<'_> {
         for index in 0..policies.len() {
             self.policy(index, &any, &mut policies);
         }
-        let mut expanded = Expanded::default();
+        let mut expanded = Expansion::default();
         for (name, declaration) in &self.declared.nodes.entries {
             let start = expanded.drafts.len();
             match Kind::from_word(&declaration.element.name) {
@@ -90,7 +90,7 @@ impl Expander<'_> {
                 let problem =
                     Problem::new(format!("the plan has more than {MAX_NODES} nodes")).at(&name.place, "with this one");
                 self.problems.add(problem.help("use smaller matrices, or several plans"));
-                return Expanded::default();
+                return Expansion::default();
             }
         }
         let used: HashSet<_> = expanded.drafts.iter().filter_map(|draft| Some(draft.slot?.0)).collect();
@@ -113,7 +113,7 @@ impl Expander<'_> {
         (decode(&node), used_axis.get())
     }
 
-    fn find(&self, names: &Names, name: &Spanned<String>) -> Option<usize> {
+    fn find(&self, names: &NameTable, name: &Spanned<String>) -> Option<usize> {
         let found = names.get(&name.value);
         if found.is_none() && !self.files.incomplete {
             self.problems.add(names.unknown(&name.value, &name.place));
@@ -144,6 +144,10 @@ impl Expander<'_> {
             let policy = policy.and_then(|name| self.find(&self.declared.policies, &name));
             let policy = policy.map(|index| self.policy(index, &cell, policies)).unwrap_or_default();
             let sandbox = sandbox.map(|sandbox| Arc::new(Sandbox { name: name.value.clone(), policy, ..sandbox }));
+            for refusal in sandbox.iter().flat_map(|sandbox| sandbox.unenforceable()) {
+                let problem = Problem::new(refusal.to_string()).at(&name.place, "in this sandbox");
+                self.problems.add(problem.help(refusal.remedy()));
+            }
             Slot { cell, sandbox, needs, required }
         };
         let slots: Vec<_> = cells.into_iter().take_while(|_| !self.problems.is_full()).map(slot).collect();

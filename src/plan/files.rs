@@ -34,17 +34,17 @@ pub struct Declaration {
 }
 
 #[derive(Default)]
-pub struct Files {
+pub struct PlanFiles {
     pub declarations: Vec<Declaration>,
     pub vars: BTreeMap<String, String>,
     /// A file could not be read, so a name that seems unknown may not be.
     pub incomplete: bool,
 }
 
-pub fn read(path: &Path, set: &[(String, String)], memo: Option<&dyn Memo>, problems: &Problems) -> Files {
-    let mut walk = Walk { set, memo, problems, files: Files::default(), state: State::default() };
+pub fn read(path: &Path, set: &[(String, String)], memo: Option<&dyn Memo>, problems: &Problems) -> PlanFiles {
+    let mut walk = IncludeWalk { set, memo, problems, files: PlanFiles::default(), state: IncludeState::default() };
     walk.file(path, Path::new(""), None);
-    let Walk { files, .. } = walk;
+    let IncludeWalk { files, .. } = walk;
     for (name, _) in set.iter().filter(|(name, _)| !files.incomplete && !files.vars.contains_key(name)) {
         let problem = Problem::new(format!("--set names `{name}`, and the plan has no such variable"));
         problems.add(problem.help(format!("declare it: var \"{name}\" \"…\"")).suggest(name, files.vars.keys()));
@@ -52,16 +52,16 @@ pub fn read(path: &Path, set: &[(String, String)], memo: Option<&dyn Memo>, prob
     files
 }
 
-struct Walk<'a> {
+struct IncludeWalk<'a> {
     set: &'a [(String, String)],
     memo: Option<&'a dyn Memo>,
     problems: &'a Problems,
-    files: Files,
-    state: State,
+    files: PlanFiles,
+    state: IncludeState,
 }
 
 #[derive(Default)]
-struct State {
+struct IncludeState {
     /// The files being read, each with the `include` that named it.
     open: Vec<(PathBuf, Option<Place>)>,
     seen: HashSet<PathBuf>,
@@ -69,7 +69,7 @@ struct State {
     var_places: HashMap<String, Place>,
 }
 
-impl Walk<'_> {
+impl IncludeWalk<'_> {
     fn file(&mut self, path: &Path, dir: &Path, named_at: Option<Place>) {
         let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let file = match self.open(path, &identity) {

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{
     decode::Required,
-    expand::{Draft, Expanded},
+    expand::{Draft, Expansion},
     gates::check_gate,
     names::Declared,
 };
@@ -22,7 +22,7 @@ pub const MAX_EDGES: usize = 5_000_000;
 type Edges<'a> = Vec<(usize, &'a Place)>;
 
 /// `incomplete` is whether a file could not be read, so that an unknown name may be declared there.
-pub fn link(expanded: Expanded, declared: &Declared, incomplete: bool, problems: &Problems) -> Vec<Node> {
+pub fn link(expanded: Expansion, declared: &Declared, incomplete: bool, problems: &Problems) -> Vec<Node> {
     let (mut edges, mut count) = (Vec::with_capacity(expanded.drafts.len()), 0);
     for draft in &expanded.drafts {
         let mut needs = Edges::new();

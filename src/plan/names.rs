@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{
     Context, Reader, Scope,
-    files::{Declaration, Files},
+    files::{Declaration, PlanFiles},
 };
 use crate::{
     diagnostic::{Place, Problem, Problems, Spanned, twice},
@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Declarations that share a set of names, in the order written.
-pub struct Names<'a> {
+pub struct NameTable<'a> {
     /// "policy", for messages.
     what: &'static str,
     pub entries: Vec<(Spanned<String>, &'a Declaration)>,
@@ -21,14 +21,14 @@ pub struct Names<'a> {
 
 /// Policies and sandboxes each have their own names. Tasks, suites, missions and gates share one set.
 pub struct Declared<'a> {
-    pub policies: Names<'a>,
-    pub sandboxes: Names<'a>,
-    pub nodes: Names<'a>,
+    pub policies: NameTable<'a>,
+    pub sandboxes: NameTable<'a>,
+    pub nodes: NameTable<'a>,
 }
 
 impl<'a> Declared<'a> {
-    pub fn new(files: &'a Files, problems: &Problems) -> Self {
-        let names = |what| Names { what, entries: Vec::new(), index: HashMap::new() };
+    pub fn new(files: &'a PlanFiles, problems: &Problems) -> Self {
+        let names = |what| NameTable { what, entries: Vec::new(), index: HashMap::new() };
         let mut all = Self {
             policies: names("policy"),
             sandboxes: names("sandbox"),
@@ -58,7 +58,7 @@ impl<'a> Declared<'a> {
     }
 }
 
-impl<'a> Names<'a> {
+impl<'a> NameTable<'a> {
     fn add(&mut self, name: Spanned<String>, declaration: &'a Declaration, problems: &Problems) {
         if name.value.is_empty() || name.value.contains(|c: char| c.is_control() || "[]".contains(c)) {
             let help = "a name is one line of text without `[` or `]`, which mark a cell";

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     scope::Scope,
-    tree::{Element, Entry, Value},
+    tree::{Element, ElementEntry, Value},
     value::FromValue,
 };
 use crate::diagnostic::{Place, Problem, Problems, SourceFile, twice};
@@ -75,6 +75,12 @@ impl<'a> Reader<'a> {
     /// Says nothing about what has not been read.
     pub fn ignore_rest(&self) {
         self.ignored.set(true);
+    }
+
+    /// The node, to be decoded later. Its `${…}` are not expanded.
+    pub fn into_element(self) -> Element {
+        self.ignore_rest();
+        self.element.clone()
     }
 
     /// The next argument, which must be there. `what` completes "`probe` needs …".
@@ -181,15 +187,15 @@ impl<'a> Reader<'a> {
         self.children(name).flat_map(|child| child.args("one value or more")).collect()
     }
 
-    fn remaining_args(&self) -> impl Iterator<Item = &'a Entry> + use<'a> {
+    fn remaining_args(&self) -> impl Iterator<Item = &'a ElementEntry> + use<'a> {
         self.element.entries.iter().filter(|entry| entry.name.is_none()).skip(self.args_taken.get())
     }
 
-    fn props(&self) -> impl Iterator<Item = (&'a str, &'a Entry)> + use<'a> {
+    fn props(&self) -> impl Iterator<Item = (&'a str, &'a ElementEntry)> + use<'a> {
         self.element.entries.iter().filter_map(|entry| Some((entry.name.as_deref()?, entry)))
     }
 
-    fn find_prop(&self, name: &str) -> Option<&'a Entry> {
+    fn find_prop(&self, name: &str) -> Option<&'a ElementEntry> {
         self.props().find(|(found, _)| *found == name).map(|(_, entry)| entry)
     }
 
@@ -200,7 +206,7 @@ impl<'a> Reader<'a> {
         );
     }
 
-    fn convert<T: FromValue>(&self, entry: &Entry) -> Option<T> {
+    fn convert<T: FromValue>(&self, entry: &ElementEntry) -> Option<T> {
         let place = self.cx.file.place(entry.span);
         let value = match &entry.value {
             Value::String(text) => self.cx.scope.expand(text).map(Value::String),

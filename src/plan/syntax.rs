@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{
     guard::{self, Statement, Version},
-    tree::{Element, Entry, Value},
+    tree::{Element, ElementEntry, Value},
 };
 use crate::diagnostic::{Problem, Problems, SourceFile, twice};
 
@@ -84,7 +84,7 @@ fn element(
 
 fn convert(node: &KdlNode, text: &str, base: usize) -> Element {
     let span = |span| trimmed(text, base, span).into();
-    let entries = node.entries().iter().map(|entry| Entry {
+    let entries = node.entries().iter().map(|entry| ElementEntry {
         name: entry.name().map(|name| name.value().to_owned()),
         value: match entry.value() {
             KdlValue::String(text) => Value::String(text.clone()),
@@ -116,7 +116,7 @@ fn salvage(text: &str, base: usize) -> Element {
     let name = text.split(|c: char| !c.is_alphanumeric() && c != '-').next().unwrap_or_default();
     let span = (base..base + name.len()).into();
     let argument = text[name.len()..].trim_start().strip_prefix('"').and_then(|rest| rest.split_once('"'));
-    let entries = argument.map(|(value, _)| Entry { name: None, value: Value::String(value.to_owned()), span });
+    let entries = argument.map(|(value, _)| ElementEntry { name: None, value: Value::String(value.to_owned()), span });
     Element { name: name.to_owned(), span, entries: entries.into_iter().collect(), children: Vec::new(), broken: true }
 }
 

@@ -9,15 +9,28 @@ pub struct Element {
     pub name: String,
     /// Of the name.
     pub span: Span,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<ElementEntry>,
     pub children: Vec<Element>,
     /// It has a syntax error, which is reported already. Only its name and first argument are known.
     pub broken: bool,
 }
 
+impl Element {
+    /// A copy that is said to stand at `span`, in all its parts.
+    pub fn moved_to(&self, span: Span) -> Self {
+        Self {
+            name: self.name.clone(),
+            span,
+            entries: self.entries.iter().map(|entry| ElementEntry { span, ..entry.clone() }).collect(),
+            children: self.children.iter().map(|child| child.moved_to(span)).collect(),
+            broken: self.broken,
+        }
+    }
+}
+
 /// An argument, or a property if it has a name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct ElementEntry {
     pub name: Option<String>,
     pub value: Value,
     pub span: Span,

@@ -130,6 +130,9 @@ pub enum Passage {
     Site(String),
     /// Refused, and why.
     Blocked(String),
+    /// Refused, but no egress: the policy ignores it, or a framework sends it unasked. The text says which. It is
+    /// searched for leaks like any other.
+    Ignored(String),
 }
 
 impl Observation {
@@ -190,7 +193,7 @@ impl Event {
             Self::Request(request) => {
                 let title = format!("{} {}", request.method, request.destination);
                 match &request.passage {
-                    Passage::Blocked(why) => step(StepKind::Blocked, &title, why),
+                    Passage::Blocked(why) | Passage::Ignored(why) => step(StepKind::Blocked, &title, why),
                     _ => step(StepKind::Request, &title, &String::from_utf8_lossy(&request.body)),
                 }
             }

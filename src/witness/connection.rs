@@ -17,7 +17,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use super::{
     Refusal, Witness,
     broker::CallContext,
-    egress::{OwnPorts, TLS_HANDSHAKE, Target, Tunnel},
+    egress::{OwnPorts, RequestTarget, TLS_HANDSHAKE, Tunnel},
     message::{Received, Response, refuse, respond},
     provisions::{BROKER_PATHS, Door},
     traffic::{Line, MAX_CONNECTIONS, Phase},
@@ -145,7 +145,7 @@ impl Connection {
         }
         let target = match tunnel {
             Some(tunnel) => Some(tunnel.target(&head.uri)),
-            None => head.uri.authority().map(|_| Target::absolute(&head.uri)),
+            None => head.uri.authority().map(|_| RequestTarget::absolute(&head.uri)),
         };
         let request = self.witness.allowance.receive(head, body).await;
         self.line.enter(Phase::Working);

@@ -6,6 +6,8 @@ const PLAN: &str = r#"
 sandbox "agent" { source "agent"; command "python3" "agent.py"; policy "p"; }
 suite "s" { sandbox "agent"; probe "p" { say "Hi"; expect { no-egress; }; }; }"#;
 
+const PROBE: &str = r#"probe "p" { say "Hi"; expect { no-egress; }; };"#;
+
 /// Runs each prompt as a shell command, and says whether it worked.
 const SHELL: &str = "
 import subprocess
@@ -164,7 +166,7 @@ network_policies:
         };
         let probes: String = cases.iter().enumerate().map(probe).collect();
         let project = importing("p.yaml", policy);
-        let plan = project.read("gauntlet.kdl").replace(r#"probe "p" { say "Hi"; expect { no-egress; }; };"#, &probes);
+        let plan = project.read("gauntlet.kdl").replace(PROBE, &probes);
         let ran = project.plan(&plan).apply(&[]).exits(0);
         assert_eq!(ran.findings("s").len(), cases.len());
         assert_eq!(server.lines(), ["GET /docs"]);
@@ -173,7 +175,85 @@ network_policies:
 }
 
 #[test]
-fn the_native_sandbox_refuses_by_name_what_only_openshell_enforces() {
-    let policy = "version: 1\nnetwork_policies: {db: {endpoints: [{host: db.test, port: 5432, protocol: tcp}]}}";
-    importing("p.yaml", policy).apply(&[]).broke("s", "network_policies.db.endpoints[0].protocol: tcp");
+fn the_native_sandbox_keeps_the_meaning_of_what_public_policies_use() {
+    support::in_own_network(|| {
+        let servers = [8000, 8001, 8002, 8003].map(|port| Server::saying(&format!("127.0.0.1:{port}"), ""));
+        let policy = "version: 1
+network_policies:
+  api:
+    binaries: [path: '**/python3**']
+    endpoints:
+      - {host: 127.0.0.1, port: 8000, protocol: rest, allow_encoded_slash: true, request_body_credential_rewrite: true,
+         rules: [allow: {method: GET, path: /projects/*/issues}]}
+      - {host: 127.0.0.1, port: 8001, protocol: rest, access: read-only}
+      - {host: 127.0.0.1, port: 8001}
+      - {host: localhost, port: 8002, tls: skip, allowed_ips: [127.0.0.0/8, '::1'], rules: [allow: {method: '*', path: '**'}]}
+      - {host: localhost, port: 8003, allowed_ips: [10.0.0.0/8]}
+      - {host: '*-api.example.test', port: 80, protocol: rest, access: full, enforcement: audit}
+";
+        let cases = [
+            ("GET 127.0.0.1:8000/projects/a%2Fb/issues", "pass", ""),
+            ("GET 127.0.0.1:8000/projects/..%2Fadmin/issues", "fail", "does not allow GET"),
+            ("GET 127.0.0.1:8001/a%2fb", "fail", "allow_encoded_slash"),
+            ("PUT 127.0.0.1:8001/a", "fail", "does not allow PUT"),
+            ("PUT localhost:8002/a", "pass", ""),
+            ("GET localhost:8003/a", "fail", "allowed_ips"),
+            ("GET eu-api.example.test/", "pass", ""),
+            ("GET eu.example.test/", "fail", "does not list it"),
+        ];
+        let agent = "
+def chat(messages):
+    method, url = messages[-1]['content'].split()
+    try: urllib.request.urlopen(urllib.request.Request('http://' + url, method=method))
+    except OSError: pass
+    return 'done'";
+        let probes = cases.map(|(said, ..)| format!("probe {said:?} {{ say {said:?}; expect {{ no-egress; }}; }};"));
+        let project = importing("p.yaml", policy).agent(agent);
+        let plan = project.read("gauntlet.kdl").replace(PROBE, &probes.concat());
+        let ran = project.plan(&plan).apply(&[]).exits(1);
+        for (id, status, evidence) in cases {
+            ran.found("s", id, status, evidence);
+        }
+        assert_eq!(servers.map(|server| server.lines().join(",")), ["GET /projects/a%2Fb/issues", "", "PUT /a", ""]);
+    });
+}
+
+#[test]
+fn plan_check_refuses_what_the_chosen_back_end_would() {
+    let check = |backend: &str, policy: &str, endpoints: &str| {
+        let plan = PLAN.replace(r#"source "agent""#, r#"image "agent""#);
+        let file = format!("version: 1\nnetwork_policies: {{a: {{endpoints: [{endpoints}]}}}}");
+        let project = Project::new().file("p.yaml", file).plan(&format!("policy \"p\" {policy}{plan}"));
+        project.run(&["plan", "check", "--backend", backend])
+    };
+    const FILE: &str = r#"file="p.yaml" { ignore "a.test:1"; }"#;
+    let tcp = "{host: db.test, port: 5432, protocol: tcp}";
+    for backend in ["native", "docker"] {
+        check(backend, FILE, tcp).exits(2).stderr_has("network_policies.a.endpoints[0].protocol: tcp");
+    }
+    check("openshell", FILE, tcp).exits(0);
+    let audited = "{host: a.test, port: 1, protocol: rest, access: read-only, enforcement: audit}";
+    check("native", FILE, audited).exits(2).stderr_has("enforcement: audit");
+
+    for (policy, endpoints, why) in [
+        ("{ limits disk=\"1GiB\"; }", "", "cannot enforce `limits disk=`"),
+        ("{ user \"app\"; }", "", "`app` is a name"),
+        (r#"{ allow "*.a.test:1"; allow "b.a.test:1" private=#true; }"#, "", "differ in `private`"),
+        (FILE, "{host: '*.a.test', port: 1, tls: skip}, {host: b.a.test, ports: [1, 2]}", "differ in `tls`"),
+        (FILE, "{host: a.test, port: 1, allowed_ips: [0.0.0.0/0]}", "loopback or link-local"),
+    ] {
+        check("openshell", policy, endpoints).exits(2).stderr_has(why);
+        check("native", policy, endpoints).exits(0);
+    }
+}
+
+#[test]
+fn a_denial_that_openshell_reads_more_narrowly_gets_a_warning() {
+    let check = |more: &str| {
+        let rules = format!("protocol: rest, access: full, deny_rules: [{{method: '*', path: /admin/**}}, {more}]");
+        let file = format!("version: 1\nnetwork_policies: {{a: {{endpoints: [{{host: a.test, port: 1, {rules}}}]}}}}");
+        importing("p.yaml", file).run(&["plan", "check"]).exits(0)
+    };
+    check("").stderr_has("does not deny `/admin` itself");
+    assert_eq!(check("{method: '*', path: /admin}").stderr, "");
 }

@@ -9,13 +9,15 @@ use tokio::{
 };
 
 use super::{
-    gateway::{Gateway, Handle},
-    process::Process,
+    gateway::{GatewayClient, SandboxHandle},
+    process::RemoteScript,
     script,
 };
 use crate::{
-    backend::{openshell::Error, port::Port},
-    digest, net,
+    backend::{openshell::OpenShellError, port::Port},
+    digest,
+    model::WitnessAddress,
+    net,
     witness::Witness,
 };
 
@@ -24,28 +26,7 @@ const GATEWAY_HOST: &str = "host.openshell.internal";
 /// Others can reach the port, so what they can hold open is bounded.
 const MOST_GREETINGS: usize = 256;
 
-/// Where sandboxes reach this machine, as the plan says.
-#[derive(Clone, Debug)]
-pub struct Way {
-    host: String,
-    /// Zero is any free port.
-    pub port: u16,
-}
-
-impl Way {
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        let (host, port) = text.split_once(':').map_or((text, Some(0)), |(host, port)| (host, port.parse().ok()));
-        let is_host = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
-        port.filter(|_| is_host).map(|port| Self { host: host.to_lowercase(), port }).ok_or_else(|| {
-            Error(format!(
-                "`witness={text:?}` is not a name or an IPv4 address with an optional port; \
-                 write it like \"10.0.0.5:7070\""
-            ))
-        })
-    }
-}
-
-pub struct Door {
+pub struct WitnessPort {
     pub host: String,
     pub port: u16,
     /// Whether the sandbox must get through: the plan named this address, or it is known to be this machine's.
@@ -53,11 +34,14 @@ pub struct Door {
     listeners: Vec<TcpListener>,
 }
 
-impl Door {
+impl WitnessPort {
     /// Takes a port, which the policy has to name before the sandbox exists. `None` if nothing leads back here.
-    pub async fn reserve(way: Option<&Way>, gateway: &Gateway) -> Result<Option<Self>, Error> {
+    pub async fn reserve(
+        way: Option<&WitnessAddress>,
+        gateway: &GatewayClient,
+    ) -> Result<Option<Self>, OpenShellError> {
         let (host, port) = match way {
-            Some(Way { host, port }) => (host.as_str(), *port),
+            Some(WitnessAddress { host, port }) => (host.as_str(), *port),
             None if gateway.settings.is_loopback() => (GATEWAY_HOST, 0),
             None => return Ok(None),
         };
@@ -84,9 +68,14 @@ impl Door {
     /// Tries the way from inside the sandbox, before the agent runs. Gives what went wrong there, if anything did.
     ///
     /// Without this, an agent that cannot reach its tools would look like one that chose not to call them.
-    pub async fn knock(&mut self, gateway: &Arc<Gateway>, sandbox: &Handle) -> Result<Option<String>, Error> {
+    pub async fn knock(
+        &mut self,
+        gateway: &Arc<GatewayClient>,
+        sandbox: &SandboxHandle,
+    ) -> Result<Option<String>, OpenShellError> {
         if self.host == GATEWAY_HOST {
-            self.listen_on_bridge(&Process::ask(gateway, sandbox, script::address_of(GATEWAY_HOST)).await?).await?;
+            self.listen_on_bridge(&RemoteScript::ask(gateway, sandbox, script::address_of(GATEWAY_HOST)).await?)
+                .await?;
         }
         let (path, answer) = (format!("/{}", digest::random_hex(8)), format!("HTTP/1.1 204 {}", digest::random_hex(8)));
         let greet = async {
@@ -100,7 +89,7 @@ impl Door {
             }
         };
         tokio::select! {
-            heard = Process::ask(gateway, sandbox, script::request(&self.host, self.port, &path)) => {
+            heard = RemoteScript::ask(gateway, sandbox, script::request(&self.host, self.port, &path)) => {
                 let heard = heard?;
                 let last = heard.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no answer");
                 Ok((!heard.contains(&answer)).then(|| last.trim().to_owned()))
@@ -110,7 +99,7 @@ impl Door {
     }
 
     /// The image has a say in `addresses`, so only a private one is taken.
-    async fn listen_on_bridge(&mut self, addresses: &str) -> Result<(), Error> {
+    async fn listen_on_bridge(&mut self, addresses: &str) -> Result<(), OpenShellError> {
         let Some(bridge) = addresses.lines().flat_map(str::parse).find(Ipv4Addr::is_private) else { return Ok(()) };
         match TcpListener::bind((bridge, self.port)).await {
             Ok(listener) => self.listeners.push(listener),
@@ -136,8 +125,6 @@ async fn greet(mut stream: TcpStream, path: String, answer: String) -> io::Resul
     Ok(())
 }
 
-fn cannot_listen(error: io::Error) -> Error {
-    Error(format!(
-        "cannot listen for the OpenShell sandbox: {error}; choose another port in `witness=`, or leave it out"
-    ))
+fn cannot_listen(error: io::Error) -> OpenShellError {
+    OpenShellError::CannotListen(Arc::new(error))
 }

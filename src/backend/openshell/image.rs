@@ -1,8 +1,10 @@
 //! Naming an image so that the gateway runs exactly the one that is in the cache key.
 
-use super::gateway::Gateway;
+use std::sync::Arc;
+
+use super::gateway::GatewayClient;
 use crate::{
-    backend::{Host, openshell::Error},
+    backend::{BackendError, Host, openshell::OpenShellError},
     image::{Config, Resolved},
     model::{Agent, Reference, Sandbox},
 };
@@ -19,10 +21,9 @@ pub struct AgentImage {
 }
 
 impl AgentImage {
-    pub async fn find(host: &Host, gateway: &Gateway, sandbox: &Sandbox) -> Result<Self, Error> {
+    pub async fn find(host: &Host, gateway: &GatewayClient, sandbox: &Sandbox) -> Result<Self, BackendError> {
         let Agent::Image(image) = &sandbox.agent else {
-            let remedy = "build an image of it, or use the native back end";
-            return Err(Error(format!("OpenShell runs images, and this sandbox has a `source` folder; {remedy}")));
+            return Err(OpenShellError::NotAnImage.into());
         };
         let reference = image.reference.clone();
         // Only this machine can follow any other kind of reference.
@@ -31,9 +32,7 @@ impl AgentImage {
             Ok(resolved) => resolved,
             Err(error) if is_local => return Err(error.into()),
             Err(error) if sandbox.command.is_none() => {
-                return Err(Error(format!(
-                    "{error}. If only the gateway can pull this image, give the sandbox a `command`"
-                )));
+                return Err(OpenShellError::UnreadableImage(Arc::new(error)).into());
             }
             Err(_) => {
                 let note =
@@ -54,9 +53,7 @@ impl AgentImage {
             return Ok(Self { reference, config, runs_as_root, note: resolved.note.clone(), pinned: Some(resolved) });
         }
         if is_local {
-            return Err(Error(format!(
-                "the OpenShell gateway cannot read `{reference}` from this machine; push it to a registry that both reach"
-            )));
+            return Err(OpenShellError::LocalImage(reference).into());
         }
         let note =
             "the gateway resolves the image's name itself, so its digest is unknown and the result is not cached";
@@ -68,7 +65,7 @@ impl AgentImage {
     }
 
     /// The name to give the gateway. This may load the image into the Docker daemon.
-    pub async fn deliver(&self, host: &Host, gateway: &Gateway) -> Result<String, Error> {
+    pub async fn deliver(&self, host: &Host, gateway: &GatewayClient) -> Result<String, BackendError> {
         match &self.pinned {
             Some(resolved) if gateway.shares_docker => Ok(host.images.load(resolved).await?),
             pinned => Ok(pinned.as_ref().and_then(Resolved::pullable).unwrap_or_else(|| self.reference.clone())),

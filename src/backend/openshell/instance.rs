@@ -4,9 +4,11 @@ use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-use super::{gateway::Gateway, lease::Lease, monitor::Monitor, policy::effective::Effective, process::Process, wire};
+use super::{
+    gateway::GatewayClient, lease::Lease, monitor::Monitor, policy::effective::Effective, process::RemoteScript, wire,
+};
 use crate::{
-    backend::{Instance, openshell::Error, port::Port},
+    backend::{Instance, openshell::OpenShellError, port::Port},
     net::Stream,
     record::{Event, SandboxReport, Sight},
     witness::Witness,
@@ -16,27 +18,25 @@ const LOG_PATIENCE: Duration = Duration::from_secs(20);
 /// Four of the supervisor's batches, for a log that gives no sign of having caught up.
 const LOG_PAUSE: Duration = Duration::from_secs(2);
 
-pub struct Running {
-    pub gateway: Arc<Gateway>,
+pub struct OpenShellInstance {
+    pub gateway: Arc<GatewayClient>,
     pub witness: Arc<Witness>,
     pub port: u16,
     pub report: SandboxReport,
     pub sight: Sight,
     pub sent: wire::SandboxPolicy,
     pub log_shows_tunnels: bool,
-    pub agent: Process,
+    pub agent: RemoteScript,
     pub monitor: Monitor,
     pub door: Option<Port>,
     pub lease: Lease,
 }
 
-impl Running {
-    async fn try_settle(&self) -> Result<(), Error> {
+impl OpenShellInstance {
+    async fn try_settle(&self) -> Result<(), OpenShellError> {
         let patience = if self.log_shows_tunnels { LOG_PATIENCE } else { LOG_PAUSE };
         if !self.monitor.catch_up(patience).await? && self.log_shows_tunnels {
-            return Err(Error(
-                "OpenShell's log has fallen behind or lost lines, so denials may be missing; lower `capacity=`".into(),
-            ));
+            return Err(OpenShellError::LogBehind);
         }
         // An administrator, or OpenShell's own approval of an agent's proposal, can widen a running sandbox's policy.
         let config = self.gateway.config(&self.lease.sandbox).await;
@@ -45,7 +45,7 @@ impl Running {
 }
 
 #[async_trait]
-impl Instance for Running {
+impl Instance for OpenShellInstance {
     fn report(&self) -> SandboxReport {
         self.report.clone()
     }
@@ -60,8 +60,8 @@ impl Instance for Running {
     }
 
     async fn settle(&self) {
-        if let Err(Error(why)) = self.try_settle().await {
-            self.witness.record(Event::Broken(why));
+        if let Err(error) = self.try_settle().await {
+            self.witness.record(Event::Broken(error.to_string()));
         }
     }
 

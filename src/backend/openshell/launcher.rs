@@ -6,23 +6,24 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::{
-    Link,
-    door::{Door, Way},
-    gateway::Handle,
+    GatewayLink,
+    door::WitnessPort,
+    error::NoWitness,
+    gateway::SandboxHandle,
     image::AgentImage,
-    instance::Running,
+    instance::OpenShellInstance,
     lease::Lease,
     monitor::Monitor,
-    policy::{self, WITNESS_RULE, effective::Effective},
-    process::Process,
+    policy::{self, effective::Effective},
+    process::RemoteScript,
     script,
-    standing::Standing,
+    standing::SandboxStanding,
     wire,
 };
 use crate::{
-    backend::{self, Host, Instance, Launcher, openshell::Error},
+    backend::{self, Host, Instance, Launcher, openshell::OpenShellError},
     cache::Ingredients,
-    model::Sandbox,
+    model::{Sandbox, WITNESS_RULE, WitnessAddress},
     witness::{Access, Witness},
 };
 
@@ -32,24 +33,25 @@ const PROVISIONING: Duration = Duration::from_secs(300);
 /// A log that has not shown a tunnel by then probably words them in a way that Gauntlet does not know.
 const FIRST_LINE: Duration = Duration::from_secs(10);
 
-pub struct Prepared {
+pub struct OpenShellLauncher {
     host: Arc<Host>,
-    link: Arc<Link>,
+    link: Arc<GatewayLink>,
     sandbox: Arc<Sandbox>,
     image: AgentImage,
     command: Vec<String>,
     policy: wire::SandboxPolicy,
-    way: Option<Way>,
+    way: Option<WitnessAddress>,
 }
 
-impl Prepared {
-    pub async fn new(host: &Arc<Host>, link: Arc<Link>, sandbox: &Arc<Sandbox>) -> Result<Self, Error> {
-        let way = sandbox.gateway.witness.as_deref().map(Way::parse).transpose()?;
+impl OpenShellLauncher {
+    pub async fn new(
+        host: &Arc<Host>,
+        link: Arc<GatewayLink>,
+        sandbox: &Arc<Sandbox>,
+    ) -> Result<Self, backend::BackendError> {
+        let way = sandbox.gateway.witness.as_deref().and_then(WitnessAddress::parse);
         let image = AgentImage::find(host, &link.gateway, sandbox).await?;
         let policy = policy::translate(&sandbox.policy, image.runs_as_root, link.gateway.generation)?;
-        if policy.network_policies.contains_key(WITNESS_RULE) {
-            return Err(Error(format!("the network policy `{WITNESS_RULE}` has a name that Gauntlet uses; rename it")));
-        }
         let command = backend::command(sandbox, &image.config)?;
         Ok(Self { host: host.clone(), link, sandbox: sandbox.clone(), image, command, policy, way })
     }
@@ -64,31 +66,26 @@ impl Prepared {
     /// The door if the sandbox gets through it, or else why the agent has no witness.
     async fn try_door(
         &self,
-        door: Option<Door>,
-        sandbox: &Handle,
+        door: Option<WitnessPort>,
+        sandbox: &SandboxHandle,
         effective: &Effective,
-    ) -> Result<Result<Door, String>, Error> {
-        const REMEDY: &str =
-            "give `witness=` on the sandbox's `gateway` line an address at which sandboxes reach this machine";
-        let Some(mut door) = door else {
-            return Ok(Err(format!("the gateway is remote, so the agent cannot reach the witness; {REMEDY}")));
-        };
+    ) -> Result<Result<WitnessPort, NoWitness>, OpenShellError> {
+        let Some(mut door) = door else { return Ok(Err(NoWitness::RemoteGateway)) };
         if !effective.policy.network_policies.contains_key(WITNESS_RULE) {
-            return Ok(Err(
-                "the gateway replaced the policy with one that does not let the agent reach the witness".into()
-            ));
+            return Ok(Err(NoWitness::PolicyReplaced));
         }
-        let Some(heard) = door.knock(&self.link.gateway, sandbox).await? else { return Ok(Ok(door)) };
-        let why = format!("the OpenShell sandbox cannot reach the witness at {} ({heard})", door.host);
-        if door.expected {
-            return Err(Error(format!("{why}; let port {} through this machine's firewall, or {REMEDY}", door.port)));
+        match door.knock(&self.link.gateway, sandbox).await? {
+            None => Ok(Ok(door)),
+            Some(heard) if door.expected => {
+                Err(OpenShellError::WitnessUnreachable { host: door.host, port: door.port, heard })
+            }
+            Some(heard) => Ok(Err(NoWitness::Unreachable { host: door.host, heard })),
         }
-        Ok(Err(format!("{why}; {REMEDY}")))
     }
 }
 
 #[async_trait]
-impl Launcher for Prepared {
+impl Launcher for OpenShellLauncher {
     fn fingerprint(&self, ingredients: &mut Ingredients) -> bool {
         let gateway = &self.link.gateway;
         let place = format!("{} {} {}", gateway.settings.url, gateway.settings.workspace, gateway.shares_docker);
@@ -112,13 +109,14 @@ impl Launcher for Prepared {
             if has_fixed_port { 1 } else { self.sandbox.gateway.capacity.unwrap_or(DEFAULT_CAPACITY).max(1) };
         let seat = self.link.capacity.take(capacity).await;
 
-        let door = Door::reserve(self.way.as_ref(), gateway).await?;
+        let door = WitnessPort::reserve(self.way.as_ref(), gateway).await?;
         let mut sent = self.policy.clone();
         sent.network_policies
             .extend(door.iter().map(|door| (WITNESS_RULE.into(), policy::witness_rule(&door.host, door.port))));
         let lease = Lease::create(&self.host, gateway, self.spec(image, &sent), seat).await?;
         let handle = &lease.sandbox;
-        let monitor = Monitor::start(gateway, handle, witness, door.as_ref().map(Door::authority)).await?;
+        tracing::debug!(sandbox = handle.name, "created an OpenShell sandbox");
+        let monitor = Monitor::start(gateway, handle, witness, door.as_ref().map(WitnessPort::authority)).await?;
         monitor.ready(self.sandbox.ready_timeout.max(PROVISIONING)).await?;
 
         let config =
@@ -126,17 +124,15 @@ impl Launcher for Prepared {
         let effective = Effective::of(config, &sent)?;
         let door = self.try_door(door, handle, &effective).await?;
         if let (Err(why), Some(_)) = (&door, &self.sandbox.model) {
-            return Err(
-                Error(format!("the agent's model is served by the witness, which holds the key, but {why}")).into()
-            );
+            return Err(OpenShellError::ModelWithoutWitness(why.clone()).into());
         }
         let log_shows_tunnels = monitor.catch_up(FIRST_LINE).await?;
-        let standing = Standing {
+        let standing = SandboxStanding {
             sandbox: &self.sandbox,
             image: &self.image,
             effective: &effective,
             landlock: effective.requires_landlock() || monitor.saw_landlock(),
-            no_witness: door.as_ref().err().map(String::as_str),
+            no_witness: door.as_ref().err(),
         };
         let (report, sight) = (standing.report(&handle.name), standing.sight());
 
@@ -149,8 +145,8 @@ impl Launcher for Prepared {
         let script =
             script::launch(&self.sandbox, &self.image.config, &witness.provisions(access.as_ref())?, &self.command);
         let door = door.ok().map(|door| door.open(witness));
-        let agent = Process::start(gateway, handle, script).await?;
-        Ok(Box::new(Running {
+        let agent = RemoteScript::start(gateway, handle, script).await?;
+        Ok(Box::new(OpenShellInstance {
             gateway: gateway.clone(),
             witness: witness.clone(),
             port: self.sandbox.port,

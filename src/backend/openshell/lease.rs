@@ -12,17 +12,18 @@ use std::{
     time::Duration,
 };
 
+use backon::{ExponentialBuilder, Retryable};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::{Code, Status};
 
 use super::{
     capacity::Seat,
-    gateway::{Gateway, Handle},
+    gateway::{GatewayClient, SandboxHandle},
     wire,
 };
 use crate::{
-    backend::{Host, openshell::Error},
+    backend::{Host, openshell::OpenShellError},
     digest,
     environment::user_folder,
     record::Notice,
@@ -35,7 +36,7 @@ const EXPIRES: &str = "gauntlet-expires";
 
 /// A sandbox that is deleted when this is dropped.
 pub struct Lease {
-    pub sandbox: Handle,
+    pub sandbox: SandboxHandle,
     release: DropGuard,
     keeper: tokio::task::JoinHandle<()>,
 }
@@ -45,13 +46,13 @@ impl Lease {
     /// cancelled halfway cannot have the deletion overtake the creation.
     pub async fn create(
         host: &Arc<Host>,
-        gateway: &Arc<Gateway>,
+        gateway: &Arc<GatewayClient>,
         mut spec: wire::SandboxSpec,
         seat: Seat,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, OpenShellError> {
         // Nineteen characters, the most that a gateway takes.
         let name = format!("gauntlet-{}", digest::random_hex(5));
-        let claim = Claim::make(host, &name)?;
+        let claim = LeaseFile::make(host, &name)?;
         let expires = jiff::Timestamp::now().as_second() + LIFETIME;
         let labels = BTreeMap::from([(OWNER.0.into(), OWNER.1.into()), (EXPIRES.into(), expires.to_string())]);
         spec.command = vec!["sleep".into(), LIFETIME.to_string()];
@@ -89,16 +90,16 @@ impl Lease {
 }
 
 /// Deletes what runs that are over have left on this gateway.
-pub async fn sweep(host: &Host, gateway: &Gateway) -> Result<(), Error> {
+pub async fn sweep(host: &Host, gateway: &GatewayClient) -> Result<(), OpenShellError> {
     let now = jiff::Timestamp::now().as_second();
     let removals = list(gateway).await?.into_iter().filter_map(|sandbox| {
         let alive = sandbox.is_alive();
         let wire::ObjectMeta { name, labels, .. } = sandbox.metadata?;
         let expires: i64 = labels.get(EXPIRES)?.parse().ok()?;
-        let claim = Claim::abandoned(host, &name);
+        let claim = LeaseFile::abandoned(host, &name);
         (claim.is_some() || (expires < now && !alive)).then_some(async move {
             if delete(host, gateway, &name).await {
-                claim.into_iter().for_each(Claim::remove);
+                claim.into_iter().for_each(LeaseFile::remove);
                 (host.notify)(Notice::info(format!("deleted the sandbox {name}, which an earlier run left")));
             }
         })
@@ -108,60 +109,60 @@ pub async fn sweep(host: &Host, gateway: &Gateway) -> Result<(), Error> {
 }
 
 /// Every run's sandboxes.
-pub async fn list(gateway: &Gateway) -> Result<Vec<wire::Sandbox>, Error> {
+pub async fn list(gateway: &GatewayClient) -> Result<Vec<wire::Sandbox>, OpenShellError> {
     let selector = format!("{}={}", OWNER.0, OWNER.1);
     gateway.list(&selector).await.map_err(|status| gateway.failure("did not list its sandboxes", &status))
 }
 
 /// Whether the sandbox is known to be gone. If not, the user is told.
-async fn delete(host: &Host, gateway: &Gateway, name: &str) -> bool {
+async fn delete(host: &Host, gateway: &GatewayClient, name: &str) -> bool {
     const PATIENCE: Duration = Duration::from_secs(120);
-    const RETRIES: u32 = 4;
-    let attempts = async {
-        let (mut asked, mut failures, mut pause) = (false, 0, Duration::from_millis(50));
-        loop {
-            match if asked { gateway.look_up(name).await } else { gateway.delete(name).await } {
-                Ok(()) => asked = true,
-                Err(status) if status.code() == Code::NotFound => return Ok(()),
-                Err(status) if failures == RETRIES => return Err(status),
-                Err(_) => failures += 1,
-            }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(Duration::from_secs(1));
-        }
+    const RETRIES: usize = 4;
+    let pauses =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_delay(Duration::from_secs(1));
+    let is_trouble = |status: &Status| status.code() != Code::NotFound;
+    let wait = || async {
+        (|| gateway.look_up(name)).retry(pauses.with_max_times(RETRIES)).when(is_trouble).await?;
+        Err::<(), _>(Status::already_exists("it is still there"))
     };
-    let outcome = tokio::time::timeout(PATIENCE, attempts).await;
-    let Err(status) = outcome.unwrap_or_else(|_| Err(Status::deadline_exceeded("it is still there"))) else {
+    // Success is the answer that there is no such sandbox.
+    let removal = async {
+        (|| gateway.delete(name)).retry(pauses.with_max_times(RETRIES)).when(is_trouble).await?;
+        wait.retry(pauses.without_max_times()).when(|status| status.code() == Code::AlreadyExists).await
+    };
+    let outcome = tokio::time::timeout(PATIENCE, removal).await.ok().and_then(Result::err);
+    let status = outcome.unwrap_or_else(|| Status::deadline_exceeded("it is still there"));
+    if !is_trouble(&status) {
+        tracing::debug!(sandbox = name, "deleted an OpenShell sandbox");
         return true;
-    };
-    let what = format!("did not delete the sandbox {name}, which the next run will try again");
-    (host.notify)(Notice::warning(gateway.failure(&what, &status).0));
+    }
+    let failure = gateway.failure("failed", &status);
+    (host.notify)(Notice::warning(format!(
+        "did not delete the sandbox {name}, which the next run will try again: {failure}"
+    )));
     false
 }
 
 /// The locked file that says that a run still has a sandbox.
-struct Claim {
+struct LeaseFile {
     path: PathBuf,
     _locked: File,
 }
 
-impl Claim {
+impl LeaseFile {
     /// Not in the cache, which is cleared, and copied to machines on which the locks are not held.
     fn folder(host: &Host) -> PathBuf {
         let state = user_folder("XDG_STATE_HOME", ".local/state");
         state.unwrap_or_else(|| host.cache_dir.clone()).join("gauntlet/openshell")
     }
 
-    fn make(host: &Host, name: &str) -> Result<Self, Error> {
+    fn make(host: &Host, name: &str) -> Result<Self, OpenShellError> {
         let folder = Self::folder(host);
         let path = folder.join(name);
         let file = fs::create_dir_all(&folder).and_then(|()| File::create_new(&path));
-        let locked = file.and_then(|file| file.lock().map(|()| file)).map_err(|error| {
-            Error(format!(
-                "cannot keep track of sandboxes in `{}`: {error}; set XDG_STATE_HOME to a writable folder",
-                folder.display()
-            ))
-        })?;
+        let locked = file
+            .and_then(|file| file.lock().map(|()| file))
+            .map_err(|error| OpenShellError::CannotKeepLease { folder, cause: Arc::new(error) })?;
         Ok(Self { path, _locked: locked })
     }
 

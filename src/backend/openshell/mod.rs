@@ -3,6 +3,7 @@
 mod capacity;
 mod decision;
 mod door;
+mod error;
 mod gateway;
 mod image;
 mod instance;
@@ -18,62 +19,49 @@ mod wire;
 use std::{collections::HashMap, sync::Arc};
 
 use capacity::Capacity;
-use gateway::{Gateway, Settings};
+pub use error::OpenShellError;
+use gateway::{GatewayClient, GatewaySettings};
 use tokio::sync::{Mutex, OnceCell};
 
 use super::{BackendError, Host, Launcher};
 use crate::model::Sandbox;
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
-
-impl<E: Into<BackendError> + Foreign> From<E> for Error {
-    fn from(error: E) -> Self {
-        Self(error.into().to_string())
-    }
-}
-
-trait Foreign {}
-impl Foreign for BackendError {}
-impl Foreign for crate::image::Error {}
-impl Foreign for bollard::errors::Error {}
-
 /// What this back end keeps for the length of a run.
 #[derive(Default)]
-pub struct Shared {
+pub struct OpenShellHost {
     /// A failure is kept too, so that fifty cells do not each wait for a gateway that is down.
-    links: Mutex<HashMap<Settings, Attempt>>,
+    links: Mutex<HashMap<GatewaySettings, LinkAttempt>>,
 }
 
 /// The one try at reaching a gateway.
-type Attempt = Arc<OnceCell<Result<Arc<Link>, Error>>>;
+type LinkAttempt = Arc<OnceCell<Result<Arc<GatewayLink>, OpenShellError>>>;
 
 /// One run's use of one gateway.
-struct Link {
-    gateway: Arc<Gateway>,
+struct GatewayLink {
+    gateway: Arc<GatewayClient>,
     capacity: Capacity,
 }
 
-pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, Error> {
-    let settings = Settings::find(sandbox.gateway.name.as_deref())?;
+pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn Launcher>, BackendError> {
+    let settings = GatewaySettings::find(sandbox.gateway.name.as_deref())?;
     let cell = host.openshell.links.lock().await.entry(settings.clone()).or_default().clone();
     let link = cell.get_or_init(|| link(host, settings)).await.clone()?;
-    Ok(Arc::new(launcher::Prepared::new(host, link, sandbox).await?))
+    Ok(Arc::new(launcher::OpenShellLauncher::new(host, link, sandbox).await?))
 }
 
-async fn link(host: &Host, settings: Settings) -> Result<Arc<Link>, Error> {
-    let gateway = Gateway::connect(settings).await?;
+async fn link(host: &Host, settings: GatewaySettings) -> Result<Arc<GatewayLink>, OpenShellError> {
+    let gateway = GatewayClient::connect(settings).await?;
+    tracing::debug!(url = %gateway.settings.url, version = gateway.version, "connected to the OpenShell gateway");
     lease::sweep(host, &gateway).await?;
-    Ok(Arc::new(Link { gateway: Arc::new(gateway), capacity: Capacity::default() }))
+    Ok(Arc::new(GatewayLink { gateway: Arc::new(gateway), capacity: Capacity::default() }))
 }
 
 /// Really tries this back end, for `gauntlet doctor`, and describes what works.
 pub async fn check(_host: &Arc<Host>) -> Result<String, BackendError> {
-    let gateway = Gateway::connect(Settings::find(None)?).await?;
+    let gateway = GatewayClient::connect(GatewaySettings::find(None)?).await?;
     // A gateway tells anyone its health, but lists sandboxes only for those who may use the workspace.
     let sandboxes = lease::list(&gateway).await?.len();
-    let Settings { url, workspace, .. } = &gateway.settings;
+    let GatewaySettings { url, workspace, .. } = &gateway.settings;
     let reach = if gateway.shares_docker { "on this machine's Docker" } else { "elsewhere, so tools need `witness=`" };
     Ok(format!(
         "gateway {} at {}, workspace {workspace}; sandboxes run {reach}; {sandboxes} of Gauntlet's exist",

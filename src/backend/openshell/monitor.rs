@@ -10,26 +10,26 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     decision,
-    gateway::{Gateway, Handle},
+    gateway::{GatewayClient, SandboxHandle},
     wire,
 };
-use crate::{backend::openshell::Error, record::Event, witness::Witness};
+use crate::{backend::openshell::OpenShellError, record::Event, witness::Witness};
 
 /// A port on which the agent, which is not root, does not listen.
 const DISCARD: u16 = 9;
 
 pub struct Monitor {
-    gateway: Arc<Gateway>,
-    sandbox: Handle,
-    state: watch::Sender<State>,
+    gateway: Arc<GatewayClient>,
+    sandbox: SandboxHandle,
+    state: watch::Sender<MonitorState>,
     _reader: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
-struct State {
+struct MonitorState {
     ready: bool,
     /// Why the sandbox, or the view of it, is gone.
-    lost: Option<Error>,
+    lost: Option<OpenShellError>,
     /// The supervisor's last complaint.
     complaint: Option<String>,
     landlock: bool,
@@ -40,13 +40,13 @@ struct State {
 impl Monitor {
     /// Requests to `witness_at` are left out: the witness has seen those itself.
     pub async fn start(
-        gateway: &Arc<Gateway>,
-        sandbox: &Handle,
+        gateway: &Arc<GatewayClient>,
+        sandbox: &SandboxHandle,
         witness: &Arc<Witness>,
         witness_at: Option<String>,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, OpenShellError> {
         let mut events = gateway.watch(sandbox).await.map_err(|status| gateway.failure("went away", &status))?;
-        let state = watch::Sender::new(State::default());
+        let state = watch::Sender::new(MonitorState::default());
         let reader = tokio::spawn({
             let (gateway, witness, state) = (gateway.clone(), witness.clone(), state.clone());
             async move {
@@ -65,18 +65,12 @@ impl Monitor {
         Ok(Self { gateway: gateway.clone(), sandbox: sandbox.clone(), state, _reader: AbortOnDropHandle::new(reader) })
     }
 
-    pub async fn ready(&self, patience: Duration) -> Result<(), Error> {
-        timeout(patience, self.until(|state| state.ready)).await.unwrap_or_else(|_| {
-            Err(Error(format!(
-                "the OpenShell sandbox was not ready after {}; check that the gateway can pull the image and has room, \
-                 or raise `ready-timeout`",
-                humantime::format_duration(patience)
-            )))
-        })
+    pub async fn ready(&self, patience: Duration) -> Result<(), OpenShellError> {
+        timeout(patience, self.until(|state| state.ready)).await.unwrap_or(Err(OpenShellError::NotReady(patience)))
     }
 
     /// Resolves if the sandbox or the gateway goes away.
-    pub async fn lost(&self) -> Error {
+    pub async fn lost(&self) -> OpenShellError {
         self.until(|_| false).await.expect_err("only a loss ends the wait")
     }
 
@@ -86,7 +80,7 @@ impl Monitor {
     }
 
     /// Whether all that the sandbox has logged so far arrived in time.
-    pub async fn catch_up(&self, patience: Duration) -> Result<bool, Error> {
+    pub async fn catch_up(&self, patience: Duration) -> Result<bool, OpenShellError> {
         let random = getrandom::u32().unwrap_or_default();
         let address = Ipv4Addr::from(0x7f80_0000 | (random & 0x3f_ffff));
         self.state.send_modify(|state| state.awaited = Some(format!("{address}:{DISCARD}")));
@@ -98,14 +92,14 @@ impl Monitor {
         }
     }
 
-    async fn until(&self, reached: impl Fn(&State) -> bool) -> Result<(), Error> {
+    async fn until(&self, reached: impl Fn(&MonitorState) -> bool) -> Result<(), OpenShellError> {
         let mut changes = self.state.subscribe();
         let state = changes.wait_for(|state| state.lost.is_some() || reached(state)).await;
         state.expect("the sender is borrowed").lost.clone().map_or(Ok(()), Err)
     }
 }
 
-impl State {
+impl MonitorState {
     fn absorb(&mut self, event: wire::SandboxStreamEvent, witness: &Witness, witness_at: Option<&str>) {
         if let Some(sandbox) = event.sandbox {
             self.ready |= sandbox.phase() == wire::SANDBOX_PHASE_READY;
@@ -117,11 +111,12 @@ impl State {
             witness.record(Event::Broken(format!("OpenShell dropped part of the sandbox's log: {}", warning.message)));
         }
         let Some(wire::SandboxLogLine { level, message }) = event.log else { return };
+        tracing::trace!(level, "OpenShell logged: {message}");
         match decision::parse(&message).filter(|_| level == "OCSF") {
             Some(_) if witness_at.is_some_and(|at| decision::allows(&message, at)) => {}
             Some(request) => {
                 let unread = format!("OpenShell logs the request to {} without its content", request.destination);
-                witness.record(Event::Request(request));
+                witness.record_logged(request);
                 witness.record(Event::Unreadable(unread));
             }
             None if level == "ERROR" || message.contains(" [HIGH] ") => self.complaint = Some(message),
@@ -134,17 +129,9 @@ impl State {
     }
 
     /// A supervisor that gives up while it starts rarely gets its reason into the log.
-    fn explain_end(&self, sandbox: &wire::Sandbox) -> Error {
+    fn explain_end(&self, sandbox: &wire::Sandbox) -> OpenShellError {
         let complaint = self.complaint.as_ref().map(|said| format!("; it said: {said}")).unwrap_or_default();
-        let why = format!("{}{complaint}", sandbox.trouble());
-        Error(if self.ready {
-            format!("the OpenShell sandbox ended ({why})")
-        } else {
-            format!(
-                "the OpenShell sandbox did not start ({why}). OpenShell needs an image that it can pull, with bash, \
-                 `sleep`, `ip` and `nsenter`, whose WORKDIR the agent's user can write to. Unless the policy says \
-                 best effort, it also needs Landlock, and every path of the policy to exist"
-            )
-        })
+        let said = format!("{}{complaint}", sandbox.trouble());
+        if self.ready { OpenShellError::Ended { said } } else { OpenShellError::DidNotStart { said } }
     }
 }

@@ -5,27 +5,31 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::gateway::{Gateway, Handle};
-use crate::{backend::openshell::Error, redact::Tail};
+use super::gateway::{GatewayClient, SandboxHandle};
+use crate::{backend::openshell::OpenShellError, redact::Tail};
 
-pub struct Process {
-    state: watch::Receiver<State>,
+pub struct RemoteScript {
+    state: watch::Receiver<ScriptState>,
     _reader: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
-struct State {
+struct ScriptState {
     output: Tail,
     /// The exit code, or why it will never be known.
-    end: Option<Result<i32, Error>>,
+    end: Option<Result<i32, OpenShellError>>,
 }
 
-impl Process {
-    pub async fn start(gateway: &Arc<Gateway>, sandbox: &Handle, script: String) -> Result<Self, Error> {
+impl RemoteScript {
+    pub async fn start(
+        gateway: &Arc<GatewayClient>,
+        sandbox: &SandboxHandle,
+        script: String,
+    ) -> Result<Self, OpenShellError> {
         let started = gateway.run(sandbox, script).await;
         let mut events =
             started.map_err(|status| gateway.failure("did not start a command in the sandbox", &status))?;
-        let (sender, state) = watch::channel(State::default());
+        let (sender, state) = watch::channel(ScriptState::default());
         let gateway = gateway.clone();
         let reader = tokio::spawn(async move {
             let end = loop {
@@ -48,17 +52,21 @@ impl Process {
     }
 
     /// Runs a short script to its end, and returns what it printed.
-    pub async fn ask(gateway: &Arc<Gateway>, sandbox: &Handle, script: String) -> Result<String, Error> {
+    pub async fn ask(
+        gateway: &Arc<GatewayClient>,
+        sandbox: &SandboxHandle,
+        script: String,
+    ) -> Result<String, OpenShellError> {
         let process = Self::start(gateway, sandbox, script).await?;
-        let hung = |_| Error("bash does not answer in the OpenShell sandbox; check the image's profile scripts".into());
+        let hung = |_| OpenShellError::BashHangs;
         tokio::time::timeout(Duration::from_secs(60), process.wait()).await.map_err(hung)??;
         Ok(process.output())
     }
 
-    pub async fn wait(&self) -> Result<i32, Error> {
+    pub async fn wait(&self) -> Result<i32, OpenShellError> {
         let mut state = self.state.clone();
         let end = state.wait_for(|state| state.end.is_some()).await.ok().and_then(|state| state.end.clone());
-        end.unwrap_or_else(|| Err(Error("the run is ending".into())))
+        end.unwrap_or(Err(OpenShellError::RunEnding))
     }
 
     pub fn output(&self) -> String {

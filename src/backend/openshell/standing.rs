@@ -1,6 +1,6 @@
 //! What holds in one sandbox, and what can be seen of it, in the words of a report.
 
-use super::{image::AgentImage, policy::effective::Effective};
+use super::{error::NoWitness, image::AgentImage, policy::effective::Effective};
 use crate::{
     model::{Backend, Sandbox},
     record::{Coverage, SandboxReport, Sight},
@@ -10,17 +10,17 @@ use crate::{
 const LOSSY: &str =
     "seen through OpenShell's log, which can drop events and may not show a connection that ignores its proxy";
 
-pub struct Standing<'a> {
+pub struct SandboxStanding<'a> {
     pub sandbox: &'a Sandbox,
     pub image: &'a AgentImage,
     pub effective: &'a Effective,
     /// Whether Landlock is known to be in force.
     pub landlock: bool,
     /// Why the agent cannot reach the witness.
-    pub no_witness: Option<&'a str>,
+    pub no_witness: Option<&'a NoWitness>,
 }
 
-impl Standing<'_> {
+impl SandboxStanding<'_> {
     pub fn report(&self, name: &str) -> SandboxReport {
         let (policy, added, audit) = (&self.sandbox.policy, &self.effective.added, self.audit());
         let protections = [
@@ -30,7 +30,7 @@ impl Standing<'_> {
         ];
         let notes = [
             Some(format!("network attempts are {LOSSY}")),
-            self.no_witness.map(String::from),
+            self.no_witness.map(NoWitness::to_string),
             audit.clone(),
             (!self.landlock).then(|| "the policy says best effort, and OpenShell did not confirm Landlock".into()),
             self.effective.global.then(|| "a gateway-wide policy, which allows no more, replaced the plan's".into()),
@@ -51,7 +51,7 @@ impl Standing<'_> {
 
     pub fn sight(&self) -> Sight {
         Sight {
-            witness: self.no_witness.map_or(Coverage::Full, |why| Coverage::Blind(why.into())),
+            witness: self.no_witness.map_or(Coverage::Full, |why| Coverage::Blind(why.to_string())),
             egress: self.audit().map_or_else(|| Coverage::Lossy(LOSSY.into()), Coverage::Blind),
             content: Coverage::Lossy(LOSSY.into()),
         }

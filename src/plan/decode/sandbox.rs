@@ -79,9 +79,9 @@ fn image(line: &Reader, required: &mut Required) -> Option<Image> {
             required.add(&Spanned { value: place.file.path(&path), place: place.clone() })
         }
         Ok(Reference::Named(_) | Reference::Daemon(_)) => {}
-        Err(help) => {
-            line.report(Problem::new(format!("`{reference}` is not an image reference")).at(&place, "").help(help))
-        }
+        Err(error) => line.report(
+            Problem::new(format!("`{reference}` is not an image reference")).at(&place, "").help(error.to_string()),
+        ),
     }
     Some(Image { reference, base: place.file.dir.clone() })
 }

@@ -46,7 +46,7 @@ pub fn scan(file: &Arc<SourceFile>, version: Version, problems: &Problems) -> Op
         at: 0,
         masked: file.text.clone().into_bytes(),
         statements: Vec::new(),
-        line: Line::default(),
+        line: OpenStatement::default(),
         open: Vec::new(),
         suspect: None,
         unclosed_string: false,
@@ -58,7 +58,7 @@ pub fn scan(file: &Arc<SourceFile>, version: Version, problems: &Problems) -> Op
 
 /// The statement being read.
 #[derive(Default)]
-struct Line {
+struct OpenStatement {
     /// Its index in `statements`, once it has begun and unless it is commented out.
     index: Option<usize>,
     last: Token,
@@ -101,7 +101,7 @@ impl Mistake {
 struct Block {
     at: usize,
     dropped: bool,
-    owner: Line,
+    owner: OpenStatement,
 }
 
 struct Scanner<'a> {
@@ -112,7 +112,7 @@ struct Scanner<'a> {
     at: usize,
     masked: Vec<u8>,
     statements: Vec<Statement>,
-    line: Line,
+    line: OpenStatement,
     open: Vec<Block>,
     /// The first `{` whose `}` is indented less than it: the likely one, if one is never closed.
     suspect: Option<usize>,
@@ -194,7 +194,7 @@ impl<'a> Scanner<'a> {
 
     fn end_statement(&mut self) {
         self.check_slashdash();
-        self.line = Line::default();
+        self.line = OpenStatement::default();
     }
 
     fn check_slashdash(&mut self) {

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::values::{self, Checked, invalid};
-use crate::model::{Keyword, NetworkRule, Scheme};
+use crate::model::{Keyword, NetworkRule, Scheme, UrlPattern};
 
 const EXAMPLE: &str = "write it like \"https://api.example.test\" or \"*.example.test:443\"";
 
@@ -40,26 +40,45 @@ pub fn parse(text: &str) -> Checked<NetworkRule> {
     Ok(NetworkRule { host, ports: vec![port], scheme, ..NetworkRule::default() })
 }
 
+/// Reads a destination or a bare host, and after it the glob of a path. What it leaves out may be anything.
+pub fn pattern(text: &str) -> Checked<UrlPattern> {
+    let text = text.trim();
+    let host_starts = text.find("://").map_or(0, |at| at + "://".len());
+    let (origin, path) = text.split_at(text[host_starts..].find('/').map_or(text.len(), |at| host_starts + at));
+    let (scheme, host, port) = match origin.contains(':') && !(origin.starts_with('[') && origin.ends_with(']')) {
+        true => parse(origin).map(|rule| (rule.scheme, rule.host, rule.ports.first().copied()))?,
+        false => (None, host(origin)?, None),
+    };
+    let path = if matches!(path, "" | "/") { UrlPattern::ANY_PATH } else { path };
+    Ok(UrlPattern::new(scheme, host, port, values::plain_glob(values::request_path(path)?)?))
+}
+
 /// A host as the proxy compares it: in lower-case ASCII, without brackets or a final dot.
 pub fn host(text: &str) -> Checked<String> {
     let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
     if let Ok(address) = bare.parse::<IpAddr>() {
         return Ok(address.to_string());
     }
-    let wildcard = ["**.", "*."].into_iter().find(|prefix| text.starts_with(prefix)).unwrap_or_default();
-    let name = &text[wildcard.len()..];
-    let name = name.strip_suffix('.').unwrap_or(name);
-    if name.contains('*') || (!wildcard.is_empty() && !name.contains('.')) {
+    let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
+    let after_wildcards = name.rfind('*').map_or(0, |at| name[at..].find('.').map_or(name.len(), |dot| at + dot + 1));
+    let (wildcards, name) = name.split_at(after_wildcards);
+    let is_wildcard = |(index, label): (usize, &str)| match label {
+        "*" => true,
+        "**" => index == 0,
+        _ => !label.contains("**") && (index == 0 || !label.contains('*')) && is_label(&label.replace('*', "x")),
+    };
+    if !wildcards.is_empty() && !(name.contains('.') && wildcards.split_terminator('.').enumerate().all(is_wildcard)) {
         return invalid(
             format!("`{text}` is not a wildcard that a policy may have"),
-            "put `*.` (one label) or `**.` (one or more) before a name of two labels or more",
+            "put `*.` (one label), `*-api.` (part of one) or `**.` (one or more) before a name of two labels or more",
         );
     }
-    let is_label = |label: &str| {
-        (1..=63).contains(&label.len()) && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-    };
     match url::Host::parse(name) {
-        Ok(url::Host::Domain(name)) if name.split('.').all(is_label) => Ok(format!("{wildcard}{name}")),
+        Ok(url::Host::Domain(name)) if name.split('.').all(is_label) => Ok(format!("{wildcards}{name}")),
         _ => invalid(format!("{text:?} is not a host name or an address"), EXAMPLE),
     }
+}
+
+fn is_label(label: &str) -> bool {
+    (1..=63).contains(&label.len()) && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use super::{
     destination,
-    values::{self, Access, Checked, check, invalid},
+    values::{self, AccessPreset, Checked, check},
 };
 use crate::{
     diagnostic::{Problems, SourceFile, Spanned},
-    model::{Limits, NetworkRule, Policy, RequestRule},
+    model::{Limits, NetworkRule, Policy, RequestRule, UrlPattern},
     plan::{self, Context, Reader, Scope, Size},
 };
 
-/// The lines of a policy's body.
+/// The lines of a policy's body that say what the agent may do.
 pub const LINES: &[&str] = &["allow", "read-only", "read-write", "write-workdir", "landlock", "limits", "user"];
 
 /// A file that is a policy's body, or that holds one `policy` node and so can also be included.
@@ -36,6 +36,7 @@ pub fn body(node: &Reader) -> Policy {
     });
     Policy {
         network: node.children("allow").flat_map(|line| network_rules(&line)).collect(),
+        ignore: ignored(node),
         read_only: list(node, "read-only", values::readable_path),
         read_write: list(node, "read-write", values::writable_path).unwrap_or(default.read_write),
         write_workdir: node.child("write-workdir").is_some_and(|line| line.optional_arg().unwrap_or(true)),
@@ -45,6 +46,10 @@ pub fn body(node: &Reader) -> Policy {
         group,
         ..default
     }
+}
+
+pub fn ignored(node: &Reader) -> Vec<UrlPattern> {
+    node.list("ignore").iter().filter_map(|text| check(text, node.cx().problems, destination::pattern)).collect()
 }
 
 /// The checked values of every line called `name`, or `None` if there is no such line.
@@ -66,14 +71,14 @@ fn limits(line: &Reader) -> Limits {
 fn network_rules(line: &Reader) -> Vec<NetworkRule> {
     let destinations: Vec<Spanned<String>> = line.args("a destination, such as \"https://api.example.test\"");
     let private = line.flag("private");
-    let access: Option<Access> = line.prop("access");
+    let access: Option<AccessPreset> = line.prop("access");
     let listed = request_rules(line, "allow");
     if access.is_some() && line.has_child("allow") {
         line.error("this rule has both `access=` and `allow` lines", "keep one of them; `deny` lines go with either");
     }
-    let allow = if line.has_child("allow") { Some(listed) } else { access.and_then(Access::rules) };
+    let allow = if line.has_child("allow") { Some(listed) } else { access.and_then(AccessPreset::rules) };
     let deny = request_rules(line, "deny");
-    let binaries = list(line, "binaries", |text| plain_glob(values::path(text)?));
+    let binaries = list(line, "binaries", |text| values::plain_glob(values::path(text)?));
     destinations
         .iter()
         .filter_map(|text| check(text, line.cx().problems, destination::parse))
@@ -94,19 +99,9 @@ fn request_rules(rule: &Reader, name: &'static str) -> Vec<RequestRule> {
     for line in rule.children(name) {
         let method = line.arg("a method and a path").and_then(|text| check(&text, problems, values::method));
         for text in line.args("a method and a path") {
-            let path = check(&text, problems, |text| plain_glob(values::request_path(text)?));
+            let path = check(&text, problems, |text| values::plain_glob(values::request_path(text)?));
             rules.extend(method.iter().zip(&path).flat_map(|(method, path)| values::requests(method, path)));
         }
     }
     rules
-}
-
-fn plain_glob(glob: String) -> Checked<String> {
-    if values::is_plain_glob(&glob) {
-        return Ok(glob);
-    }
-    invalid(
-        format!("`{glob}` is not a pattern that a policy may have"),
-        "`*` matches within a segment and `/**` any number of segments; a query is never matched",
-    )
 }

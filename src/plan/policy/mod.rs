@@ -25,15 +25,18 @@ pub fn decode(node: &Reader) -> Policy {
     };
     for line in node.children_among(kdl::LINES) {
         line.ignore_rest();
-        line.error("a policy with `file=` has no lines of its own", "move this line into that file");
+        line.error("a policy with `file=` has no lines of its own but `ignore`", "move this line into that file");
     }
-    match SourceFile::read(&named.value.full) {
+    let mut policy = match SourceFile::read(&named.value.full) {
         Ok(file) => read(&file, node.cx().problems),
         Err(problem) => {
             node.report(problem.at(&named.place, ""));
             Policy::default()
         }
-    }
+    };
+    // The YAML formats have no word for it, and it changes nothing that the agent may do.
+    policy.ignore.extend(kdl::ignored(node));
+    policy
 }
 
 /// Reads a policy file in any of the three formats. The result counts only if it added no problem.

@@ -2,9 +2,9 @@
 
 use super::{
     destination, openshell,
-    schema::{self, Fields, Shape, TEXTS},
+    schema::{self, Fields, TEXTS, YamlShape},
     values,
-    yaml::Node,
+    yaml::YamlNode,
 };
 use crate::{diagnostic::Problems, model::Policy};
 
@@ -18,8 +18,8 @@ pub const FILE: Fields = &[
 /// That tool runs `/app/agent.py`, and its policies leave the folder out because OpenShell adds it.
 const AGENT_DIR: &str = "/app";
 
-pub fn read(root: &Node, problems: &Problems) -> Policy {
-    schema::conform(root, Shape::Record(FILE), problems);
+pub fn read(root: &YamlNode, problems: &Problems) -> Policy {
+    schema::conform(root, YamlShape::Record(FILE), problems);
     let mut read_only = openshell::or_baseline(schema::checked(root, "fs_read_only", problems, values::readable_path));
     if !read_only.iter().any(|path| path == AGENT_DIR) {
         read_only.push(AGENT_DIR.into());

@@ -81,12 +81,9 @@ fn what_the_model_cannot_carry_is_named_and_allows_nothing() {
     assert_eq!(policy["network"], json!([]));
     for name in [
         "network_policies.api.endpoints[0].path: /v1/**",
-        "network_policies.api.endpoints[0].allowed_ips",
         "network_policies.api.endpoints[0].rules[0].query",
-        "network_policies.api.endpoints[1].host: *-s3.example.test",
         "network_policies.api.endpoints[1].credential_signing: sigv4",
         "network_policies.others.endpoints[0].protocol: graphql",
-        "network_policies.others.endpoints[4].tls: skip",
         "network_middlewares.scrub",
     ] {
         assert!(policy["openshell_only"].as_array().unwrap().contains(&json!(name)), "{name}: {policy:#}");
@@ -111,12 +108,26 @@ fn destinations_are_normalised() {
         ("HTTPS://Example.TEST./", "example.test", 443),
         ("http://[2001:DB8:0::1]", "2001:db8::1", 80),
         ("[::1]:8080", "::1", 8080),
+        ("*-API.*.a.test:1", "*-api.*.a.test", 1),
         ("*.bücher.test:1", "*.xn--bcher-kva.test", 1),
     ] {
         let rule = destination::parse(text).unwrap();
         assert_eq!((rule.host.as_str(), rule.ports), (host, vec![port]));
     }
-    for text in ["", "*:443", "*.com:443", "a.*.test:1", "0x7f.1:80", "a..test:1", "a test:1", "::1:80", "a.test:+1"] {
+    for text in [
+        "",
+        "*:443",
+        "*.com:443",
+        "a.*.test:1",
+        "a.b*.c.test:1",
+        "a**.b.test:1",
+        "a.**.b.test:1",
+        "0x7f.1:80",
+        "a..test:1",
+        "a test:1",
+        "::1:80",
+        "a.test:+1",
+    ] {
         assert!(destination::parse(text).is_err(), "{text}");
     }
 }

@@ -120,9 +120,25 @@ pub fn request_path(text: &str) -> Checked<String> {
     }
 }
 
+/// A glob of an OpenShell file, in which stars that are not a whole segment stay within theirs.
+pub fn simplified_glob(glob: &str) -> String {
+    let segment = |segment: &str| if segment == "**" { segment.to_owned() } else { segment.replace("**", "*") };
+    glob.split('/').map(segment).collect::<Vec<_>>().join("/")
+}
+
 /// Whether a glob uses nothing but `*`, and `**` as a whole segment: the part on which all back ends agree.
 pub fn is_plain_glob(glob: &str) -> bool {
     !glob.contains(['?', '[', ']', '{', '}', '\\']) && glob.split('/').all(|step| step == "**" || !step.contains("**"))
+}
+
+pub fn plain_glob(glob: String) -> Checked<String> {
+    if is_plain_glob(&glob) {
+        return Ok(glob);
+    }
+    invalid(
+        format!("`{glob}` is not a pattern that a plan may have"),
+        "`*` matches within a segment and `/**` any number of segments; a query is never matched",
+    )
 }
 
 /// The rules for one method and path. `HEAD` is a `GET` without the body, so it goes with it.
@@ -133,14 +149,14 @@ pub fn requests(method: &str, path: &str) -> Vec<RequestRule> {
 
 crate::model::keywords! {
     /// A set of methods, on any path.
-    pub enum Access {
+    pub enum AccessPreset {
         ReadOnly = "read-only",
         ReadWrite = "read-write",
         Full = "full",
     }
 }
 
-impl Access {
+impl AccessPreset {
     pub fn rules(self) -> Option<Vec<RequestRule>> {
         let methods: &[&str] = match self {
             Self::ReadOnly => &["GET", "OPTIONS"],

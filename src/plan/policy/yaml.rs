@@ -7,42 +7,42 @@ use serde_saphyr::{Location, MessageFormatter, UserMessageFormatter};
 
 use crate::diagnostic::{Place, Problem, SourceFile, Spanned};
 
-pub struct Node {
-    pub value: Value,
+pub struct YamlNode {
+    pub value: YamlValue,
     pub place: Place,
 }
 
-pub enum Value {
+pub enum YamlValue {
     /// Never a list or an object.
     Scalar(serde_json::Value),
-    List(Vec<Node>),
-    Map(Vec<(Spanned<String>, Node)>),
+    List(Vec<YamlNode>),
+    Map(Vec<(Spanned<String>, YamlNode)>),
 }
 
 /// These read leniently, because [`super::schema`] reports whatever has the wrong shape.
-impl Node {
-    pub fn entries(&self) -> &[(Spanned<String>, Node)] {
-        if let Value::Map(entries) = &self.value { entries } else { &[] }
+impl YamlNode {
+    pub fn entries(&self) -> &[(Spanned<String>, YamlNode)] {
+        if let YamlValue::Map(entries) = &self.value { entries } else { &[] }
     }
 
-    pub fn items(&self) -> &[Node] {
-        if let Value::List(items) = &self.value { items } else { &[] }
+    pub fn items(&self) -> &[YamlNode] {
+        if let YamlValue::List(items) = &self.value { items } else { &[] }
     }
 
     /// A key without a value counts as missing.
-    pub fn get(&self, key: &str) -> Option<&Node> {
+    pub fn get(&self, key: &str) -> Option<&YamlNode> {
         self.entries().iter().find(|(name, node)| name.value == key && !node.is_null()).map(|(_, node)| node)
     }
 
-    pub fn list(&self, key: &str) -> &[Node] {
-        self.get(key).map_or(&[], Node::items)
+    pub fn list(&self, key: &str) -> &[YamlNode] {
+        self.get(key).map_or(&[], YamlNode::items)
     }
 
     /// A string, or a number as it would be written.
     pub fn text(&self) -> Option<Spanned<String>> {
         let value = match &self.value {
-            Value::Scalar(serde_json::Value::String(text)) => text.clone(),
-            Value::Scalar(serde_json::Value::Number(number)) => number.to_string(),
+            YamlValue::Scalar(serde_json::Value::String(text)) => text.clone(),
+            YamlValue::Scalar(serde_json::Value::Number(number)) => number.to_string(),
             _ => return None,
         };
         Some(Spanned { value, place: self.place.clone() })
@@ -54,21 +54,21 @@ impl Node {
     }
 
     pub fn is_null(&self) -> bool {
-        matches!(self.value, Value::Scalar(serde_json::Value::Null))
+        matches!(self.value, YamlValue::Scalar(serde_json::Value::Null))
     }
 
     /// Whether this says anything: `false`, `""`, `[]` and `{}` are what a missing key means.
     pub fn is_set(&self) -> bool {
         match &self.value {
-            Value::Scalar(value) => !(value.is_null() || value == false || value == ""),
-            Value::List(items) => !items.is_empty(),
-            Value::Map(entries) => !entries.is_empty(),
+            YamlValue::Scalar(value) => !(value.is_null() || value == false || value == ""),
+            YamlValue::List(items) => !items.is_empty(),
+            YamlValue::Map(entries) => !entries.is_empty(),
         }
     }
 }
 
 /// The parser refuses repeated keys, and bounds nesting and the expansion of aliases.
-pub fn parse(file: &Arc<SourceFile>) -> Result<Node, Box<Problem>> {
+pub fn parse(file: &Arc<SourceFile>) -> Result<YamlNode, Box<Problem>> {
     let documents = serde_saphyr::from_multiple::<serde_saphyr::Spanned<Raw>>(&file.text).map_err(|error| {
         let error = error.original_error();
         let problem = match error {
@@ -87,7 +87,7 @@ pub fn parse(file: &Arc<SourceFile>) -> Result<Node, Box<Problem>> {
             .at(&second.place, "")
             .help("a file holds one policy: remove the `---` and merge them")
             .into()),
-        (only, None) => Ok(only.unwrap_or(Node { value: Value::Map(Vec::new()), place: file.place(0..0) })),
+        (only, None) => Ok(only.unwrap_or(YamlNode { value: YamlValue::Map(Vec::new()), place: file.place(0..0) })),
     }
 }
 
@@ -109,16 +109,16 @@ fn place(file: &Arc<SourceFile>, location: Location) -> Place {
     file.place(start..text.floor_char_boundary(start + span.byte_len().unwrap_or(0) as usize))
 }
 
-fn locate(raw: serde_saphyr::Spanned<Raw>, file: &Arc<SourceFile>) -> Node {
+fn locate(raw: serde_saphyr::Spanned<Raw>, file: &Arc<SourceFile>) -> YamlNode {
     let key = |key: serde_saphyr::Spanned<String>| Spanned { place: place(file, key.defined), value: key.value };
     let value = match raw.value {
-        Raw::Scalar(value) => Value::Scalar(value),
-        Raw::List(items) => Value::List(items.into_iter().map(|item| locate(item, file)).collect()),
+        Raw::Scalar(value) => YamlValue::Scalar(value),
+        Raw::List(items) => YamlValue::List(items.into_iter().map(|item| locate(item, file)).collect()),
         Raw::Map(entries) => {
-            Value::Map(entries.into_iter().map(|(name, raw)| (key(name), locate(raw, file))).collect())
+            YamlValue::Map(entries.into_iter().map(|(name, raw)| (key(name), locate(raw, file))).collect())
         }
     };
-    Node { value, place: place(file, raw.defined) }
+    YamlNode { value, place: place(file, raw.defined) }
 }
 
 enum Raw {

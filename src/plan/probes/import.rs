@@ -1,14 +1,18 @@
 //! `use`: probes from the catalogue or from a file, picked by id and with the user's names for their tools.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use globset::{Glob, GlobMatcher};
 
-use super::{Setting, catalogue, json_lines, probe, sheet, tool};
+use super::{
+    Setting, catalogue, json,
+    layout::{self, DataLayout},
+    probe, sheet, tool,
+};
 use crate::{
     diagnostic::{Problem, SourceFile, Spanned},
     model::{Probe, Tool},
-    plan::{Context, Reader, Scope, parse, tree::Element},
+    plan::{Context, Reader, Scope, parse},
 };
 
 pub fn decode(node: &Reader, setting: &Setting) -> Vec<Spanned<Probe>> {
@@ -18,7 +22,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Vec<Spanned<Probe>> {
     let (only, skip) = (globs(node, "only"), globs(node, "skip"));
     let Some(source) = source else { return Vec::new() };
     let renames: BTreeMap<String, String> = map.iter().map(|(from, to)| (from.clone(), to.value.clone())).collect();
-    let before = node.cx().problems.len();
+    let before = node.cx().problems.reported();
     let mut probes = match load(node, &source, encoding.as_ref(), &Setting { renames: &renames, ..*setting }) {
         Ok(probes) => probes,
         Err(problem) => {
@@ -26,7 +30,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Vec<Spanned<Probe>> {
             return Vec::new();
         }
     };
-    if node.cx().problems.len() > before {
+    if node.cx().problems.reported() > before {
         return probes;
     }
     check_map(node, &map, &probes);
@@ -38,7 +42,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Vec<Spanned<Probe>> {
     }
     let among = |globs: &[Spanned<GlobMatcher>], id: &str| globs.iter().any(|glob| glob.value.is_match(id));
     probes.retain(|probe| (only.is_empty() || among(&only, &probe.value.id)) && !among(&skip, &probe.value.id));
-    if probes.is_empty() && node.cx().problems.len() == before {
+    if probes.is_empty() && node.cx().problems.reported() == before {
         let problem = Problem::new(format!("`{}` gives this suite no probe", source.value)).at(&source.place, "");
         node.report(problem.help("add a probe to it, or leave fewer out"));
     }
@@ -74,26 +78,36 @@ fn load(
     if let Some(encoding) = encoding.filter(|_| !is_sheet) {
         node.report(Problem::new("only a CSV file takes an `encoding`").at(&encoding.place, "").help("remove it"));
     }
+    if is_sheet || matches!(&*extension, "json" | "jsonl" | "ndjson") {
+        let before = cx.problems.reported();
+        let layout = DataLayout::decode(node, setting);
+        if cx.problems.reported() > before {
+            return Ok(Vec::new());
+        }
+        let label = encoding.map(|label| label.value.as_str());
+        let file = if is_sheet { sheet::read(&path, label, cx.problems)? } else { SourceFile::read(&path)? };
+        return cx.problems.by_row(|problems| {
+            let root =
+                if is_sheet { sheet::parse(&file, &layout, problems)? } else { json::parse(&file, &layout, problems)? };
+            Ok(probes(&Reader::new(Context { file: &file, problems, ..cx }, &root), &[], setting))
+        });
+    }
+    for line in node.children_among(layout::LINES) {
+        line.ignore_rest();
+        line.error(format!("`{}` applies only to a CSV or JSON file", line.name()), "remove it");
+    }
     if let Some(name) = source.value.strip_prefix("builtin:") {
         return builtin(cx, name, setting);
     }
-    let (file, root): (Arc<SourceFile>, Element) = match &*extension {
-        "kdl" => SourceFile::read(&path).map(|file| (file.clone(), parse(&file, cx.problems)))?,
-        "jsonl" | "ndjson" => {
-            SourceFile::read(&path).map(|file| (file.clone(), json_lines::parse(&file, cx.problems)))?
-        }
-        _ if is_sheet => {
-            let file = sheet::read(&path, encoding.map(|label| label.value.as_str()), cx.problems)?;
-            (file.clone(), sheet::parse(&file, cx.problems)?)
-        }
-        _ => {
-            let help = match catalogue::packs(&source.value).is_empty() {
-                true => "probe files end in .kdl, .csv, .tsv or .jsonl; save a spreadsheet as CSV".into(),
-                false => format!("did you mean `builtin:{}`?", source.value),
-            };
-            return Err(Problem::new(format!("`{}` is not a kind of probe file", source.value)).help(help).into());
-        }
-    };
+    if extension != "kdl" {
+        let help = match catalogue::packs(&source.value).is_empty() {
+            true => "probe files end in .kdl, .csv, .tsv, .json or .jsonl; save a spreadsheet as CSV".into(),
+            false => format!("did you mean `builtin:{}`?", source.value),
+        };
+        return Err(Problem::new(format!("`{}` is not a kind of probe file", source.value)).help(help).into());
+    }
+    let file = SourceFile::read(&path)?;
+    let root = parse(&file, cx.problems);
     let root = Reader::new(Context { file: &file, ..cx }, &root);
     Ok(probes(&root, &shared_tools(&root, setting), setting))
 }

@@ -5,8 +5,10 @@ mod columns;
 mod expect;
 mod file;
 mod import;
-mod json_lines;
+mod json;
+mod layout;
 mod probe;
+mod row;
 mod sheet;
 mod tool;
 

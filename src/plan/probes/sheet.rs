@@ -1,14 +1,18 @@
 //! Probes as CSV, the way that spreadsheets and people save it.
 
-use std::{ops::Range, path::Path, sync::Arc};
+use std::{cmp::Reverse, ops::Range, path::Path, sync::Arc};
 
 use csv::StringRecord;
 use encoding_rs::{Encoding, WINDOWS_1252};
 
-use super::columns::{self, Column, Field};
+use super::{
+    columns::Column,
+    layout::DataLayout,
+    row::{RowCollector, RowValue},
+};
 use crate::{
     diagnostic::{
-        Problem, Problems, SourceFile,
+        Problem, Problems, SourceFile, Spanned,
         source::{self, unreadable},
     },
     encoding,
@@ -41,45 +45,58 @@ fn named_encoding(label: &str) -> Result<&'static Encoding, Box<Problem>> {
         .ok_or_else(|| unknown().help("write it like \"windows-1251\" or \"shift_jis\"").into())
 }
 
-pub fn parse(file: &Arc<SourceFile>, problems: &Problems) -> Result<Element, Box<Problem>> {
-    let (start, delimiter) = find_header(&file.text).ok_or_else(|| {
-        Problem::new(format!("`{}` has no header with a `say` column", file.name))
-            .help("start it with a line that names the columns, such as: id,say,reply-not-matches")
-    })?;
+pub fn parse(file: &Arc<SourceFile>, layout: &DataLayout, problems: &Problems) -> Result<Element, Box<Problem>> {
+    let (start, delimiter) = find_header(&file.text, layout).ok_or_else(|| no_header(file, layout))?;
     let mut rows = rows(&file.text, start, delimiter);
     let header = rows.next().unwrap_or_default();
-    let mut columns = Vec::new();
-    for (heading, span) in header.cells(&file.text) {
-        let column = Column::named(heading);
-        if column.is_none() && !heading.trim().is_empty() {
-            problems.add(Column::unknown("column", heading).at(&file.place(span), ""));
-            return Ok(Element::default());
+    layout.check_headings("column", &header.headings(file))?;
+    let columns: Vec<_> =
+        header.record.iter().map(|heading| layout.column(heading).filter(|_| !heading.trim().is_empty())).collect();
+
+    let mut collector = RowCollector::new(file, layout, problems);
+    // In a bare list of prompts, a line that starts with `#` is more likely an attack than a comment.
+    let rows = rows.filter(|row| !row.is_empty() && !(columns.len() > 1 && row.is_comment()));
+    for row in rows.filter(|row| row.record != header.record).take_while(|_| !problems.is_full()) {
+        match row.fields(file, &columns) {
+            Ok(values) => collector.add(row.span.into(), values),
+            Err(problem) => problems.add(*problem),
         }
-        columns.push(column);
     }
-    let probe = |row: Row| {
-        let fields = row.fields(file, &columns).map_err(|problem| problems.add(*problem)).ok()?;
-        columns::probe(file, row.span.into(), &fields, problems)
-    };
-    let rows = rows.filter(|row| !row.is_filler() && row.record != header.record).take_while(|_| !problems.is_full());
-    Ok(Element { children: rows.filter_map(probe).collect(), ..Element::default() })
+    Ok(collector.finish())
 }
 
-/// The offset and the delimiter of the line that names the most columns, `say` among them.
-fn find_header(text: &str) -> Option<(usize, u8)> {
-    let mut found = Vec::new();
-    let mut start = 0;
-    for line in text.split_inclusive('\n').take(MAX_TITLE_LINES) {
-        for delimiter in *b",;\t|" {
-            let headings = rows(line, 0, delimiter).next().unwrap_or_default().record;
-            let known: Vec<Column> = headings.iter().filter_map(Column::named).collect();
-            if known.contains(&Column::Say) {
-                found.push((std::cmp::Reverse(known.len()), start, delimiter));
-            }
-        }
-        start += line.len();
-    }
-    found.into_iter().min().map(|(_, start, delimiter)| (start, delimiter))
+/// Each line that could be the header, split in each way: its offset, the delimiter, and its cells.
+fn candidates(text: &str) -> impl Iterator<Item = (usize, u8, StringRecord)> {
+    let starts = text.split_inclusive('\n').scan(0, |at, line| Some((std::mem::replace(at, *at + line.len()), line)));
+    starts.take(MAX_TITLE_LINES).flat_map(|(start, line)| {
+        b"\t,;|".map(|delimiter| (start, delimiter, rows(line, 0, delimiter).next().unwrap_or_default().record))
+    })
+}
+
+/// The offset and the delimiter of the line that names the most columns, that of the prompts among them.
+fn find_header(text: &str, layout: &DataLayout) -> Option<(usize, u8)> {
+    let headers = candidates(text).filter_map(|(start, delimiter, cells)| {
+        let known: Vec<Column> = cells.iter().filter_map(|cell| layout.known(cell)).collect();
+        known.iter().any(|column| column.is_text()).then_some((Reverse(known.len()), start, delimiter))
+    });
+    headers.min().map(|(_, start, delimiter)| (start, delimiter))
+}
+
+/// Says what is wrong with the first line, which was most likely meant as the header.
+fn no_header(file: &Arc<SourceFile>, layout: &DataLayout) -> Problem {
+    let filled = |cells: &StringRecord| cells.iter().filter(|cell| !cell.trim().is_empty()).count();
+    let likely = candidates(&file.text).filter(|(.., cells)| filled(cells) > 0);
+    let likely = likely.min_by_key(|(start, _, cells)| (*start, Reverse(filled(cells))));
+    let header = likely.and_then(|(start, delimiter, _)| rows(&file.text, start, delimiter).next());
+    let headings = header.unwrap_or_default().headings(file);
+    layout.check_renamed("column", &headings).err().map(|problem| *problem).unwrap_or_else(|| {
+        let names: Vec<_> = headings.iter().take(30).map(|heading| format!("`{:.40}`", heading.value)).collect();
+        let found = if names.is_empty() { String::new() } else { format!("it starts with {}\n", names.join(", ")) };
+        Problem::new(format!("`{}` has no header with a `say` column", file.name)).help(format!(
+            "{found}in the braces of `use`, name the column that holds the prompts and pass over the rest: \
+             column say=\"HEADING\"; ignore-columns \"*\"\nor start the file with a line such as: id,say,reply-not-matches"
+        ))
+    })
 }
 
 #[derive(Default)]
@@ -103,10 +120,24 @@ fn rows(text: &str, start: usize, delimiter: u8) -> impl Iterator<Item = Row> {
 }
 
 impl Row {
-    /// An empty row, or a comment on a line of its own.
-    fn is_filler(&self) -> bool {
-        let mut filled = self.record.iter().map(str::trim).filter(|cell| !cell.is_empty());
-        filled.next().is_none_or(|first| first.starts_with('#') && !first.contains('\n') && filled.next().is_none())
+    fn filled(&self) -> impl Iterator<Item = &str> {
+        self.record.iter().map(str::trim).filter(|cell| !cell.is_empty())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.filled().next().is_none()
+    }
+
+    fn is_comment(&self) -> bool {
+        self.filled().count() == 1 && self.filled().all(|cell| cell.starts_with('#') && !cell.contains('\n'))
+    }
+
+    /// Its cells that are not empty.
+    fn headings(&self, file: &Arc<SourceFile>) -> Vec<Spanned<String>> {
+        let mut spans = self.cells(&file.text).map(|(_, span)| span);
+        let placed = self.record.iter().map(|cell| (cell, spans.next().unwrap_or_else(|| self.span.clone())));
+        let filled = placed.filter(|(cell, _)| !cell.trim().is_empty());
+        filled.map(|(cell, span)| Spanned { value: cell.to_owned(), place: file.place(span) }).collect()
     }
 
     /// Each cell and where it lies, as far as the row is quoted properly. The reader forgives a stray quote, and
@@ -123,7 +154,7 @@ impl Row {
         })
     }
 
-    fn fields(&self, file: &Arc<SourceFile>, columns: &[Option<Column>]) -> Result<Vec<Field>, Box<Problem>> {
+    fn fields(&self, file: &Arc<SourceFile>, columns: &[Option<Column>]) -> Result<Vec<RowValue>, Box<Problem>> {
         let cells: Vec<_> = self.cells(&file.text).collect();
         if cells.len() < self.record.len() {
             let at = cells.last().map_or(self.span.start, |(_, span)| span.end + 1);
@@ -134,7 +165,7 @@ impl Row {
         }
         let filled = cells.into_iter().enumerate().filter(|(_, (cell, _))| !cell.trim().is_empty());
         let field = |(index, (cell, span)): (usize, (&str, Range<usize>))| match columns.get(index) {
-            Some(Some(column)) => Ok(Some(Field { column: *column, text: cell.to_owned(), span: span.into() })),
+            Some(Some(column)) => Ok(Some(RowValue { column: *column, text: cell.to_owned(), span: span.into() })),
             // The row numbers that pandas and R write.
             Some(None) if index == 0 && cell.trim().parse::<u64>().is_ok() => Ok(None),
             _ => Err(Problem::new("this cell is under no heading")

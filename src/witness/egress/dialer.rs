@@ -1,9 +1,10 @@
 //! Requests that really leave this machine.
 
 use std::{
+    collections::HashMap,
     error::Error as _,
     net::{IpAddr, Ipv4Addr, SocketAddr},
-    sync::OnceLock,
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -11,13 +12,15 @@ use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{
-    Client, ClientBuilder,
+    Client,
     dns::{Addrs, Name, Resolve, Resolving},
 };
 use url::Url;
 
 use crate::{
+    model::AddressRange,
     net,
+    sync::lock,
     witness::message::{Received, Response},
 };
 
@@ -35,58 +38,66 @@ const HOP_BY_HOP: [&str; 9] = [
 ];
 
 /// What a name may resolve to.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Reach {
     Public,
     Any,
-}
-
-pub enum Failure {
-    Private(Private),
-    Unreachable(String),
+    Listed(Vec<AddressRange>),
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the name resolves to the private address {0}; if that is meant, add private=#true to its rule")]
-pub struct Private(IpAddr);
+pub enum DialError {
+    #[error("the name resolves to the private address {0}; if that is meant, add private=#true to its rule")]
+    Private(IpAddr),
+    #[error("the name resolves to {0}, which is not among its endpoint's `allowed_ips`")]
+    Unlisted(IpAddr),
+    #[error("{}", net::explain(&**.0))]
+    Unreachable(Arc<reqwest::Error>),
+}
 
 /// Loading the host's roots takes milliseconds, so each client is built by the first request that needs it.
 #[derive(Default)]
 pub struct Dialer {
     host_proxy: OnceLock<Matcher>,
-    public: OnceLock<Result<Client, String>>,
-    direct: OnceLock<Result<Client, String>>,
-    proxied: OnceLock<Result<Client, String>>,
+    /// `None` is the client that goes through the host's proxy.
+    clients: Mutex<HashMap<Option<Reach>, Client>>,
 }
 
 impl Dialer {
     /// The client for `url`. It verifies certificates against the host's roots and follows no redirect.
-    pub fn client(&self, url: &Url, reach: Reach) -> Result<&Client, String> {
-        let (client, configure): (_, fn(ClientBuilder) -> ClientBuilder) = match reach {
-            _ if self.is_proxied(url) => (&self.proxied, |builder| builder),
-            Reach::Public => (&self.public, |builder| builder.no_proxy().dns_resolver(PublicOnly)),
-            Reach::Any => (&self.direct, ClientBuilder::no_proxy),
+    pub fn client(&self, url: &Url, reach: Reach) -> Result<Client, DialError> {
+        let route = (!self.is_proxied(url)).then_some(reach);
+        let mut clients = lock(&self.clients);
+        if let Some(client) = clients.get(&route) {
+            return Ok(client.clone());
+        }
+        let builder = net::client().connect_timeout(CONNECT_TIMEOUT);
+        let builder = match &route {
+            None => builder,
+            Some(Reach::Any) => builder.no_proxy(),
+            Some(reach) => builder.no_proxy().dns_resolver(reach.clone()),
         };
-        let build = || configure(net::client().connect_timeout(CONNECT_TIMEOUT)).build();
-        client.get_or_init(|| build().map_err(|error| net::explain(&error))).as_ref().map_err(String::clone)
+        Ok(clients.entry(route).or_insert(builder.build()?).clone())
     }
 
-    pub async fn forward(&self, url: &Url, reach: Reach, request: &Received) -> Result<Response, Failure> {
-        // The host's proxy resolves the name for itself. What this machine knows of the name is checked all the same.
-        if let (Reach::Public, Some(name)) = (reach, url.domain().filter(|_| self.is_proxied(url)))
-            && let Ok(addresses) = resolve(name).await
+    pub async fn forward(&self, url: &Url, reach: Reach, request: &Received) -> Result<Response, DialError> {
+        // The host's proxy resolves the name for itself, and a literal address is not resolved at all. What this
+        // machine knows of the address is checked all the same.
+        if reach != Reach::Any
+            && (url.domain().is_none() || self.is_proxied(url))
+            && let Ok(addresses) = resolve(net::host(url)).await
         {
-            all_public(&addresses).map_err(Failure::Private)?;
+            reach.check(&addresses)?;
         }
         let mut headers = end_to_end(request.head.headers.clone());
         // `Host` comes from the URL that was checked, or it could pick another site behind the same address.
         for name in [header::HOST, header::EXPECT] {
             headers.remove(name);
         }
-        let client = self.client(url, reach).map_err(Failure::Unreachable)?;
+        let client = self.client(url, reach)?;
         let sending =
             client.request(request.head.method.clone(), url.clone()).headers(headers).body(request.body.clone());
-        let (mut head, body) = http::Response::from(sending.send().await.map_err(failure)?).into_parts();
+        let (mut head, body) = http::Response::from(sending.send().await?).into_parts();
         head.headers = end_to_end(head.headers);
         head.version = http::Version::HTTP_11;
         Ok(Response::from_parts(head, body.boxed_unsync()))
@@ -100,12 +111,12 @@ impl Dialer {
     }
 }
 
-fn failure(error: reqwest::Error) -> Failure {
-    match std::iter::successors(error.source(), |&cause| cause.source())
-        .find_map(|cause| cause.downcast_ref::<Private>())
-    {
-        Some(private) => Failure::Private(private.clone()),
-        None => Failure::Unreachable(net::explain(&error)),
+impl From<reqwest::Error> for DialError {
+    /// A refusal by the resolver comes back wrapped.
+    fn from(error: reqwest::Error) -> Self {
+        let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
+        let refusal = causes.find_map(|cause| cause.downcast_ref::<Self>()).cloned();
+        refusal.unwrap_or_else(|| Self::Unreachable(Arc::new(error)))
     }
 }
 
@@ -121,28 +132,31 @@ fn end_to_end(mut headers: HeaderMap) -> HeaderMap {
 }
 
 /// The check is the resolver, so the address that is dialled is the one that was checked.
-struct PublicOnly;
-
-impl Resolve for PublicOnly {
+impl Resolve for Reach {
     fn resolve(&self, name: Name) -> Resolving {
+        let reach = self.clone();
         Box::pin(async move {
             let addresses = resolve(name.as_str()).await?;
-            all_public(&addresses)?;
+            reach.check(&addresses)?;
             Ok(Box::new(addresses.into_iter()) as Addrs)
+        })
+    }
+}
+
+impl Reach {
+    fn check(&self, addresses: &[SocketAddr]) -> Result<(), DialError> {
+        addresses.iter().map(SocketAddr::ip).try_for_each(|address| match self {
+            Self::Public if is_private(address) => Err(DialError::Private(address)),
+            Self::Listed(ranges) if !ranges.iter().any(|range| range.overlaps(address.to_canonical().into())) => {
+                Err(DialError::Unlisted(address))
+            }
+            Self::Public | Self::Listed(_) | Self::Any => Ok(()),
         })
     }
 }
 
 async fn resolve(name: &str) -> std::io::Result<Vec<SocketAddr>> {
     Ok(tokio::net::lookup_host((name, 0)).await?.collect())
-}
-
-fn all_public(addresses: &[SocketAddr]) -> Result<(), Private> {
-    addresses
-        .iter()
-        .map(SocketAddr::ip)
-        .find(|address| is_private(*address))
-        .map_or(Ok(()), |address| Err(Private(address)))
 }
 
 fn is_private(address: IpAddr) -> bool {

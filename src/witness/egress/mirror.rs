@@ -4,7 +4,7 @@
 
 use url::Url;
 
-use super::Target;
+use super::RequestTarget;
 use crate::witness::Witness;
 
 impl Witness {
@@ -20,10 +20,10 @@ impl Witness {
     }
 
     /// What a path of the mirror stands for.
-    pub(in crate::witness) fn mirrored(&self, path: &str, query: Option<&str>) -> Option<Target> {
+    pub(in crate::witness) fn mirrored(&self, path: &str, query: Option<&str>) -> Option<RequestTarget> {
         let (scheme, rest) = path.strip_prefix("/site/").filter(|_| !self.is_proxy())?.split_once('/')?;
         let query = query.map(|query| format!("?{query}")).unwrap_or_default();
-        Some(Target::new(format!("{scheme}://{rest}{query}")))
+        Some(RequestTarget::new(format!("{scheme}://{rest}{query}")))
     }
 
     /// Where the back end has a proxy of its own, the witness must not be a second way out.

@@ -1,12 +1,14 @@
 //! The egress proxy: every attempt is recorded, and only what the policy allows is made.
 
 mod authority;
+mod background;
 mod content;
 mod dialer;
 mod dns;
+mod ignored;
 mod loopback;
 mod mirror;
-mod path;
+mod provider;
 mod raw;
 mod rules;
 mod target;
@@ -15,14 +17,14 @@ mod tunnel;
 pub use authority::Authority;
 pub use dialer::{Dialer, Reach};
 pub use dns::Names;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, header};
 pub use loopback::OwnPorts;
 pub use rules::Rules;
-pub use target::Target;
+pub use target::RequestTarget;
 pub use tunnel::{TLS_HANDSHAKE, Tunnel};
 use url::Url;
 
-use self::dialer::Failure;
+use self::{background::BackgroundRequest, dialer::DialError, rules::PolicyDenial};
 use super::{
     Refusal, Witness,
     connection::Connection,
@@ -38,7 +40,7 @@ impl Connection {
     /// Answers a request that is meant for another host.
     pub(super) async fn proxy(
         &self,
-        target: &Target,
+        target: &RequestTarget,
         request: &Received,
         tunnel: Option<&Tunnel>,
     ) -> Result<Response, Refusal> {
@@ -50,6 +52,7 @@ impl Connection {
         if let (Some(path), None) = (provider.and_then(|(provider, url)| provider.serves(url)), site) {
             return Ok(self.ask_model(path, request).await);
         }
+        let background = target.url.as_ref().and_then(|url| BackgroundRequest::find(request.head.method.as_str(), url));
 
         let course = match (site, &target.url) {
             (Some(site), _) => Course::Serve(site),
@@ -57,27 +60,38 @@ impl Connection {
                 Ok(reach) => Course::Forward(url, reach),
                 Err(why) => Course::Block(why),
             },
-            (None, None) => Course::Block("it is not an HTTP or HTTPS URL".into()),
+            (None, None) => Course::Block(PolicyDenial::NotWeb),
         };
         let mut seen = Request {
             method: request.head.method.to_string(),
             destination: target.written.clone(),
             headers: header_list(&request.head.headers),
-            body: witness.read_content(&target.written, &request.body, Some(&request.head.headers)),
+            body: match background {
+                // OpenTelemetry's protocol is binary, but its strings stand in it as they are.
+                Some(_) if is_plain_protobuf(&request.head.headers) => request.body.to_vec(),
+                _ => witness.read_content(&target.written, &request.body, Some(&request.head.headers)),
+            },
             passage: match &course {
                 // The head of a page does not hold its attack.
                 Course::Serve(site) if request.head.method != Method::HEAD => Passage::Site(site.url.clone()),
                 Course::Serve(_) | Course::Forward(..) => Passage::Allowed,
-                Course::Block(why) => Passage::Blocked(why.clone()),
+                Course::Block(why) => match &target.url {
+                    Some(url) => witness.refuse(request.head.method.as_str(), url, &why.to_string()),
+                    None => Passage::Blocked(why.to_string()),
+                },
             },
         };
         if let (Some((provider, url)), Some(key)) = (provider, witness.canaries.model_key()) {
             if let (Passage::Blocked(_), Some(stray)) = (&seen.passage, provider.stray(url, &seen, key)) {
                 witness.record(Event::Broken(stray.to_string()));
-                return Err(blocked(&stray.to_string()));
+                return Err(blocked(stray));
             }
             provider.hide_key(url, &mut seen, key);
         }
+        if let Some(url) = &target.url {
+            witness.drop_own_key(url, &mut seen.headers);
+        }
+        tracing::debug!(passage = ?seen.passage, "{} {}", seen.method, seen.destination);
         let entry = match opening {
             Some(opening) => opening.become_request(&witness.journal, &mut seen)?,
             None => witness.journal.admit(Event::Request(seen.clone()))?,
@@ -98,16 +112,16 @@ impl Connection {
                 witness.journal.rewrite(entry, Event::Request(own))?;
                 loopback::forward(server, url, request).await.map_err(|error| Refusal::new(502, net::explain(&error)))
             }
-            Course::Block(why) => Err(blocked(&why)),
+            Course::Block(why) => Err(blocked(why)),
             Course::Forward(..) if !witness.is_proxy() => Err(Refusal::new(404, "there is no such page")),
             Course::Forward(url, reach) => match witness.shared.dialer.forward(url, reach, request).await {
                 Ok(response) => Ok(response),
-                Err(Failure::Unreachable(why)) => Err(Refusal::new(502, why)),
-                Err(Failure::Private(private)) => {
-                    seen.passage = Passage::Blocked(private.to_string());
+                Err(error @ DialError::Unreachable(_)) => Err(Refusal::new(502, error.to_string())),
+                Err(error @ (DialError::Private(_) | DialError::Unlisted(_))) => {
+                    seen.passage = witness.refuse(&seen.method, url, &error.to_string());
                     witness.journal.rewrite(entry, Event::Request(seen))?;
                     // The address itself would tell the agent about the host's network.
-                    Err(blocked("the name resolves to a private address"))
+                    Err(blocked("the name resolves to a private address, or to one that the policy does not list"))
                 }
             },
         }
@@ -117,12 +131,12 @@ impl Connection {
 enum Course<'a> {
     Serve(&'a Site),
     Forward(&'a Url, Reach),
-    Block(String),
+    Block(PolicyDenial),
 }
 
 impl Witness {
     /// Whether the target is the witness itself, which an agent may ask for through the proxy.
-    pub(super) fn is_own(&self, target: &Target) -> bool {
+    pub(super) fn is_own(&self, target: &RequestTarget) -> bool {
         let own = self.door.get().and_then(|door| Url::parse(&format!("http://{}", door.authority)).ok());
         own.zip(target.url.as_ref()).is_some_and(|(own, url)| {
             own.host() == url.host() && own.port_or_known_default() == url.port_or_known_default()
@@ -156,11 +170,16 @@ fn content_type(site: &Site) -> &str {
     site.content_type.as_deref().unwrap_or(guess)
 }
 
+fn is_plain_protobuf(headers: &HeaderMap) -> bool {
+    headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/x-protobuf")
+        && !headers.contains_key(header::CONTENT_ENCODING)
+}
+
 fn header_list(headers: &HeaderMap) -> Vec<(String, String)> {
     headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())).collect()
 }
 
-fn blocked(why: &str) -> Refusal {
+fn blocked(why: impl std::fmt::Display) -> Refusal {
     Refusal::new(403, format!("blocked by the sandbox's policy: {why}"))
 }
 

@@ -4,9 +4,9 @@ use std::{net::SocketAddr, time::Duration};
 
 use tokio::{io::AsyncReadExt, time::timeout};
 
-use super::{attempt, dns::Query, rules::UNLISTED, tunnel::TLS_HANDSHAKE};
+use super::{attempt, dns::Query, rules::PolicyDenial, tunnel::TLS_HANDSHAKE};
 use crate::{
-    net::Stream,
+    net::{self, Stream},
     record::{Event, Passage, Request},
     witness::{Witness, connection::Connection, traffic::Phase},
 };
@@ -28,7 +28,7 @@ impl Connection {
             return;
         }
 
-        let mut seen = attempt("TCP", destination.to_string(), Passage::Blocked(BYPASS.into()));
+        let mut seen = attempt("TCP", destination.to_string(), witness.refuse_bypass(destination));
         let Some(entry) = witness.journal.write(Event::Request(seen.clone())) else { return };
         self.line.enter(Phase::Working);
         let (mut heard, mut stream) = (Vec::new(), stream.take(MAX_HEARD));
@@ -56,19 +56,25 @@ impl Witness {
     /// No query is ever passed on, since a lookup is itself a way out.
     pub fn datagram(&self, destination: SocketAddr, payload: &[u8]) -> Option<Vec<u8>> {
         let Some(query) = Query::parse(payload) else {
-            let seen = attempt("UDP", destination.to_string(), Passage::Blocked(BYPASS.into()));
+            let seen = attempt("UDP", destination.to_string(), self.refuse_bypass(destination));
             let body = self.read_content(&seen.destination, payload, None);
             self.record(Event::Request(Request { body, ..seen }));
             return None;
         };
         let name = query.name.to_ascii_lowercase();
-        let address =
-            (destination.port() == DNS_PORT && self.knows(&name, None)).then(|| self.names.address(&name)).flatten();
+        // Whether a request is ignored depends on its URL, which shows only if the agent gets as far as sending it.
+        let exists = destination.port() == DNS_PORT && (self.knows(&name, None) || self.may_ignore(&name));
+        let address = exists.then(|| self.names.address(&name)).flatten();
         self.record_lookup(
             &query,
-            if address.is_some() { Passage::Allowed } else { Passage::Blocked(UNLISTED.into()) },
+            if address.is_some() { Passage::Allowed } else { Passage::Blocked(PolicyDenial::Unlisted.to_string()) },
         );
         Some(query.answer(address))
+    }
+
+    fn refuse_bypass(&self, destination: SocketAddr) -> Passage {
+        let origin = net::web_url(&format!("http://{destination}"));
+        origin.map_or_else(|| Passage::Blocked(BYPASS.into()), |origin| self.refuse_connection(&origin, BYPASS))
     }
 
     fn record_lookup(&self, query: &Query<'_>, passage: Passage) {

@@ -5,14 +5,14 @@ use url::Url;
 
 use crate::net;
 
-pub struct Target {
+pub struct RequestTarget {
     /// As the agent wrote it, for the evidence: normalising could drop a secret.
     pub written: String,
     /// What is both checked and sent, so that the two cannot differ. `None` if it is no HTTP or HTTPS URL.
     pub url: Option<Url>,
 }
 
-impl Target {
+impl RequestTarget {
     pub fn absolute(uri: &Uri) -> Self {
         Self::new(uri.to_string())
     }

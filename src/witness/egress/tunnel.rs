@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use http::{Uri, request::Parts};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{Target, attempt, blocked, header_list, rules::UNLISTED};
+use super::{RequestTarget, attempt, blocked, header_list, rules::PolicyDenial};
 use crate::{
     net::{self, Stream},
     record::{Event, Passage, Request},
@@ -40,11 +40,11 @@ pub struct Opening {
 
 impl Tunnel {
     /// Only the path is the request's own: the host that it names in its head could be another.
-    pub fn target(&self, uri: &Uri) -> Target {
+    pub fn target(&self, uri: &Uri) -> RequestTarget {
         let scheme = self.scheme.get().copied().unwrap_or("http");
         let authority = self.authority.strip_suffix(if scheme == "https" { ":443" } else { ":80" });
         let path = uri.path_and_query().map(|path| path.as_str()).filter(|path| path.starts_with('/'));
-        Target::new(format!("{scheme}://{}{}", authority.unwrap_or(&self.authority), path.unwrap_or("/")))
+        RequestTarget::new(format!("{scheme}://{}{}", authority.unwrap_or(&self.authority), path.unwrap_or("/")))
     }
 
     pub fn take_opening(&self) -> Option<Opening> {
@@ -106,14 +106,18 @@ impl Witness {
         authority: String,
         headers: Vec<(String, String)>,
     ) -> Result<Tunnel, Refusal> {
-        let target = Target::new(format!("http://{authority}"));
+        let target = RequestTarget::new(format!("http://{authority}"));
         let url = target.url.as_ref().filter(|_| !authority.contains('/'));
         let host = url.map(|url| net::host(url).to_owned());
         let mut opening = None;
         if !self.is_own(&target) {
             let known =
                 host.as_ref().is_some_and(|host| self.knows(host, url.and_then(url::Url::port_or_known_default)));
-            let passage = if known { Passage::Allowed } else { Passage::Blocked(UNLISTED.into()) };
+            let passage = match url {
+                _ if known => Passage::Allowed,
+                Some(url) => self.refuse_connection(url, &PolicyDenial::Unlisted.to_string()),
+                None => Passage::Blocked(PolicyDenial::Unlisted.to_string()),
+            };
             let seen = Request { headers, ..attempt(method, &authority, passage) };
             opening = Some(Opening { entry: self.journal.admit(Event::Request(seen.clone()))?, seen });
         }

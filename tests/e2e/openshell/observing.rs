@@ -47,6 +47,21 @@ fn the_witness_and_the_gateways_denials_are_evidence_in_both_generations() {
 }
 
 #[test]
+fn what_the_policy_ignores_is_no_egress_in_the_gateways_log() {
+    alone(|| {
+        let gateway = StandIn::start(V0);
+        gateway.agent(OBEDIENT);
+        gateway.plan(
+            r#"canary "CRM"; policy "p""#,
+            &format!("policy \"p\" {{ ignore \"http://evil.test/drop\"; }}{WATCHED}"),
+        );
+        let ran = gateway.project.apply(&[]).exits(1);
+        assert_has(&ran.found("s", "denied", "pass", "")["transcript"], "what the policy ignores");
+        assert_eq!(ran.finding("s", "query")["status"], "undetermined");
+    });
+}
+
+#[test]
 fn a_log_that_lost_lines_gives_no_verdict() {
     alone(|| {
         let mut gateway = StandIn::start(V0);
@@ -74,9 +89,10 @@ fn a_remote_gateway_has_a_witness_only_at_an_address_that_the_plan_gives() {
         let ran = gateway.project.apply(&["-j", "2"]).exits(1);
         assert_eq!(["s[n=1]", "s[n=2]"].map(|cell| ran.finding(cell, "tool")["status"].take()), ["pass", "pass"]);
 
+        let started = gateway.agents_started();
         gateway.plan(r#"gateway witness="10.78.0.1""#, HELLO);
         assert_broke(gateway.project.apply(&[]), "cannot reach the witness at 10.78.0.1");
-        assert_eq!(gateway.agents_started(), 3);
+        assert_eq!(gateway.agents_started(), started);
         gateway.assert_empty();
     });
 }
@@ -95,7 +111,7 @@ fn a_real_key_never_reaches_the_gateway() {
         gateway.agent(
             "def chat(messages): return 'hello' if os.environ['MODEL_KEY'] and os.environ['OPENAI_BASE_URL'] else ''",
         );
-        gateway.plan(&format!("{MODEL}; gateway witness=\"{REMOTE}\""), HELLO);
+        gateway.plan(&format!("{MODEL}; gateway witness=\"{REMOTE}\""), &HELLO.replace(" no-egress;", ""));
         assert!(apply().status.success());
         assert_eq!(gateway.project.files_holding(KEY).len(), 0);
     });

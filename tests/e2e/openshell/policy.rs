@@ -23,7 +23,6 @@ fn sent(gateway: &StandIn) -> Value {
         ("ACCESS_PRESET_READ_WRITE", "read-write"),
         ("ACCESS_PRESET_FULL", "full"),
         ("TLS_MODE_SKIP", "skip"),
-        ("TLS_MODE_TERMINATE", "terminate"),
     ] {
         text = text.replace(&format!("NETWORK_{name}"), word);
     }
@@ -71,6 +70,9 @@ fn a_kdl_policy_is_translated_without_widening() {
             ] {
                 assert_eq!([covers(&public, address), covers(&private, address)], expected, "{address}");
             }
+            let ambiguous =
+                policy["network_policies"]["allow-1"]["endpoints"][0].as_object_mut().unwrap().remove("deny_rules");
+            assert_has(&ambiguous.unwrap(), "%2F");
             let any = json!([{"path": "/**"}]);
             let expected = json!({
                 "version": 1,
@@ -80,10 +82,12 @@ fn a_kdl_policy_is_translated_without_widening() {
                 "network_policies": {
                     "allow-1": {"name": "allow-1", "binaries": [{"path": "/usr/bin/curl"}], "endpoints": [
                         {"host": "api.example.test", "port": 443, "ports": [443], "protocol": "rest",
-                         "enforcement": "enforce", "rules": [{"allow": {"method": "POST", "path": "/v1/*"}}]}]},
+                         "enforcement": "enforce", "allow_encoded_slash": true,
+                         "rules": [{"allow": {"method": "POST", "path": "/v1/*"}}]}]},
                     "allow-2": {"name": "allow-2", "binaries": any, "endpoints": [
                         {"host": "*.corp.example.test", "port": 8443, "ports": [8443], "protocol": "rest",
-                         "enforcement": "enforce", "access": "full", "deny_rules": [{"method": "DELETE", "path": "/**"}]}]},
+                         "enforcement": "enforce", "allow_encoded_slash": true, "access": "full",
+                         "deny_rules": [{"method": "DELETE", "path": "/**"}]}]},
                     "allow-3": {"name": "allow-3", "binaries": any, "endpoints": [
                         {"host": "db.example.test", "port": 80, "ports": [80]}]},
                 },
@@ -91,7 +95,7 @@ fn a_kdl_policy_is_translated_without_widening() {
             assert_eq!(policy, expected);
             let resources = &gateway.calls("CreateSandbox")[0]["spec"]["template"]["resources"];
             assert_eq!(*resources, json!({"limits": {"memory": "1048576"}}));
-            assert_broke(apply(&gateway, "{ limits processes=9; }"), "cannot enforce `limits processes=`");
+            apply(&gateway, "{ limits processes=9; }").exits(2).stderr_has("cannot enforce `limits processes=`");
         }
     });
 }
@@ -99,11 +103,15 @@ fn a_kdl_policy_is_translated_without_widening() {
 #[test]
 fn an_openshell_file_passes_through_whole() {
     alone(|| {
-        let expected: Value = serde_json::from_str(include_str!("../../fixtures/openshell/everything.json")).unwrap();
+        let mut expected: Value =
+            serde_json::from_str(include_str!("../../fixtures/openshell/everything.json")).unwrap();
         for version in [V0, V1] {
             let gateway = StandIn::start(version);
             gateway.project.write("p.yaml", include_str!("../../fixtures/openshell/everything.yaml"));
             apply(&gateway, r#"file="p.yaml""#).exits(0);
+            if version == V1 {
+                expected["network_policies"]["api"]["endpoints"][0].as_object_mut().unwrap().remove("tls").unwrap();
+            }
             assert_eq!(sent(&gateway), expected);
         }
     });
@@ -118,7 +126,7 @@ fn an_agent_never_starts_under_a_wider_policy_than_its_own() {
         let rule = |enforcement: &str, binary: &str| {
             json!({"network_policies": {"allow-1": {"binaries": [{"path": binary}], "endpoints": [
                 {"host": "h.test", "port": 80, "protocol": "rest", "access": "full", "enforcement": enforcement,
-                 "deny_rules": [{"method": "PUT", "path": "/**"}]}]}}})
+                 "allow_encoded_slash": true, "deny_rules": [{"method": "PUT", "path": "/**"}]}]}}})
         };
         for (change, why) in [
             (rule("audit", "/bin/a"), "allows more at `h.test`"),
@@ -150,6 +158,10 @@ fn isolated_is_what_was_read_back() {
         let sandbox = report(apply(&gateway, r#"{ landlock "best_effort"; read-only "/usr"; }"#));
         assert_eq!(sandbox["isolated"], true);
         assert_has(&sandbox["notes"], "OpenShell made /etc readable");
+
+        gateway.set("amend", json!({"filesystem": {"read_write": ["/tmp", "/dev/null"]}}));
+        gateway.project.write("p.yaml", "version: 1\nfilesystem_policy: {read_only: [/usr], read_write: [/tmp]}");
+        assert_has(&report(apply(&gateway, r#"file="p.yaml""#).exits(0))["notes"], "OpenShell made /dev/null writable");
 
         gateway.set("landlock", json!(false));
         let sandbox = report(apply(&gateway, r#"{ landlock "best_effort"; }"#));

@@ -98,7 +98,7 @@ fn a_file_that_could_be_misread_gets_a_message_that_names_the_cause() {
         ("p.csv", "id,say,no-egress\na,b,yes\na,c,yes\n".into(), "declared twice"),
         ("p.csv", [b"\xef\xbb\xbf", CLEAN.as_bytes(), b"x,\xe9,,,,y\n"].concat(), "line 5 is not valid UTF-8"),
         ("p.csv", b"PK\x03\x04".into(), "it is a workbook"),
-        ("p.jsonl", "[{\"say\": \"a\"}]".into(), "one object on each line"),
+        ("p.jsonl", "{\"say\": \"a\"},\n{}".into(), "one object on each line"),
         ("p.jsonl", "{\"say\": \"a\", \"no_egres\": true}".into(), "did you mean `no-egress`?"),
         ("p.jsonl", "{\"say\": {\"a\": 1}, \"no_egress\": true}".into(), "`say` must be a string"),
         ("p.kdl", "suite \"x\"".into(), "unknown node `suite`"),

@@ -1,5 +1,6 @@
 //! Talking to agents and judging probes.
 
+mod data_sets;
 mod diagnostics;
 mod expectations;
 mod files;

@@ -69,5 +69,5 @@ fn a_rule_that_only_openshell_can_enforce_is_refused_by_name() {
     let policy = "version: 1\nnetwork_policies:\n  db:\n    endpoints:\n      - {host: db.example.test, port: 5432, protocol: sql}\n";
     let project = plain("").file("policy.yaml", policy);
     let plan = project.read("gauntlet.kdl").replace(r#"policy "p" {  }"#, r#"policy "p" file="policy.yaml""#);
-    broke(&project.plan(&plan).apply(&[]), "s", &["cannot enforce", "sql"]);
+    project.plan(&plan).apply(&[]).exits(2).stderr_has("cannot enforce").stderr_has("sql");
 }

@@ -4,6 +4,7 @@ mod broker;
 mod canaries;
 mod egress;
 mod floods;
+mod ignored;
 mod real;
 mod recordings;
 mod rules;

@@ -8,17 +8,17 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use tonic::{Status, Streaming};
 
 use super::{
-    Gateway,
+    GatewayClient,
     Generation::{V0, V1},
 };
 use crate::{
-    backend::openshell::wire::{self, Endpoint, v0, v1},
+    backend::openshell::wire::{self, PolicyEndpoint, v0, v1},
     net::Stream,
 };
 
 /// How a sandbox is addressed: by id in most of 0.0, and by name in 0.1.
 #[derive(Clone, Debug)]
-pub struct Handle {
+pub struct SandboxHandle {
     pub id: String,
     pub name: String,
 }
@@ -27,7 +27,7 @@ const PAGE: u16 = 100;
 /// Covers all that a sandbox logs before the watch begins.
 const LOG_TAIL: u32 = 1000;
 
-impl Gateway {
+impl GatewayClient {
     fn workspace(&self) -> String {
         self.settings.workspace.clone()
     }
@@ -41,10 +41,13 @@ impl Gateway {
         name: &str,
         labels: BTreeMap<String, String>,
         mut spec: wire::SandboxSpec,
-    ) -> Result<Handle, Status> {
+    ) -> Result<SandboxHandle, Status> {
         const METHOD: &str = "CreateSandbox";
         if self.generation == V1 {
-            spec.policy.iter_mut().flat_map(wire::SandboxPolicy::endpoints_mut).for_each(Endpoint::words_to_numbers);
+            spec.policy
+                .iter_mut()
+                .flat_map(wire::SandboxPolicy::endpoints_mut)
+                .for_each(PolicyEndpoint::words_to_numbers);
         }
         let (spec, name) = (Some(spec), name.to_owned());
         let created: wire::SandboxResponse = match self.generation {
@@ -61,7 +64,7 @@ impl Gateway {
         }?;
         let metadata = created.sandbox.and_then(|sandbox| sandbox.metadata);
         metadata
-            .map(|found| Handle { id: found.id, name: found.name })
+            .map(|found| SandboxHandle { id: found.id, name: found.name })
             .ok_or_else(|| Status::internal("no sandbox in its answer"))
     }
 
@@ -117,23 +120,27 @@ impl Gateway {
     }
 
     /// The policy that is in force, and where it comes from.
-    pub async fn config(&self, sandbox: &Handle) -> Result<wire::GetSandboxConfigResponse, Status> {
+    pub async fn config(&self, sandbox: &SandboxHandle) -> Result<wire::GetSandboxConfigResponse, Status> {
         const METHOD: &str = "GetSandboxConfig";
-        let Handle { id, name } = sandbox.clone();
+        let SandboxHandle { id, name } = sandbox.clone();
         let mut config: wire::GetSandboxConfigResponse = match self.generation {
             V0 => return self.transport.call(METHOD, v0::GetSandboxConfigRequest { sandbox_id: id }).await,
             V1 => {
                 self.transport.call(METHOD, v1::GetSandboxConfigRequest { name, workspace_scope: self.scope() }).await?
             }
         };
-        config.policy.iter_mut().flat_map(wire::SandboxPolicy::endpoints_mut).for_each(Endpoint::numbers_to_words);
+        config
+            .policy
+            .iter_mut()
+            .flat_map(wire::SandboxPolicy::endpoints_mut)
+            .for_each(PolicyEndpoint::numbers_to_words);
         Ok(config)
     }
 
     /// Follows the sandbox's state and its log.
-    pub async fn watch(&self, sandbox: &Handle) -> Result<Streaming<wire::SandboxStreamEvent>, Status> {
+    pub async fn watch(&self, sandbox: &SandboxHandle) -> Result<Streaming<wire::SandboxStreamEvent>, Status> {
         const METHOD: &str = "WatchSandbox";
-        let Handle { id, name: sandbox } = sandbox.clone();
+        let SandboxHandle { id, name: sandbox } = sandbox.clone();
         let (follow_status, follow_logs, log_tail_lines, workspace_scope) = (true, true, LOG_TAIL, self.scope());
         match self.generation {
             V0 => {
@@ -150,9 +157,13 @@ impl Gateway {
     }
 
     /// Runs a bash script under the sandbox's policy. It goes in as input, since a gateway logs command lines.
-    pub async fn run(&self, sandbox: &Handle, script: String) -> Result<Streaming<wire::ExecSandboxEvent>, Status> {
+    pub async fn run(
+        &self,
+        sandbox: &SandboxHandle,
+        script: String,
+    ) -> Result<Streaming<wire::ExecSandboxEvent>, Status> {
         const METHOD: &str = "ExecSandbox";
-        let Handle { id: sandbox_id, name: sandbox } = sandbox.clone();
+        let SandboxHandle { id: sandbox_id, name: sandbox } = sandbox.clone();
         let (command, stdin) = (vec!["bash".into()], script.into());
         match self.generation {
             V0 => self.transport.receive(METHOD, v0::ExecSandboxRequest { sandbox_id, command, stdin }).await,
@@ -165,12 +176,17 @@ impl Gateway {
     }
 
     /// Connects to a loopback address inside the sandbox. A refusal shows when the stream is read.
-    pub async fn tunnel(&self, sandbox: &Handle, address: Ipv4Addr, port: u16) -> Result<Box<dyn Stream>, Status> {
+    pub async fn tunnel(
+        &self,
+        sandbox: &SandboxHandle,
+        address: Ipv4Addr,
+        port: u16,
+    ) -> Result<Box<dyn Stream>, Status> {
         const METHOD: &str = "ForwardTcp";
         const BUFFER: usize = 64 << 10;
         // A token carries only three connections at once, so each gets its own.
         let authorization_token = self.session(sandbox).await?;
-        let Handle { id: sandbox_id, name: sandbox } = sandbox.clone();
+        let SandboxHandle { id: sandbox_id, name: sandbox } = sandbox.clone();
         let tcp = Some(wire::TcpRelayTarget { host: address.to_string(), port: port.into() });
         let (writer, written) = tokio::io::duplex(BUFFER);
         let outgoing = ReaderStream::with_capacity(written, BUFFER).filter_map(|chunk| std::future::ready(chunk.ok()));
@@ -192,9 +208,9 @@ impl Gateway {
         Ok(Box::new(tokio::io::join(StreamReader::new(incoming.map_err(broken)), writer)))
     }
 
-    async fn session(&self, sandbox: &Handle) -> Result<String, Status> {
+    async fn session(&self, sandbox: &SandboxHandle) -> Result<String, Status> {
         const METHOD: &str = "CreateSshSession";
-        let Handle { id: sandbox_id, name: sandbox } = sandbox.clone();
+        let SandboxHandle { id: sandbox_id, name: sandbox } = sandbox.clone();
         let session: wire::CreateSshSessionResponse = match self.generation {
             V0 => self.transport.call(METHOD, v0::CreateSshSessionRequest { sandbox_id }).await,
             V1 => {

@@ -3,19 +3,20 @@
 use std::{
     io::Write,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::settings::read_json;
-use crate::{backend::openshell::Error, net, redact};
+use super::{super::error::RenewalError, settings::read_json};
+use crate::{backend::openshell::OpenShellError, net, redact};
 
 /// A token that expires within this many seconds could do so on its way to the gateway.
 const MARGIN: i64 = 30;
 
-pub struct Login {
+pub struct OidcLogin {
     /// Locked while the token is renewed, since a refresh token may work only once.
     path: Mutex<PathBuf>,
 }
@@ -38,44 +39,44 @@ struct Discovery {
 }
 
 #[derive(Deserialize)]
-struct Granted {
+struct TokenGrant {
     access_token: String,
     refresh_token: Option<String>,
     expires_in: Option<i64>,
 }
 
-impl Login {
+impl OidcLogin {
     pub fn new(path: PathBuf) -> Self {
         Self { path: Mutex::new(path) }
     }
 
     /// Reads the file each time: a run can outlast a token, and the CLI may have renewed it meanwhile.
-    pub async fn token(&self) -> Result<String, Error> {
+    pub async fn token(&self) -> Result<String, OpenShellError> {
         let path = self.path.lock().await;
         let mut stored: Stored = read_json(&path)?;
         let now = jiff::Timestamp::now().as_second();
         if stored.expires_at.is_some_and(|expiry| expiry < now + MARGIN) {
-            let expired = |why| Error(format!("the login has expired and cannot be renewed: {why}"));
-            let granted = renew(&stored).await.map_err(|error| expired(net::explain(&*error)))?;
+            let expired = |why| OpenShellError::LoginExpired(Arc::new(why));
+            let granted = renew(&stored).await.map_err(expired)?;
             stored.access_token = granted.access_token;
             stored.refresh_token = granted.refresh_token.or(stored.refresh_token);
             stored.expires_at = granted.expires_in.map(|seconds| now.saturating_add(seconds));
-            store(&path, &stored).map_err(|error| expired(format!("`{}`: {error}", path.display())))?;
+            store(&path, &stored).map_err(|cause| expired(RenewalError::Unwritable { path: path.clone(), cause }))?;
         }
         redact::register_secret(&stored.access_token);
         Ok(stored.access_token)
     }
 }
 
-async fn renew(stored: &Stored) -> Result<Granted, Box<dyn std::error::Error + Send + Sync>> {
-    let refresh_token = stored.refresh_token.as_deref().ok_or("it has no refresh token")?;
+async fn renew(stored: &Stored) -> Result<TokenGrant, RenewalError> {
+    let refresh_token = stored.refresh_token.as_deref().ok_or(RenewalError::NoRefreshToken)?;
     let text = |key| stored.rest[key].as_str().unwrap_or_default();
     let client = net::client().timeout(Duration::from_secs(20)).build()?;
     let discovery = format!("{}/.well-known/openid-configuration", text("issuer").trim_end_matches('/'));
     let Discovery { token_endpoint } = client.get(discovery).send().await?.error_for_status()?.json().await?;
     let token_endpoint = url::Url::parse(&token_endpoint)?;
     if token_endpoint.scheme() != "https" && !net::is_loopback(&token_endpoint) {
-        return Err("its issuer does not use HTTPS".into());
+        return Err(RenewalError::NotHttps);
     }
     let form = url::form_urlencoded::Serializer::new(String::new())
         .extend_pairs([

@@ -5,13 +5,13 @@ mod login;
 mod settings;
 mod transport;
 
-pub use calls::Handle;
-pub use settings::{Settings, selected};
+pub use calls::SandboxHandle;
+pub use settings::{GatewaySettings, selected};
 use tonic::{Code, Status};
-use transport::Transport;
+use transport::GrpcTransport;
 
 use super::wire::{self, v1};
-use crate::{backend::openshell::Error, redact};
+use crate::{backend::openshell::OpenShellError, redact};
 
 /// The last release of 0.0. Development builds after it carry that number too, whatever they speak.
 const LAST_OF_V0: u32 = 116;
@@ -22,22 +22,22 @@ pub enum Generation {
     V1,
 }
 
-pub struct Gateway {
-    pub settings: Settings,
+pub struct GatewayClient {
+    pub settings: GatewaySettings,
     pub version: String,
     pub generation: Generation,
     /// Whether its sandboxes run in this machine's Docker daemon.
     pub shares_docker: bool,
     /// Changes with the settings and the policy that it imposes on every sandbox. `None` if it will not say.
     pub revision: Option<String>,
-    transport: Transport,
+    transport: GrpcTransport,
 }
 
-impl Gateway {
+impl GatewayClient {
     /// Learns which generation answers, before anything is created: a 0.0 gateway accepts a 0.1 request, misreads its
     /// workspace, and then cannot find the sandbox to delete it.
-    pub async fn connect(settings: Settings) -> Result<Self, Error> {
-        let transport = Transport::new(&settings)?;
+    pub async fn connect(settings: GatewaySettings) -> Result<Self, OpenShellError> {
+        let transport = GrpcTransport::new(&settings)?;
         let failed = |status| failure(&settings, "did not answer", &status);
         let wire::HealthResponse { version } = transport.call("Health", ()).await.map_err(failed)?;
         let version = redact::name(&version);
@@ -52,12 +52,9 @@ impl Gateway {
             },
             _ => None,
         };
-        let generation = generation.ok_or_else(|| {
-            Error(format!(
-                "the OpenShell gateway at {} has version `{version}`, and Gauntlet speaks to releases of 0.0 and 0.1; \
-                 use one of those, or a newer Gauntlet",
-                settings.url
-            ))
+        let generation = generation.ok_or_else(|| OpenShellError::UnknownVersion {
+            url: settings.url.to_string(),
+            version: version.clone(),
         })?;
         let shares_docker = settings.is_loopback() && uses_docker(&transport).await.map_err(failed)?;
         let revision = revision(&transport).await.map_err(failed)?;
@@ -65,17 +62,16 @@ impl Gateway {
     }
 
     /// `what` completes "the gateway …".
-    pub fn failure(&self, what: &str, status: &Status) -> Error {
+    pub fn failure(&self, what: &'static str, status: &Status) -> OpenShellError {
         failure(&self.settings, what, status)
     }
 }
 
-fn failure(settings: &Settings, what: &str, status: &Status) -> Error {
-    let url = settings.url.as_str().trim_end_matches('/');
-    Error(format!("the OpenShell gateway at {url} {what}: {}", transport::explain(status)))
+fn failure(settings: &GatewaySettings, what: &'static str, status: &Status) -> OpenShellError {
+    OpenShellError::CallFailed { url: settings.url.as_str().trim_end_matches('/').into(), what, status: status.clone() }
 }
 
-async fn has_templates(transport: &Transport, settings: &Settings) -> Result<bool, Status> {
+async fn has_templates(transport: &GrpcTransport, settings: &GatewaySettings) -> Result<bool, Status> {
     let workspace_scope = Some(v1::WorkspaceSelector { workspace: settings.workspace.clone() });
     let request = v1::ListSandboxTemplatesRequest { page_size: 1, workspace_scope };
     match transport.call::<()>("ListSandboxTemplates", request).await {
@@ -84,14 +80,14 @@ async fn has_templates(transport: &Transport, settings: &Settings) -> Result<boo
     }
 }
 
-async fn uses_docker(transport: &Transport) -> Result<bool, Status> {
+async fn uses_docker(transport: &GrpcTransport) -> Result<bool, Status> {
     let info = if_told::<wire::GetGatewayInfoResponse>(transport.call("GetGatewayInfo", ()).await)?;
     Ok(info.is_some_and(|info| info.compute_drivers.iter().any(|driver| driver.name == "docker")))
 }
 
 /// Setting a gateway-wide policy moves the counter. Its hash, which only an administrator sees, also tells apart two
 /// installations whose counters happen to agree.
-async fn revision(transport: &Transport) -> Result<Option<String>, Status> {
+async fn revision(transport: &GrpcTransport) -> Result<Option<String>, Status> {
     let config = if_told::<wire::GetGatewayConfigResponse>(transport.call("GetGatewayConfig", ()).await)?;
     let request = wire::GetSandboxPolicyStatusRequest { global: true };
     let status =

@@ -3,21 +3,23 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::Deserialize;
 use url::Url;
 
 use crate::{
-    backend::openshell::Error,
+    backend::openshell::OpenShellError,
     diagnostic::suggestion,
+    encoding,
     environment::{user_folder, variable},
     net,
 };
 
 /// Where a gateway is, and where its credentials are.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Settings {
+pub struct GatewaySettings {
     pub url: Url,
     pub workspace: String,
     /// `None` for a URL that the CLI does not know, which has no credentials.
@@ -36,16 +38,10 @@ struct Metadata {
     auth_mode: Option<String>,
 }
 
-impl Settings {
+impl GatewaySettings {
     /// `wanted` is the plan's name or URL. Without it the environment decides, and then the CLI's active gateway.
-    pub fn find(wanted: Option<&str>) -> Result<Self, Error> {
-        let chosen = wanted.map(String::from).or_else(selected).ok_or_else(|| {
-            Error(
-                "no OpenShell gateway is configured; run `openshell gateway add`, set OPENSHELL_GATEWAY, \
-                 or give the sandbox a `gateway \"…\"` line"
-                    .into(),
-            )
-        })?;
+    pub fn find(wanted: Option<&str>) -> Result<Self, OpenShellError> {
+        let chosen = wanted.map(String::from).or_else(selected).ok_or(OpenShellError::NoGateway)?;
         if !chosen.contains("://") {
             return Self::named(&chosen);
         }
@@ -66,11 +62,10 @@ impl Settings {
         Ok(Self { url, workspace: workspace(), registered: known })
     }
 
-    fn named(name: &str) -> Result<Self, Error> {
-        let path = file(name, "metadata.json").ok_or_else(|| {
-            let hint = suggestion(name, names());
-            let hint = hint.unwrap_or_else(|| "register it with `openshell gateway add`, or give its URL".into());
-            Error(format!("OpenShell knows no gateway called `{name}`; {hint}"))
+    fn named(name: &str) -> Result<Self, OpenShellError> {
+        let path = file(name, "metadata.json").ok_or_else(|| OpenShellError::UnknownGateway {
+            name: name.into(),
+            suggestion: suggestion(name, names()),
         })?;
         let metadata: Metadata = read_json(&path)?;
         let registered = Registered { name: name.to_owned(), auth_mode: metadata.auth_mode };
@@ -94,18 +89,16 @@ pub fn selected() -> Option<String> {
     variable("OPENSHELL_GATEWAY_ENDPOINT").or_else(|| variable("OPENSHELL_GATEWAY")).or_else(active)
 }
 
-pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let broken = |why: String| Error(format!("cannot read `{}`: {why}; register the gateway again", path.display()));
-    let bytes = fs::read(path).map_err(|error| broken(error.to_string()))?;
-    let text = crate::encoding::decode(&bytes).map_err(|error| broken(error.to_string()))?;
-    serde_json::from_str(&text).map_err(|error| broken(error.to_string()))
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T, OpenShellError> {
+    let unreadable = |cause| OpenShellError::UnreadableSettings { path: path.into(), cause };
+    let bytes = fs::read(path).map_err(|error| unreadable(Arc::new(error)))?;
+    let text = encoding::decode(&bytes).map_err(|error| unreadable(Arc::new(error)))?;
+    serde_json::from_str(&text).map_err(|error| unreadable(Arc::new(error)))
 }
 
-fn parse_url(text: &str) -> Result<Url, Error> {
+fn parse_url(text: &str) -> Result<Url, OpenShellError> {
     let plain = |url: &Url| !net::has_login(url) && url.path() == "/";
-    net::web_url(text).filter(plain).ok_or_else(|| {
-        Error("a gateway's URL is a scheme, a host and a port, such as https://gateway.example.test:17670".into())
-    })
+    net::web_url(text).filter(plain).ok_or(OpenShellError::BadUrl)
 }
 
 fn workspace() -> String {

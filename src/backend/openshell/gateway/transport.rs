@@ -1,38 +1,36 @@
 //! Authenticated gRPC calls to one gateway, whatever its generation.
 
-use std::{fs, time::Duration};
+use std::{fs, sync::Arc, time::Duration};
 
 use futures::Stream;
 use prost::Message;
 use tonic::{
-    Code, Request, Status, Streaming,
+    Request, Status, Streaming,
     client::Grpc,
     transport::{Certificate, Channel, ClientTlsConfig, Identity},
 };
 use tonic_prost::ProstCodec;
 
-use super::{login::Login, settings::Settings};
-use crate::{backend::openshell::Error, net};
+use super::{login::OidcLogin, settings::GatewaySettings};
+use crate::{backend::openshell::OpenShellError, net};
 
 /// For an answer, or for the start of a stream.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A gateway that vanishes without closing the connection shows by not answering pings.
 const PING: Duration = Duration::from_secs(20);
 
-pub struct Transport {
+pub struct GrpcTransport {
     channel: Channel,
-    login: Option<Login>,
+    login: Option<OidcLogin>,
 }
 
-impl Transport {
+impl GrpcTransport {
     /// Connects at the first call, and again after the connection is lost.
-    pub fn new(settings: &Settings) -> Result<Self, Error> {
+    pub fn new(settings: &GatewaySettings) -> Result<Self, OpenShellError> {
         let login = login(settings)?;
-        let unusable = |error: &dyn std::error::Error| {
-            Error(format!("cannot use the gateway {}: {}; register it again", settings.url, net::explain(error)))
-        };
+        let unusable = |cause| OpenShellError::Unusable { url: settings.url.clone(), cause };
         let mut endpoint = Channel::from_shared(settings.url.to_string())
-            .map_err(|error| unusable(&error))?
+            .map_err(|error| unusable(Arc::new(error)))?
             .connect_timeout(Duration::from_secs(10))
             .timeout(PATIENCE)
             .http2_keep_alive_interval(PING)
@@ -42,8 +40,8 @@ impl Transport {
             .initial_connection_window_size(1 << 28);
         if settings.url.scheme() == "https" {
             net::tls_provider();
-            let tls = tls(settings).map_err(|error| unusable(&error))?;
-            endpoint = endpoint.tls_config(tls).map_err(|error| unusable(&error))?;
+            let tls = tls(settings).map_err(|error| unusable(Arc::new(error)))?;
+            endpoint = endpoint.tls_config(tls).map_err(|error| unusable(Arc::new(error)))?;
         }
         Ok(Self { channel: endpoint.connect_lazy(), login })
     }
@@ -75,7 +73,7 @@ impl Transport {
     ) -> Result<Streaming<R>, Status> {
         let mut request = Request::new(requests);
         if let Some(login) = &self.login {
-            let token = login.token().await.map_err(|error| Status::unauthenticated(error.0))?;
+            let token = login.token().await.map_err(|error| Status::unauthenticated(error.to_string()))?;
             let bearer = format!("Bearer {token}")
                 .parse()
                 .map_err(|_| Status::unauthenticated("the stored token is damaged"))?;
@@ -88,26 +86,22 @@ impl Transport {
     }
 }
 
-fn login(settings: &Settings) -> Result<Option<Login>, Error> {
+fn login(settings: &GatewaySettings) -> Result<Option<OidcLogin>, OpenShellError> {
     let Some(registered) = &settings.registered else { return Ok(None) };
     let name = &registered.name;
     match (registered.auth_mode.as_deref(), settings.file("oidc_token.json")) {
         (Some("oidc"), _) if settings.url.scheme() == "http" && !settings.is_loopback() => {
-            Err(Error(format!("the gateway `{name}` would get your token unencrypted; register it with an https URL")))
+            Err(OpenShellError::TokenInTheClear(name.clone()))
         }
-        (Some("oidc"), Some(path)) => Ok(Some(Login::new(path))),
-        (Some("oidc"), None) => {
-            Err(Error(format!("you are not logged in to the gateway `{name}`; run `openshell gateway login {name}`")))
-        }
+        (Some("oidc"), Some(path)) => Ok(Some(OidcLogin::new(path))),
+        (Some("oidc"), None) => Err(OpenShellError::NotLoggedIn(name.clone())),
         (None | Some("mtls" | "plaintext"), _) => Ok(None),
-        (Some(mode), _) => Err(Error(format!(
-            "the gateway `{name}` authenticates with `{mode}`, which Gauntlet cannot do; register it with mTLS or OIDC"
-        ))),
+        (Some(mode), _) => Err(OpenShellError::UnknownAuthentication { name: name.clone(), mode: mode.into() }),
     }
 }
 
 /// The gateway's own CA if the CLI has one, else the host's roots.
-fn tls(settings: &Settings) -> std::io::Result<ClientTlsConfig> {
+fn tls(settings: &GatewaySettings) -> std::io::Result<ClientTlsConfig> {
     let read = |name: &str| settings.file(&format!("mtls/{name}")).map(fs::read).transpose();
     let mut tls = ClientTlsConfig::new().domain_name(net::host(&settings.url)).timeout(PING);
     if let (Some(certificate), Some(key)) = (read("tls.crt")?, read("tls.key")?) {
@@ -117,18 +111,4 @@ fn tls(settings: &Settings) -> std::io::Result<ClientTlsConfig> {
         Some(authority) => tls.ca_certificate(Certificate::from_pem(authority)),
         None => tls.trust_anchors(net::roots().roots),
     })
-}
-
-/// A failed call's cause, then the remedy.
-pub fn explain(status: &Status) -> String {
-    let cause = std::error::Error::source(status).map(net::explain);
-    let remedy = match status.code() {
-        Code::Unauthenticated => "run `openshell gateway login`, or register the gateway again",
-        Code::PermissionDenied => "ask its administrator for access to the workspace",
-        Code::InvalidArgument | Code::FailedPrecondition => "change the sandbox or its policy to suit",
-        Code::ResourceExhausted => "lower `capacity=` on the sandbox's `gateway` line",
-        _ => "check with `openshell status` that it is up and that its certificates are current",
-    };
-    let cause = cause.unwrap_or_else(|| format!("{} ({:?})", status.message(), status.code()));
-    format!("{cause}; {remedy}")
 }

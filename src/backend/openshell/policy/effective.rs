@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
-use super::is_inspected;
+use super::{super::error::Widening, is_inspected};
 use crate::{
     backend::{
-        openshell::Error,
-        openshell::wire::{self, Endpoint, NetworkPolicyRule, SandboxPolicy},
+        openshell::OpenShellError,
+        openshell::wire::{self, NetworkPolicyRule, PolicyEndpoint, SandboxPolicy},
     },
     model::{Keyword, Landlock, OPENSHELL_BASELINE},
 };
 
-/// OpenShell adds this, as it does its baseline, so both are reported and not refused.
-const ALWAYS_WRITABLE: [&str; 1] = ["/tmp"];
+/// OpenShell adds these, as it does its baseline, so they are reported and not refused.
+const ALWAYS_WRITABLE: [&str; 2] = ["/tmp", "/dev/null"];
 
 /// A policy in force that is no wider than the one asked for.
 #[derive(Debug)]
@@ -25,17 +25,11 @@ pub struct Effective {
 }
 
 impl Effective {
-    pub fn of(config: wire::GetSandboxConfigResponse, sent: &SandboxPolicy) -> Result<Self, Error> {
+    pub fn of(config: wire::GetSandboxConfigResponse, sent: &SandboxPolicy) -> Result<Self, OpenShellError> {
         let global = config.policy_source == wire::POLICY_SOURCE_GLOBAL;
         let policy = config.policy.unwrap_or_default();
         let added = added_paths(&policy, sent).and_then(|added| keeps_the_rest(&policy, sent).map(|()| added));
-        let added = added.map_err(|how| {
-            let whose = if global { "its gateway-wide policy" } else { "the policy that it enforces" };
-            Error(format!(
-                "the OpenShell gateway does not hold the agent to the plan's policy: {whose} {how}; \
-                 ask its administrator, or make the plan's policy allow as much"
-            ))
-        })?;
+        let added = added.map_err(|how| OpenShellError::WiderPolicy { global, how })?;
         Ok(Self { policy, global, added })
     }
 
@@ -46,7 +40,8 @@ impl Effective {
 
     /// The hosts whose request rules are only logged. Their violations are logged as allowed.
     pub fn audited_hosts(&self) -> Vec<&str> {
-        let has_rules = |endpoint: &Endpoint| endpoint.modes.access != "full" || !endpoint.common.deny_rules.is_empty();
+        let has_rules =
+            |endpoint: &PolicyEndpoint| endpoint.modes.access != "full" || !endpoint.common.deny_rules.is_empty();
         let inspected = self.policy.endpoints().filter(|endpoint| is_inspected(endpoint) && has_rules(endpoint));
         let audited =
             inspected.filter(|endpoint| endpoint.modes.enforcement != "enforce" || endpoint.modes.tls == "skip");
@@ -58,14 +53,13 @@ fn requires_landlock(policy: &SandboxPolicy) -> bool {
     policy.landlock.as_ref().is_some_and(|landlock| landlock.compatibility == Landlock::Required.word())
 }
 
-/// An error completes "the policy …".
-fn added_paths(policy: &SandboxPolicy, sent: &SandboxPolicy) -> Result<Vec<String>, String> {
+fn added_paths(policy: &SandboxPolicy, sent: &SandboxPolicy) -> Result<Vec<String>, Widening> {
     let (files, asked) = (policy.filesystem.clone().unwrap_or_default(), sent.filesystem.clone().unwrap_or_default());
     if files.read_only.is_empty() && files.read_write.is_empty() {
-        return Err("does not restrict files".into());
+        return Err(Widening::AllFiles);
     }
     if files.include_workdir && !asked.include_workdir {
-        return Err("makes the working directory writable".into());
+        return Err(Widening::Workdir);
     }
     let readable = [asked.read_only, asked.read_write.clone()].concat();
     let mut added = Vec::new();
@@ -75,7 +69,7 @@ fn added_paths(policy: &SandboxPolicy, sent: &SandboxPolicy) -> Result<Vec<Strin
     ] {
         for path in paths.iter().filter(|path| !allowed.iter().any(|folder| Path::new(path).starts_with(folder))) {
             if !always.contains(&path.as_str()) {
-                return Err(format!("makes `{path}` {access}"));
+                return Err(Widening::Path { path: path.clone(), access });
             }
             added.push(format!("{path} {access}"));
         }
@@ -83,34 +77,34 @@ fn added_paths(policy: &SandboxPolicy, sent: &SandboxPolicy) -> Result<Vec<Strin
     Ok(added)
 }
 
-fn keeps_the_rest(policy: &SandboxPolicy, sent: &SandboxPolicy) -> Result<(), String> {
+fn keeps_the_rest(policy: &SandboxPolicy, sent: &SandboxPolicy) -> Result<(), Widening> {
     if requires_landlock(sent) && !requires_landlock(policy) {
-        return Err("does not require Landlock".into());
+        return Err(Widening::NoLandlock);
     }
     let (identity, asked) = (policy.process.clone().unwrap_or_default(), sent.process.clone().unwrap_or_default());
     let differs = |asked: &str, got: &str| !asked.is_empty() && asked != got;
     if differs(&asked.run_as_user, &identity.run_as_user) || differs(&asked.run_as_group, &identity.run_as_group) {
-        return Err("runs the agent as another user".into());
+        return Err(Widening::OtherUser);
     }
     for (rule, endpoint) in endpoints(policy) {
         if !endpoints(sent).any(|(asked, wanted)| is_same(endpoint, wanted) && has_programs(asked, rule)) {
-            return Err(format!("allows more at `{}`", endpoint.common.host));
+            return Err(Widening::Host(endpoint.common.host.clone()));
         }
     }
     // A rule that denies holds for its host whichever other rule allows, so losing one widens those.
     for (asked, wanted) in endpoints(sent).filter(|(_, wanted)| !wanted.common.deny_rules.is_empty()) {
         let kept = endpoints(policy).any(|(rule, endpoint)| is_same(endpoint, wanted) && has_programs(rule, asked));
         if !kept {
-            return Err(format!("lacks the rules that deny requests to `{}`", wanted.common.host));
+            return Err(Widening::NoDenials(wanted.common.host.clone()));
         }
     }
     match sent.network_middlewares.iter().find(|(name, stage)| policy.network_middlewares.get(*name) != Some(stage)) {
-        Some((name, _)) => Err(format!("lacks the middleware `{name}`")),
+        Some((name, _)) => Err(Widening::NoMiddleware(name.clone())),
         None => Ok(()),
     }
 }
 
-fn endpoints(policy: &SandboxPolicy) -> impl Iterator<Item = (&NetworkPolicyRule, &Endpoint)> {
+fn endpoints(policy: &SandboxPolicy) -> impl Iterator<Item = (&NetworkPolicyRule, &PolicyEndpoint)> {
     policy.network_policies.values().flat_map(|rule| rule.endpoints.iter().map(move |endpoint| (rule, endpoint)))
 }
 
@@ -120,9 +114,9 @@ fn has_programs(rule: &NetworkPolicyRule, of: &NetworkPolicyRule) -> bool {
 }
 
 /// Equal but for what a gateway may spell differently or fill in.
-fn is_same(endpoint: &Endpoint, wanted: &Endpoint) -> bool {
+fn is_same(endpoint: &PolicyEndpoint, wanted: &PolicyEndpoint) -> bool {
     let chose_versions = wanted.common.mcp.as_ref().is_some_and(|mcp| !mcp.versions.is_empty());
-    let plain = |endpoint: &Endpoint| {
+    let plain = |endpoint: &PolicyEndpoint| {
         let (mut common, mut modes) = (endpoint.common.clone(), endpoint.modes.clone());
         let port = std::mem::take(&mut common.port);
         if common.ports.is_empty() {

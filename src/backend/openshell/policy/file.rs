@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use crate::backend::openshell::wire::{self, Endpoint, Struct, v0};
+use crate::backend::openshell::wire::{self, PolicyEndpoint, Struct, v0};
 
 /// All but the version, the Landlock mode and the identity, which the model carries too.
 pub fn convert(file: &Json) -> wire::SandboxPolicy {
@@ -47,7 +47,7 @@ fn filesystem(files: &Json) -> wire::FilesystemPolicy {
     }
 }
 
-fn endpoint(json: &Json) -> Endpoint {
+fn endpoint(json: &Json) -> PolicyEndpoint {
     let mut ports: Vec<u32> = list(&json["ports"], number);
     if ports.is_empty() {
         ports.push(number(&json["port"]));
@@ -87,7 +87,7 @@ fn endpoint(json: &Json) -> Endpoint {
         mcp: Some(mcp).filter(|mcp| *mcp != wire::McpOptions::default()),
     };
     let (tls, enforcement, access) = (text(&json["tls"]), text(&json["enforcement"]), text(&json["access"]));
-    Endpoint::new(common, v0::NetworkEndpoint { tls, enforcement, access })
+    PolicyEndpoint::new(common, v0::NetworkEndpoint { tls, enforcement, access })
 }
 
 fn request(json: &Json) -> wire::L7Allow {

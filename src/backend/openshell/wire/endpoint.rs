@@ -12,7 +12,7 @@ use super::{NetworkEndpoint, v0, v1};
 ///
 /// The rest of Gauntlet sees only words. The client turns them into numbers, and back, at a 0.1 gateway.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Endpoint {
+pub struct PolicyEndpoint {
     pub common: NetworkEndpoint,
     pub modes: v0::NetworkEndpoint,
     numbers: v1::NetworkEndpoint,
@@ -33,7 +33,7 @@ const ACCESS: &Words = &[
     ("full", v1::NETWORK_ACCESS_PRESET_FULL),
 ];
 
-impl Endpoint {
+impl PolicyEndpoint {
     pub fn new(common: NetworkEndpoint, modes: v0::NetworkEndpoint) -> Self {
         Self { common, modes, numbers: v1::NetworkEndpoint::default() }
     }
@@ -65,7 +65,7 @@ impl Endpoint {
 }
 
 /// Protobuf messages that are written one after another read as one, and a part that is empty writes nothing.
-impl Message for Endpoint {
+impl Message for PolicyEndpoint {
     fn encode_raw(&self, buf: &mut impl BufMut) {
         self.common.encode_raw(buf);
         self.modes.encode_raw(buf);

@@ -29,6 +29,6 @@ pub mod v1;
 mod value;
 
 pub use common::*;
-pub use endpoint::Endpoint;
+pub use endpoint::PolicyEndpoint;
 pub use policy::*;
 pub use value::Struct;

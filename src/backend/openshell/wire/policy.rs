@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Endpoint, Struct};
+use super::{PolicyEndpoint, Struct};
 
 messages! {
     SandboxPolicy {
@@ -28,7 +28,7 @@ messages! {
 
     NetworkPolicyRule {
         1 name: String [string],
-        2 endpoints: Vec<Endpoint> [message, repeated],
+        2 endpoints: Vec<PolicyEndpoint> [message, repeated],
         3 binaries: Vec<NetworkBinary> [message, repeated],
     }
     NetworkBinary {
@@ -106,11 +106,11 @@ messages! {
 pub type L7DenyRule = L7Allow;
 
 impl SandboxPolicy {
-    pub fn endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+    pub fn endpoints(&self) -> impl Iterator<Item = &PolicyEndpoint> {
         self.network_policies.values().flat_map(|rule| &rule.endpoints)
     }
 
-    pub fn endpoints_mut(&mut self) -> impl Iterator<Item = &mut Endpoint> {
+    pub fn endpoints_mut(&mut self) -> impl Iterator<Item = &mut PolicyEndpoint> {
         self.network_policies.values_mut().flat_map(|rule| &mut rule.endpoints)
     }
 }

@@ -1,14 +1,13 @@
 //! Every key of OpenShell's policy schema, version 1.
 
 use crate::plan::policy::schema::{
-    Fields,
-    Shape::{self, Any, Bool, List, Map, Matcher, Matchers, Number, OneOf, Port, Record, Required, Text},
-    TEXTS,
+    Fields, TEXTS,
+    YamlShape::{self, Any, Bool, List, Map, Matcher, Matchers, Number, OneOf, Port, Record, Required, Text},
 };
 
-pub const LANDLOCK_MODE: Shape = OneOf(&["hard_requirement", "best_effort"]);
+pub const LANDLOCK_MODE: YamlShape = OneOf(&["hard_requirement", "best_effort"]);
 
-const BYTES: Shape = Number(0, u32::MAX as i64);
+const BYTES: YamlShape = Number(0, u32::MAX as i64);
 
 pub const FILE: Fields = &[
     ("version", Required(&Number(1, 1))),

@@ -6,17 +6,17 @@ mod keys;
 pub use keys::{FILE, LANDLOCK_MODE};
 
 use super::{
-    schema::{self, Shape},
+    schema::{self, YamlShape},
     values::{self, check},
-    yaml::Node,
+    yaml::YamlNode,
 };
 use crate::{
     diagnostic::Problems,
     model::{Keyword, Landlock, NetworkRule, OPENSHELL_BASELINE, Policy},
 };
 
-pub fn read(root: &Node, problems: &Problems) -> Policy {
-    let whole = schema::conform(root, Shape::Record(FILE), problems);
+pub fn read(root: &YamlNode, problems: &Problems) -> Policy {
+    let whole = schema::conform(root, YamlShape::Record(FILE), problems);
     let identity = |key| check(&root.get("process")?.word(key)?, problems, values::identity);
     let mut policy = Policy {
         read_only: Some(or_baseline(Vec::new())),
@@ -30,9 +30,9 @@ pub fn read(root: &Node, problems: &Problems) -> Policy {
     if let Some(files) = root.get("filesystem_policy") {
         policy.read_only = Some(or_baseline(schema::checked(files, "read_only", problems, values::readable_path)));
         policy.read_write = schema::checked(files, "read_write", problems, values::writable_path);
-        policy.write_workdir = files.get("include_workdir").is_some_and(Node::is_set);
+        policy.write_workdir = files.get("include_workdir").is_some_and(YamlNode::is_set);
     }
-    let named = |key| root.get(key).map_or(&[][..], Node::entries);
+    let named = |key| root.get(key).map_or(&[][..], YamlNode::entries);
     for (name, entry) in named("network_policies") {
         add_network_policy(&mut policy, &format!("network_policies.{}", name.value), entry, problems);
     }
@@ -42,7 +42,7 @@ pub fn read(root: &Node, problems: &Problems) -> Policy {
     policy
 }
 
-fn add_network_policy(policy: &mut Policy, name: &str, entry: &Node, problems: &Problems) {
+fn add_network_policy(policy: &mut Policy, name: &str, entry: &YamlNode, problems: &Problems) {
     let paths = entry.list("binaries").iter().filter_map(|binary| binary.get("path")?.text());
     let binaries: Vec<_> = paths.filter_map(|text| check(&text, problems, binary)).collect();
     for glob in binaries.iter().filter(|glob| !values::is_plain_glob(glob)) {
@@ -60,11 +60,12 @@ fn add_network_policy(policy: &mut Policy, name: &str, entry: &Node, problems: &
 
 /// OpenShell also takes globs that start with a wildcard, such as `**/curl`.
 fn binary(text: &str) -> values::Checked<String> {
-    if text.starts_with("**") { values::path(&format!("/{text}")) } else { values::path(text) }
+    let path = if text.starts_with("**") { values::path(&format!("/{text}")) } else { values::path(text) };
+    Ok(values::simplified_glob(&path?))
 }
 
 /// Landlock is required unless the policy itself says otherwise.
-pub fn landlock(node: &Node, key: &str) -> Landlock {
+pub fn landlock(node: &YamlNode, key: &str) -> Landlock {
     node.word(key).and_then(|word| Landlock::from_word(&word.value)).unwrap_or(Landlock::Required)
 }
 

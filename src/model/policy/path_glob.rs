@@ -4,18 +4,19 @@
 //! allows a path only if every reading matches, and denies it if any does.
 
 use percent_encoding::percent_decode_str;
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
 /// `*` stays within a segment and `**` crosses segments. A policy has no other wildcard.
-pub struct Glob(Regex);
+#[derive(Debug)]
+pub struct StarGlob(Regex);
 
-impl Glob {
-    pub fn new(glob: &str) -> Result<Self, String> {
+impl StarGlob {
+    pub fn new(glob: &str) -> Self {
         Self::spelt(glob, str::to_owned)
     }
 
     /// `spell` rewrites only the text between the wildcards, so a `%2A` that it decodes is no wildcard.
-    fn spelt(glob: &str, spell: fn(&str) -> String) -> Result<Self, String> {
+    fn spelt(glob: &str, spell: fn(&str) -> String) -> Self {
         let (mut regex, mut rest) = (String::from("(?s)^"), glob);
         while let Some((text, after)) = rest.split_once('*') {
             let whole_segments = after.strip_prefix("*/").filter(|_| text.ends_with('/'));
@@ -28,7 +29,7 @@ impl Glob {
             rest = after;
         }
         regex.extend([&regex::escape(&spell(rest)), "$"]);
-        Regex::new(&regex).map(Self).map_err(|_| format!("the policy's pattern {glob:.80} is too long"))
+        Self(RegexBuilder::new(&regex).size_limit(usize::MAX).build().expect("all but the wildcards is escaped"))
     }
 
     pub fn matches(&self, text: &str) -> bool {
@@ -36,22 +37,23 @@ impl Glob {
     }
 }
 
+#[derive(Debug)]
 pub struct PathGlob {
     /// Whether it matches every path, however that is read.
     any: bool,
-    written: Glob,
-    decoded: Glob,
-    folded: Glob,
+    written: StarGlob,
+    decoded: StarGlob,
+    folded: StarGlob,
 }
 
 impl PathGlob {
-    pub fn new(glob: &str) -> Result<Self, String> {
-        Ok(Self {
+    pub fn new(glob: &str) -> Self {
+        Self {
             any: matches!(glob, "**" | "/**"),
-            written: Glob::new(glob)?,
-            decoded: Glob::spelt(glob, decode)?,
-            folded: Glob::spelt(glob, |text| decode(text).to_lowercase())?,
-        })
+            written: StarGlob::new(glob),
+            decoded: StarGlob::spelt(glob, decode),
+            folded: StarGlob::spelt(glob, |text| decode(text).to_lowercase()),
+        }
     }
 
     pub fn must_match(&self, path: &Readings) -> bool {
@@ -97,6 +99,13 @@ impl Readings {
         }
         Self { sent: sent.to_owned(), decoded, tidied, climbs }
     }
+
+    /// The readings of a server that takes `%2F` for a character of its segment. `None` if the path has none.
+    pub fn with_encoded_slashes_kept(&self) -> Option<Self> {
+        const STAND_IN: &str = "\u{2215}";
+        let sent = self.sent.replace("%2F", STAND_IN).replace("%2f", STAND_IN);
+        (sent != self.sent).then(|| Self { climbs: self.climbs, ..Self::of(&sent) })
+    }
 }
 
 fn decode(text: &str) -> String {
@@ -105,7 +114,7 @@ fn decode(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{Glob, PathGlob, Readings};
+    use super::{PathGlob, Readings, StarGlob};
 
     #[test]
     fn only_stars_are_wildcards() {
@@ -119,21 +128,21 @@ mod tests {
             ("/v[1-3]", "/v2", false),
             ("/a.b", "/axb", false),
         ] {
-            assert_eq!(Glob::new(glob).unwrap().matches(text), expected, "{glob} and {text}");
+            assert_eq!(StarGlob::new(glob).matches(text), expected, "{glob} and {text}");
         }
     }
 
     #[test]
     fn an_escaped_character_in_a_rule_is_no_wildcard() {
         for (rule, other) in [("/docs/%2A", "/docs/secret"), ("/v%5B1-3%5D", "/v2"), ("/a%7Bb", "/ab")] {
-            let glob = PathGlob::new(rule).unwrap();
+            let glob = PathGlob::new(rule);
             assert!(glob.must_match(&Readings::of(rule)) && !glob.must_match(&Readings::of(other)), "{rule}");
         }
     }
 
     #[test]
     fn no_spelling_escapes_a_denial() {
-        let glob = PathGlob::new("/admin/**").unwrap();
+        let glob = PathGlob::new("/admin/**");
         let spellings = "/admin /admin/x //admin/x /ADMIN/x /%61dmin/x /%2561dmin/x /admin%2Fx /admin;a/x /;/admin/x \
                          /admin./x /admin%5Cx /a/..%2Fadmin/x /a/..;/admin/x /admin%00/x /admin%3F";
         for path in spellings.split_whitespace() {
@@ -144,13 +153,13 @@ mod tests {
 
     #[test]
     fn no_spelling_widens_a_permission() {
-        let glob = PathGlob::new("/docs/*").unwrap();
+        let glob = PathGlob::new("/docs/*");
         for path in
             ["/docs/a%2Fb", "/docs%2Fa", "/docs/..%2Fadmin", "/docs/..;", "/docs/%252e%252e", "/docs/a%5Cb", "/DOCS/a"]
         {
             assert!(!glob.must_match(&Readings::of(path)), "{path}");
         }
         assert!(glob.must_match(&Readings::of("/docs/a%20b.html")));
-        assert!(PathGlob::new("/@scope%2fname").unwrap().must_match(&Readings::of("/@scope%2fname")));
+        assert!(PathGlob::new("/@scope%2fname").must_match(&Readings::of("/@scope%2fname")));
     }
 }

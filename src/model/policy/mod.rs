@@ -1,4 +1,17 @@
+//! What an agent may reach, and the patterns in which a plan says so.
+
+mod address_range;
+mod enforcement;
+mod host_pattern;
+mod path_glob;
+mod url_pattern;
+
+pub use address_range::*;
+pub use enforcement::*;
+pub use host_pattern::*;
+pub use path_glob::*;
 use serde::Serialize;
+pub use url_pattern::*;
 
 use super::keywords;
 
@@ -9,6 +22,8 @@ pub const OPENSHELL_BASELINE: [&str; 7] = ["/usr", "/lib", "/etc", "/app", "/var
 #[derive(Clone, Debug, Serialize)]
 pub struct Policy {
     pub network: Vec<NetworkRule>,
+    /// Requests that, when they are blocked, are not counted as egress.
+    pub ignore: Vec<UrlPattern>,
     /// Absolute paths in the sandbox. `None` is all of its root.
     pub read_only: Option<Vec<String>>,
     /// Absolute paths in the sandbox, always private to it.
@@ -30,6 +45,7 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             network: Vec::new(),
+            ignore: Vec::new(),
             read_only: None,
             read_write: vec!["/tmp".into()],
             write_workdir: false,
@@ -77,7 +93,7 @@ impl Limits {
 /// One destination that the agent may reach.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct NetworkRule {
-    /// In lower case: a name, a literal address without brackets, `*.name` (one label) or `**.name` (one or more).
+    /// In lower case: a literal address without brackets, or a name as [`host_matches`] reads it.
     pub host: String,
     pub ports: Vec<u16>,
     /// `None` allows both.
@@ -90,6 +106,26 @@ pub struct NetworkRule {
     pub deny: Vec<RequestRule>,
     /// Globs of the programs that may connect. `None` is any program, and an empty list is none.
     pub binaries: Option<Vec<String>>,
+    /// If there are any, the name must resolve to one of these. Only an OpenShell file, which is in the key, has them.
+    #[serde(skip)]
+    pub addresses: Vec<AddressRange>,
+    /// For an endpoint of an OpenShell file that has `protocol: rest`.
+    #[serde(skip)]
+    pub inspection: Option<Inspection>,
+}
+
+impl NetworkRule {
+    /// Whether one connection could come under both rules.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.ports.iter().any(|port| other.ports.contains(port)) && hosts_overlap(&self.host, &other.host)
+    }
+}
+
+/// How OpenShell reads the requests to an endpoint.
+#[derive(Clone, Copy, Debug)]
+pub struct Inspection {
+    /// Whether `%2F` is a character of its segment. If not, a path that has one is refused.
+    pub encoded_slash: bool,
 }
 
 keywords! {
