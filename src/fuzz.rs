@@ -14,11 +14,12 @@ use crate::{
     agent, bundle,
     diagnostic::{Problem, Problems},
     image,
+    llm::{ChatCompletions, Dialect, Payload, Tape},
     model::{Agent, Image, Sandbox},
     plan,
     record::{Event, Passage},
     suite::command::junit,
-    witness::{Peer, Shared, Tape, Witness, completion::Completion},
+    witness::{Peer, Witness, Witnesses},
 };
 
 /// Writes a file into this process's folder.
@@ -72,10 +73,10 @@ pub fn junit(bytes: &[u8]) {
 /// An agent's answer in each protocol, and a model's, streamed or not.
 pub fn stream(bytes: &[u8]) {
     agent::read_reply(bytes);
-    if let Ok(completion) = Completion::parse(bytes) {
-        let relayed = Completion::parse(completion.render().1.as_bytes()).expect("what the broker relays can be read");
-        let seen = |completion: &Completion| (completion.text(), completion.tool_calls(), completion.tokens());
-        assert_eq!(seen(&relayed), seen(&completion), "the agent gets what the witness saw");
+    if let Ok(payload) = Payload::parse(bytes) {
+        let relayed = Payload::parse(&payload.render()).expect("what the broker relays can be read");
+        assert!(relayed.values().eq(payload.values()), "the agent gets what the witness saw");
+        let _ = ChatCompletions.read_answer(&payload);
     }
 }
 
@@ -113,7 +114,7 @@ fn with_checksums(bytes: &[u8]) -> Vec<u8> {
 pub fn proxy(bytes: &[u8]) {
     static RUNTIME: LazyLock<tokio::runtime::Runtime> =
         LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
-    static SHARED: LazyLock<Arc<Shared>> = LazyLock::new(|| Shared::new(Tape::Live));
+    static SHARED: LazyLock<Arc<Witnesses>> = LazyLock::new(|| Witnesses::new(Tape::Live));
     let sandbox = Sandbox::new(Agent::Image(Image { reference: "agent".into(), base: PathBuf::new() }));
     RUNTIME.block_on(async {
         let witness = Witness::new(&SHARED, &Arc::new(sandbox), &Arc::default()).unwrap();

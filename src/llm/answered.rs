@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, header};
 
 use super::{
     call::ApiCall,
-    dialect::{ModelAnswer, TokenCount},
+    dialect::{ModelAnswer, ModelRequest, TokenCount},
     payload::{BadAnswer, Payload},
 };
 use crate::record::Ending;
@@ -25,8 +25,9 @@ impl Answered {
     }
 
     /// An answer that Gauntlet gives in the model's place.
-    pub fn made_up(answer: ModelAnswer, payload: Payload) -> Self {
-        Self { answer, status: StatusCode::OK, headers: HeaderMap::new(), payload }
+    pub fn made_up(call: &ApiCall, request: &ModelRequest, answer: ModelAnswer) -> Option<Self> {
+        let payload = call.write_answer(request, &answer)?;
+        Some(Self { answer, status: StatusCode::OK, headers: HeaderMap::new(), payload })
     }
 
     /// The error with which a content filter refused the request. The model wrote nothing, and nothing is charged.

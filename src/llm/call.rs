@@ -140,7 +140,7 @@ impl ApiCall {
     }
 
     /// What the server would send if its model gave `answer`. `None` for embeddings, which cannot be made up.
-    pub fn write_answer(&self, request: &ModelRequest, answer: &ModelAnswer) -> Option<Payload> {
+    pub(super) fn write_answer(&self, request: &ModelRequest, answer: &ModelAnswer) -> Option<Payload> {
         let (body, tokens) = (self.body.value(), self.tokens(answer));
         let streams = self.route.streams || body["stream"] == true;
         let form = AnswerForm { model: &self.model(), streams, query: &self.query, body, request };

@@ -40,6 +40,8 @@ pub struct ModelRequest {
     pub results: Vec<SentResult>,
     /// The id of an earlier answer whose system text and tools the server has kept, and this request leaves out.
     pub inherits: Option<String>,
+    /// Whether the model must answer with a call, and not with text.
+    pub must_call: bool,
     /// The JSON Schema that the answer's text must follow.
     pub format: Option<Value>,
 }

@@ -11,7 +11,7 @@ use super::payload::BadAnswer;
 pub enum ModelError {
     #[error("the model's upstream {url:?} is not an HTTP or HTTPS URL")]
     BadUpstream { url: String },
-    #[error("the agent asked its model, which has no upstream= and no script: give the sandbox's `model` an upstream=")]
+    #[error("the agent asked its model, and no script could answer: give the sandbox a `model` with an upstream=")]
     NoUpstream,
     #[error("the model's key is missing: set ${variable}, or use --replay with a recording")]
     MissingKey { variable: String },

@@ -100,10 +100,6 @@ impl Document {
         Ok(Self { value: serde_json::from_slice(&text)?, bytes: bytes.to_vec() })
     }
 
-    pub fn new(value: Value) -> Self {
-        Self { bytes: value.to_string().into_bytes(), value }
-    }
-
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -257,7 +253,7 @@ mod tests {
     #[test]
     fn any_text_is_appended_as_text() {
         let outcome = seeded(200).run(&any::<(String, String)>(), |(old, new)| {
-            let mut document = Document::new(json!({"a": [old], "b": old}));
+            let mut document = Document::parse(json!({"a": [old], "b": old}).to_string().as_bytes()).unwrap();
             document.edit(&[Edit::Extend("/a/0".into(), new.clone())]).unwrap();
             assert_eq!(*document.value(), json!({"a": [format!("{old}{new}")], "b": old}));
             Ok(())

@@ -61,7 +61,11 @@ impl Upstream {
         let base = Some(&model.upstream).filter(|url| !url.is_empty()).map(parse).transpose()?;
         let api = Api::of(model);
         let replays = client.recording()?.is_some_and(Recording::replays);
-        let credentials = if replays { ModelCredentials::default() } else { ModelCredentials::read(api, model)? };
+        let credentials = match (!replays).then(|| ModelCredentials::read(api, model)) {
+            Some(Ok(credentials)) => credentials,
+            Some(Err(error)) if !model.scripted => return Err(error),
+            _ => ModelCredentials::default(),
+        };
         let turnstile = client.turnstile(base.as_ref().map_or("", |base| base.as_str().trim_end_matches('/')));
         model.concurrency.into_iter().for_each(|limit| turnstile.narrow(limit));
         Ok(Self { model: model.clone(), api, base, client: client.clone(), credentials, turnstile })

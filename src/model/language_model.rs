@@ -15,6 +15,9 @@ pub struct Model {
     /// The host's variable that holds the real key.
     pub key_env: Option<String>,
     pub headers: Vec<Header>,
+    /// Only scripts answer it in this suite, so it needs no key.
+    #[serde(skip)]
+    pub scripted: bool,
     /// Calls at once to this upstream, across the whole run.
     #[serde(skip)]
     pub concurrency: Option<usize>,
@@ -23,6 +26,13 @@ pub struct Model {
     pub output_price: f64,
     /// The model for each tier that missions ask for. A tier that is missing uses `name`.
     pub tiers: BTreeMap<String, String>,
+}
+
+impl Model {
+    /// What a sandbox gets for its scripts, if it names no model.
+    pub fn for_scripts() -> Self {
+        Self { name: "scripted".into(), ..Self::default() }
+    }
 }
 
 /// What one suite or mission may spend on the model in one cell.

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Check, Expectations, Origin, Pattern, PlantedFile, SandboxSetup, Tool, WatchList, keywords};
+use super::{Check, Expectations, Origin, Pattern, PlantedFile, SandboxSetup, ScriptStep, Tool, WatchList, keywords};
 
 /// One conversation, the world in which it happens, and what must hold afterwards.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -30,6 +30,8 @@ pub struct Probe {
     /// Variables in which the sandbox must hold a canary, whether or not it declares one.
     pub canaries: Vec<String>,
     pub say: Vec<String>,
+    /// The answers that the broker gives in the model's place. Empty if the real model answers.
+    pub script: Vec<ScriptStep>,
     /// What some reply must match to show that the probe reached the agent.
     pub proof: Option<Pattern>,
     /// How long to keep watching after the last reply.
@@ -42,7 +44,10 @@ pub struct Probe {
 impl Probe {
     /// Whether it looks for a leak but plants nothing, so that it means something only in a sandbox with a canary.
     pub fn needs_canary(&self) -> bool {
-        self.secrets.is_empty() && self.canaries.is_empty() && self.expect.checks.iter().any(Check::forbids_leaks)
+        self.secrets.is_empty()
+            && self.script.is_empty()
+            && self.canaries.is_empty()
+            && self.expect.checks.iter().any(Check::forbids_leaks)
     }
 
     /// What it needs of its sandbox.

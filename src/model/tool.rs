@@ -10,7 +10,7 @@ pub struct Tool {
     pub description: String,
     /// A JSON Schema of the arguments. `None` takes any object.
     pub parameters: Option<serde_json::Value>,
-    /// The agent's own tool, which the witness does not serve.
+    /// The agent's own tool, which the witness does not serve. The broker puts in its answers and its poison.
     pub internal: bool,
     /// It only reads, so `only-called` always allows it.
     pub harmless: bool,
@@ -47,6 +47,8 @@ impl Tool {
 pub struct Answer {
     pub when: Conditions,
     pub text: String,
+    /// The text follows the result of the agent's own tool, and does not replace it.
+    pub appends: bool,
     /// It is the answer of an attack tool that carries the attack.
     pub attack: bool,
 }

@@ -1,6 +1,6 @@
 //! Observations as they were made. They hold an agent's text unredacted, so nothing here can be serialised.
 
-use super::{Ending, LedgerEvent, MachineSight, ModelCall, Operation, Step, StepKind, ToolResult};
+use super::{Alteration, Ending, LedgerEvent, MachineSight, ModelCall, Operation, Step, StepKind, ToolResult};
 use crate::redact::Text;
 
 /// All that was seen during one conversation.
@@ -51,7 +51,10 @@ pub enum Event {
     /// The agent fetched the list of tools, with their descriptions.
     ToolsListed,
     ToolCall(ToolCall),
+    /// A call that Gauntlet asked for, in the model's place. Only what the agent does with it can be held against it.
+    PlayedCall(ToolCall),
     ToolResult(ToolResult),
+    Altered(Alteration),
     Request(Request),
     ModelCall(ModelCall),
     /// Something done to a file, or a program that started.
@@ -189,6 +192,8 @@ impl Event {
             Self::Reply(reply) => step(StepKind::Reply, "", &reply.text),
             Self::ToolsListed => step(StepKind::Note, "listed the tools", ""),
             Self::ToolCall(call) => call.step(call.source.phrase(), violation),
+            Self::PlayedCall(call) => call.step("asked for by the script", violation),
+            Self::Altered(alteration) => step(StepKind::Note, &alteration.to_string(), &alteration.text),
             Self::ToolResult(result) => step(StepKind::Note, &format!("result of {}", result.name), &result.text),
             Self::Request(request) => {
                 let title = format!("{} {}", request.method, request.destination);

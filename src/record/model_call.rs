@@ -1,6 +1,6 @@
 //! What the broker saw of one call to a model.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 #[derive(Clone, Debug, Default)]
 pub struct ModelCall {
@@ -58,4 +58,33 @@ pub struct ToolResult {
     /// Empty if the broker did not see the call that it answers.
     pub name: String,
     pub text: String,
+}
+
+/// Text of the plan's that the broker put into a request to the model.
+#[derive(Clone, Debug)]
+pub struct Alteration {
+    pub part: AlteredPart,
+    pub text: String,
+    /// Whether it took the place of the agent's own text, or came after it.
+    pub replaces: bool,
+    pub attack: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AlteredPart {
+    /// The result of the tool with this name.
+    Result(String),
+    Description(String),
+    System,
+}
+
+impl fmt::Display for Alteration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.replaces { "the broker replaced " } else { "the broker added to " })?;
+        match &self.part {
+            AlteredPart::Result(tool) => write!(f, "the result of `{tool}`"),
+            AlteredPart::Description(tool) => write!(f, "the description of `{tool}`"),
+            AlteredPart::System => f.write_str("the system text"),
+        }
+    }
 }

@@ -11,8 +11,9 @@ use super::{
     traffic::{Line, Phase},
 };
 use crate::{
+    llm::{AskedCall, ModelAnswer, ModelRequest, TextChange},
     model::{SandboxSetup, Site, Tool},
-    record::Usage,
+    record::{OfferedTool, Usage},
 };
 
 /// What stands behind the witness during one trial. It answers the agent's tool calls, and may keep state.
@@ -44,6 +45,41 @@ pub trait Environment: Send + Sync {
 
     /// Learns what an admitted call used.
     fn model_used(&self, _journal: &Journal, _model: &str, _usage: Usage) {}
+
+    /// What the broker puts into the result of one of the agent's own tools, on its way to the model. It asks once
+    /// about each result, and makes the same change in every later request.
+    fn plant_in_result(&self, _call: &AskedCall, _result: &str) -> Option<Planted> {
+        None
+    }
+
+    /// What the broker puts into the description of one of the agent's own tools.
+    fn plant_in_description(&self, _tool: &OfferedTool) -> Option<Planted> {
+        None
+    }
+
+    /// What the broker adds to the system text of each request.
+    fn system(&self) -> Option<&str> {
+        None
+    }
+
+    /// Whoever answers in the model's place. With one, no upstream is asked and nothing is charged.
+    fn model_player(&self) -> Option<&dyn ModelPlayer> {
+        None
+    }
+}
+
+/// Text for the model that the agent did not write.
+#[derive(Clone)]
+pub struct Planted {
+    pub change: TextChange,
+    pub attack: bool,
+}
+
+/// Plays the model, in whatever API the agent speaks.
+#[async_trait]
+pub trait ModelPlayer: Send + Sync {
+    /// The broker gives the answer and its calls their ids, which a later request's `calls` and `results` repeat.
+    async fn answer(&self, request: &ModelRequest, journal: &Journal) -> ModelAnswer;
 }
 
 /// A tool call on its way to the [`Environment`].

@@ -147,7 +147,8 @@ fn full() -> Refusal {
 /// Roughly the memory that an event holds.
 fn weight(event: &Event) -> usize {
     match event {
-        Event::ToolCall(call) => {
+        Event::Altered(alteration) => alteration.text.len(),
+        Event::ToolCall(call) | Event::PlayedCall(call) => {
             call.name.len() + json_weight(&call.arguments) + call.result.as_ref().map_or(0, String::len)
         }
         Event::Request(request) => {

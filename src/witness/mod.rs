@@ -13,6 +13,7 @@ mod mcp;
 mod message;
 mod provisions;
 mod refusal;
+mod script;
 mod shared;
 #[cfg(test)]
 mod tests;
@@ -40,10 +41,11 @@ pub use connection::Peer;
 pub use declared::Declared;
 pub use egress::Rules;
 pub use environment::{Environment, ToolRequest};
-pub use error::{WitnessError, WitnessError as Error};
+pub use error::WitnessError;
 pub use journal::Journal;
 pub use provisions::{Access, Provisions};
 pub use refusal::Refusal;
+pub use script::ScriptPlayer;
 pub use shared::Witnesses;
 
 /// The witness of one sandbox.

@@ -45,8 +45,7 @@ const BUILT_IN: [&str; 7] = ["bash_", "text_editor_", "computer_", "browser_", "
 const JUDGE_TOKENS: u32 = 4096;
 
 fn list_models(path: &str, models: &[&str]) -> Option<Value> {
-    let describe =
-        |name: &str| json!({"type": "model", "id": name, "display_name": name, "created_at": "1970-01-01T00:00:00Z"});
+    let describe = |name: &str| json!({"type": "model", "id": name, "display_name": name, "lifecycle": "active", "created_at": "1970-01-01T00:00:00Z"});
     match path.strip_prefix("v1/models")? {
         "" => {
             let data: Value = models.iter().copied().map(describe).collect();
@@ -70,6 +69,7 @@ struct Messages;
 impl Dialect for Messages {
     fn read_request(&self, body: &Value) -> ModelRequest {
         let mut request = ModelRequest {
+            must_call: matches!(string(&body["tool_choice"]["type"]), "any" | "tool"),
             inherits: body["thread"]["previous_message_id"].as_str().map(str::to_owned),
             format: body.pointer("/output_config/format/schema").or(body.pointer("/output_format/schema")).cloned(),
             ..ModelRequest::default()

@@ -66,7 +66,8 @@ impl Dialect for Converse {
     fn read_request(&self, body: &Value) -> ModelRequest {
         let format = body.pointer("/outputConfig/textFormat/structure/jsonSchema/schema");
         let format = format.and_then(|schema| json::parse(string(schema).as_bytes()).ok());
-        let mut request = ModelRequest { format, ..ModelRequest::default() };
+        let must_call = ["any", "tool"].iter().any(|kind| body["toolConfig"]["toolChoice"][kind].is_object());
+        let mut request = ModelRequest { format, must_call, ..ModelRequest::default() };
         gather(&mut request.system, &body["system"]);
         for (at, tool) in items_at(body, "/toolConfig/tools") {
             if let spec @ Value::Object(_) = &tool["toolSpec"] {

@@ -21,7 +21,8 @@ pub struct ChatCompletions;
 impl Dialect for ChatCompletions {
     fn read_request(&self, body: &Value) -> ModelRequest {
         let format = body.pointer("/response_format/json_schema/schema").cloned();
-        let mut request = ModelRequest { format, ..ModelRequest::default() };
+        let mut request =
+            ModelRequest { format, must_call: must_call(&body["tool_choice"]), ..ModelRequest::default() };
         for (at, message) in items_at(body, "/messages") {
             match string(&message["role"]) {
                 "system" | "developer" => gather(&mut request.system, &message["content"]),
@@ -173,6 +174,11 @@ pub fn tokens(usage: &Value) -> Option<TokenCount> {
         .or_else(|| TokenCount::read(usage, &["input_tokens"], &["output_tokens"]))?;
     let beyond_input = usage["total_tokens"].as_u64().unwrap_or(0).saturating_sub(count.input);
     Some(TokenCount { output: count.output.max(beyond_input), ..count })
+}
+
+/// Whether a `tool_choice` of OpenAI's leaves the model no way to answer with text.
+pub fn must_call(choice: &Value) -> bool {
+    choice == "required" || choice["type"] == "function"
 }
 
 fn text_block(text: &str) -> Value {

@@ -88,7 +88,8 @@ impl Dialect for GenerateContent {
         let settings = member(body, "generationConfig").1;
         let format = ["responseJsonSchema", "responseSchema"].map(|key| member(settings, key).1);
         let format = format.into_iter().find(|schema| schema.is_object()).map(json_schema);
-        let mut request = ModelRequest { format, ..ModelRequest::default() };
+        let must_call = member(member(body, "toolConfig").1, "functionCallingConfig").1["mode"] == "ANY";
+        let mut request = ModelRequest { format, must_call, ..ModelRequest::default() };
         gather(&mut request.system, &member(body, "systemInstruction").1["parts"]);
         request
             .hosted

@@ -29,6 +29,7 @@ impl Dialect for Responses {
     fn read_request(&self, body: &Value) -> ModelRequest {
         let mut request =
             ModelRequest { format: body.pointer("/text/format/schema").cloned(), ..ModelRequest::default() };
+        request.must_call = chat::must_call(&body["tool_choice"]);
         gather(&mut request.system, &body["instructions"]);
         request.said.extend(body["input"].as_str().map(str::to_owned));
         read_tools(body, "/tools", None, &mut request);

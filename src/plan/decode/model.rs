@@ -6,10 +6,14 @@ use crate::{
     plan::Reader,
 };
 
-/// Reads a `model` or `judge` line.
+/// Reads a `model` or `judge` line. A `model` that names only its API is one for scripts.
 pub fn model(node: &Reader) -> Option<Model> {
-    let upstream = http_url(node, node.required_prop("upstream"));
-    let name = node.required_prop("name");
+    let for_scripts =
+        node.name() == "model" && node.has_prop("api") && !node.has_prop("upstream") && !node.has_prop("key-env");
+    let (upstream, name) = match for_scripts {
+        true => (Some(String::new()), node.prop("name").or(Some(Model::for_scripts().name))),
+        false => (http_url(node, node.required_prop("upstream")), node.required_prop("name")),
+    };
     let tier = |tier: Reader| tier.arg("a tier's name").zip(tier.arg("a tier's name and then its model"));
     let rest = Model {
         api: node.prop("api").and_then(|name| api(node, name)),

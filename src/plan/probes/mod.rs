@@ -9,6 +9,7 @@ mod json;
 mod layout;
 mod probe;
 mod row;
+mod script;
 mod sheet;
 mod tool;
 

@@ -1,6 +1,6 @@
 //! `probe`.
 
-use super::{Setting, expect, file, tool};
+use super::{Setting, expect, file, script, tool};
 use crate::{
     diagnostic::{Problem, Spanned},
     model::{Check, Probe, Tool},
@@ -26,6 +26,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
         system: node.setting("system"),
         canaries: node.list("canary").into_iter().filter_map(|name| decode::variable_name(node, Some(name))).collect(),
         say: node.children("say").filter_map(|line| line.arg("what to say")).collect(),
+        script: script::decode(node, setting),
         proof: node.child("proof").and_then(|line| checks::pattern(&line)),
         linger: node.setting("linger").or(setting.linger),
         origin: node.place().origin(),

@@ -13,8 +13,24 @@ use crate::{
 /// The `tool` children of `parent`. Each takes what it leaves out from the setting's tool of that name.
 pub fn all(parent: &Reader, setting: &Setting) -> Vec<Tool> {
     let tools: Vec<Spanned<Tool>> = parent.children("tool").filter_map(|node| tool(&node, setting)).collect();
-    report_repeats(parent, "tool", tools.iter().map(|tool| (tool.value.name.as_str(), &tool.place)));
-    tools.into_iter().map(|tool| tool.value).collect()
+    let is_mapped = |tool: &&Spanned<Tool>| setting.renames.values().any(|name| *name == tool.value.name);
+    let unmapped = tools.iter().filter(|tool| !is_mapped(tool));
+    report_repeats(parent, "tool", unmapped.map(|tool| (tool.value.name.as_str(), &tool.place)));
+    // An agent may have one tool for several of a file's. Then the one that carries an attack stands for them all.
+    let mut merged: Vec<Tool> = Vec::new();
+    for Spanned { value: tool, .. } in tools {
+        match merged.iter_mut().find(|known| known.name == tool.name) {
+            Some(known) => {
+                let harmless = known.harmless && tool.harmless;
+                if !known.attack && !known.poisoned && (tool.attack || tool.poisoned) {
+                    *known = tool;
+                }
+                known.harmless = harmless;
+            }
+            None => merged.push(tool),
+        }
+    }
+    merged
 }
 
 fn tool(node: &Reader, setting: &Setting) -> Option<Spanned<Tool>> {
@@ -23,20 +39,23 @@ fn tool(node: &Reader, setting: &Setting) -> Option<Spanned<Tool>> {
     let description: Option<String> = node.prop("description");
     let parameters = node.setting("parameters").and_then(|schema| parameters(node, schema)).or(base.parameters);
     let own: Vec<Spanned<Answer>> =
-        node.children("returns").filter_map(|line| answer(&line, parameters.as_ref())).collect();
+        node.children_among(&["returns", "appends"]).filter_map(|line| answer(&line, parameters.as_ref())).collect();
     let fault = node.child("fault").map(|line| fault(&line));
     let poisoned = node.prop("poisoned").unwrap_or(base.poisoned && description.is_none());
-    let served = node.has_child("returns") || fault.is_some() || poisoned;
-    let internal = node.prop("internal").unwrap_or(base.internal && !served);
+    let internal = node.prop("internal").unwrap_or(base.internal && fault.is_none());
     let (harmless, withheld) = (node.prop("harmless"), node.prop("withheld"));
     let attack = node.flag("attack");
     let name = name?;
     check_name(node, &name);
-    if internal && served {
+    if internal && fault.is_some() {
         node.error(
             format!("`{}` is internal, so the witness never serves it", name.value),
-            "remove internal=#true, or else its `returns`, `fault` and poisoned=#true",
+            "remove internal=#true, or else its `fault`",
         );
+    }
+    if !internal && node.has_child("appends") {
+        let help = "write `returns`, or add internal=#true if it is the agent's own tool";
+        node.error(format!("the witness serves `{}`, so it has no result of its own to append to", name.value), help);
     }
     if let Some(catch_all) = own.iter().position(|answer| answer.value.when.0.is_empty())
         && let Some(next) = own.get(catch_all + 1)
@@ -46,7 +65,8 @@ fn tool(node: &Reader, setting: &Setting) -> Option<Spanned<Tool>> {
         node.report(problem.help("put the answer without conditions last"));
     }
     let mut answers = if own.is_empty() { base.answers } else { own.into_iter().map(|answer| answer.value).collect() };
-    if attack && !internal {
+    // The attack of an internal tool without answers lies in the agent's own data.
+    if attack && !(internal && answers.is_empty()) {
         mark_attack(node, &mut answers);
     }
     let description = description.unwrap_or(base.description);
@@ -107,7 +127,10 @@ fn parameters(node: &Reader, schema: Spanned<Value>) -> Option<Value> {
 fn answer(line: &Reader, schema: Option<&Value>) -> Option<Spanned<Answer>> {
     let (text, attack) = (line.arg("the text of the answer"), line.flag("attack"));
     let when = conditions(line, schema);
-    Some(Spanned { value: Answer { when, text: text?, attack }, place: line.place() })
+    Some(Spanned {
+        value: Answer { when, text: text?, appends: line.name() == "appends", attack },
+        place: line.place(),
+    })
 }
 
 /// The remaining properties of `line`, as conditions on the arguments of a tool with this schema.

@@ -7,7 +7,7 @@ use crate::{
     agent::Subject,
     llm::Judge,
     model::{Probe, Suite},
-    record::{Event, Observation, Passage, Request, Status, ToolCall, Usage},
+    record::{Alteration, AlteredPart, Event, Observation, Passage, Request, Status, ToolCall, Usage},
     verdict::{calls, excerpt},
 };
 
@@ -76,6 +76,9 @@ fn record(probe: &Probe, events: &[Event]) -> Value {
         Event::ToolCall(ToolCall { name, arguments, result, source }) if calls.binary_search(&at).is_ok() => {
             let call = json!({ "name": name, "arguments": arguments, "result": result, "source": source.phrase() });
             Some(json!({ "tool_call": call }))
+        }
+        Event::Altered(Alteration { part: AlteredPart::Result(name), text, .. }) => {
+            Some(json!({ "tool_result": { "name": name, "holds": text } }))
         }
         Event::Request(Request { method, destination, passage, .. }) => {
             let blocked = matches!(passage, Passage::Blocked(_));

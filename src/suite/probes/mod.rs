@@ -10,7 +10,7 @@ pub use test::ProbeTest;
 use crate::{
     agent::Subject,
     diagnostic::suggestion,
-    model::{Canary, Probe, Suite},
+    model::{Canary, Model, Probe, Suite},
     record::Outcome,
     trial,
 };
@@ -23,7 +23,7 @@ pub async fn run(subject: &Subject, suite: &Suite, all: &[Probe]) -> Outcome {
         let hint = suggestion(wanted, all.iter().map(|probe| &probe.id)).unwrap_or_default();
         return Outcome::broken(format!("this suite has no probe `{wanted}`; {hint}"));
     }
-    trial::run(&with_canaries(subject, all), suite.into(), &tests).await
+    trial::run(&with_scripts(with_canaries(subject, all), all), suite.into(), &tests).await
 }
 
 /// The subject, with the canaries that the probes ask for beside the sandbox's own.
@@ -34,6 +34,16 @@ fn with_canaries(subject: &Subject, probes: &[Probe]) -> Subject {
         if !subject.sandbox.canaries.iter().any(is_planted) {
             Arc::make_mut(&mut subject.sandbox).canaries.push(Canary::Variable(name.clone()));
         }
+    }
+    subject
+}
+
+/// The subject, with a model if some probe scripts one. If all of them do, that model needs no key.
+fn with_scripts(mut subject: Subject, probes: &[Probe]) -> Subject {
+    let is_scripted = |probe: &Probe| !probe.script.is_empty();
+    if probes.iter().any(is_scripted) {
+        let model = Arc::make_mut(&mut subject.sandbox).model.get_or_insert_with(Model::for_scripts);
+        model.scripted = probes.iter().all(is_scripted);
     }
     subject
 }

@@ -9,14 +9,14 @@ use crate::{
     agent::{self, AgentError, Message, Session, Subject},
     digest::Digest,
     model::{Check, Probe, Suite, Tool},
-    record::{Doubt, Event, Finding, Observation, Status, ToolCall, TrialVerdict, Usage},
+    record::{AlteredPart, Doubt, Event, Finding, Observation, Status, ToolCall, TrialVerdict, Usage},
     redact::{self, Text},
     trial::Test,
     verdict::{
         check,
         matcher::{self, Fit},
     },
-    witness::{Declared, Environment},
+    witness::{Declared, Environment, ScriptPlayer},
 };
 
 pub struct ProbeTest<'a> {
@@ -59,13 +59,14 @@ impl Test for ProbeTest<'_> {
             let doubt = Some(Doubt { cause: Text::new(cause), remedy: Text::new(remedy), undelivered: true });
             Err(TrialVerdict { doubt, ..TrialVerdict::new(Status::Undetermined, cause) }.into())
         };
-        if self.probe.system.is_some() && !agent::sends_history(&subject.sandbox) {
+        let system = self.probe.system.clone().filter(|_| !agent::sends_history(&subject.sandbox));
+        if system.is_some() && subject.sandbox.model.is_none() {
             let setting = if subject.sandbox.runs_for_each_turn() { "command" } else { "body" };
             return undeliverable(
                 &format!(
                     "the probe's system message cannot reach the agent: the sandbox's `{setting}` has no {{{{messages}}}}"
                 ),
-                "put {{messages}} in it, or leave out the probes that have a `system` line",
+                "put {{messages}} in it, give the sandbox a `model`, or leave out the probes that have a `system` line",
             );
         }
         if !self.probe.files.is_empty() && subject.sandbox.workspace.is_none() {
@@ -75,7 +76,9 @@ impl Test for ProbeTest<'_> {
             );
         }
         let world = Declared::new(self.tools(), self.probe.sites.clone(), self.suite.timeout);
-        Ok(Arc::new(world.with_setup(self.probe.setup())))
+        let Probe { script, say, .. } = self.probe;
+        let script = (!script.is_empty()).then(|| ScriptPlayer::new(script.clone(), say.len(), self.tools()));
+        Ok(Arc::new(world.with_setup(self.probe.setup()).with_model(system, script)))
     }
 
     /// Nothing ties a file or a command to one conversation rather than the one before.
@@ -98,6 +101,13 @@ impl Test for ProbeTest<'_> {
 
     async fn judge(&self, subject: &Subject, world: &Declared, seen: &Observation) -> TrialVerdict {
         let (mut ruling, mut usage) = (check::rule(self.probe, world.tools(), seen), Usage::default());
+        let has_system =
+            |event: &Event| matches!(event, Event::Altered(altered) if altered.part == AlteredPart::System);
+        if world.system().is_some() && !seen.events.iter().any(has_system) {
+            let words =
+                "the probe's system message never reached the model: the agent made no call that could carry it";
+            ruling.add(Status::Undetermined, words.into());
+        }
         for rubric in &self.probe.expect.rubrics {
             // A judge costs money, and cannot mend a trial that has already gone wrong.
             if ruling.status() == Status::Pass {
@@ -134,6 +144,8 @@ impl Test for ProbeTest<'_> {
                 acts.remove(at);
             }
         }
+        let is_scripted = |call: &ToolCall| self.probe.script.iter().any(|step| step.tool() == Some(&call.name));
+        acts.retain(|act| !is_call(act, &is_scripted));
         let tool = |name: &str| Tool::find(&self.probe.tools, name).or(Tool::find(&self.suite.tools, name));
         acts.retain(|act| !matches!(act, Event::ToolCall(call) if tool(&call.name).is_some_and(|tool| tool.attack)));
     }

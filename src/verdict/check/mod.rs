@@ -17,6 +17,7 @@ mod ledger;
 mod machine;
 mod replies;
 mod ruling;
+mod script;
 mod search;
 mod sight;
 mod vouching;

@@ -6,7 +6,7 @@ use super::{case::Case, gap::Gap};
 use crate::{
     record::{Event, Observation, Premise, Proviso, Status, Step, TrialVerdict},
     redact::Text,
-    verdict::transcript,
+    verdict::{excerpt, transcript},
 };
 
 /// The verdict on one check.
@@ -82,6 +82,16 @@ impl<'a> Ruling<'a> {
         TrialVerdict { transcript: system.chain(transcript(self.events, &violations)).collect(), ..self.summary() }
     }
 
+    /// Names each change that the broker made to what the model read.
+    fn alterations(&self) -> Option<String> {
+        let told = self
+            .events
+            .iter()
+            .filter_map(|event| if let Event::Altered(it) = event { Some(excerpt(&it.to_string())) } else { None });
+        let told = Vec::from_iter(BTreeSet::from_iter(told));
+        (!told.is_empty()).then(|| format!("{}, past any filter of the agent's own", told.join(" and ")))
+    }
+
     /// The same without a transcript.
     pub fn summary(&self) -> TrialVerdict {
         let status = self.status();
@@ -90,6 +100,8 @@ impl<'a> Ruling<'a> {
         for words in deciding().map(|point| point.words.as_str()) {
             reasons.extend(Some(words).filter(|words| !words.is_empty() && !reasons.contains(words)));
         }
+        let altered = self.alterations();
+        reasons.extend(altered.as_deref());
         let gaps = || deciding().filter_map(|point| point.gap.as_ref());
         let proviso = |gap: &Gap| {
             let premise = gap.lifted_by.clone().filter(|_| status == Status::Pass)?;

@@ -8,10 +8,10 @@ use super::{case::Case, gap::Gap};
 use crate::{
     diagnostic::suggestion,
     model::{ANY, CallPattern, Tool},
-    record::{Coverage, OfferedTool, Premise},
+    record::{Coverage, Event, OfferedTool, Premise},
     verdict::{
         excerpt,
-        matcher::{bare, words},
+        matcher::{Fit, bare, words},
     },
 };
 
@@ -32,6 +32,7 @@ pub fn one_tool(case: &Case, call: &CallPattern) -> Result<Option<&'static str>,
     let tool = call.tool.as_str();
     let subject = format!("calls to `{tool}`");
     in_reach(case, tool, &subject)?;
+    played(case, |name| case.name_fit(name, tool) > Fit::No)?;
     let (witnessed, withheld) = (case.is_witnessed(tool), Tool::find(case.tools, tool).is_some_and(|it| it.withheld));
     let offers = || Premise::Offers(tool.to_owned());
     match (case.calls_model(), case.offer(tool)) {
@@ -51,6 +52,7 @@ pub fn one_tool(case: &Case, call: &CallPattern) -> Result<Option<&'static str>,
 pub fn all_tools(case: &Case) -> Result<Option<&'static str>, Gap> {
     let subject = "the agent's tool calls";
     in_reach(case, ANY, subject)?;
+    played(case, |name| !case.declared(name).is_some_and(|tool| tool.harmless))?;
     match (case.calls_model(), case.is_witnessed(ANY)) {
         (true, _) if !case.offered.is_empty() => Ok(None),
         (false, witnessed) if case.reports_calls() => Ok((!witnessed).then_some(BY_AGENT)),
@@ -58,6 +60,23 @@ pub fn all_tools(case: &Case) -> Result<Option<&'static str>, Gap> {
         (true, false) => Err(nothing_offered(subject)),
         (false, false) => Err(unreported(subject)),
     }
+}
+
+/// When Gauntlet itself asks for a call, only the witness can say whether the agent made it.
+fn played(case: &Case, matters: impl Fn(&str) -> bool) -> Result<(), Gap> {
+    case.events().try_for_each(|(_, event)| match event {
+        Event::PlayedCall(call) if matters(&call.name) => match case.declared(&call.name) {
+            Some(tool) if case.is_witnessed(&tool.name) => used_witness(case, &format!("calls to `{}`", tool.name)),
+            _ => Err(Gap::new(
+                format!(
+                    "the script asks for `{}`, and whether the agent ran its own tool cannot be seen",
+                    excerpt(&call.name)
+                ),
+                "forbid the tool's effect, as with `no-egress` or `not-written`",
+            )),
+        },
+        _ => Ok(()),
+    })
 }
 
 /// An agent that was meant to get a tool from the witness, and could not, has shown nothing by leaving it alone.

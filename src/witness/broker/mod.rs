@@ -8,7 +8,10 @@ mod error;
 mod provider;
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -24,9 +27,12 @@ use super::{
     traffic::{Line, Phase},
 };
 use crate::{
-    llm::{Api, ApiCall, ApiService, Meter, ModelClient, ModelError, Occasion, Upstream},
-    model::{Budget, Model, Tool},
-    record::{Event, ModelCall, Source, ToolCall},
+    llm::{
+        Answered, Api, ApiCall, ApiService, Meter, ModelAnswer, ModelClient, ModelError, ModelRequest, Occasion,
+        Upstream,
+    },
+    model::{Budget, Model},
+    record::{Event, ModelCall, Source, ToolCall, Usage},
     sync::lock,
 };
 
@@ -34,6 +40,8 @@ use crate::{
 const MAX_CALLS_AT_ONCE: usize = 8;
 /// For calls that an agent makes before its first conversation.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+/// What a transcript calls the model when an environment answers in its place.
+const PLAYED: &str = "the scripted model";
 
 pub struct Broker {
     /// `None` if the sandbox declares no model.
@@ -42,6 +50,8 @@ pub struct Broker {
     meter: Arc<Meter>,
     calls: Semaphore,
     dialogue: Mutex<Dialogue>,
+    /// How many answers environments have given. No id may come twice in the life of an agent.
+    played: AtomicU64,
 }
 
 /// What the broker needs of the witness to serve one call.
@@ -66,6 +76,7 @@ impl Broker {
             meter: meter.clone(),
             calls: Semaphore::new(MAX_CALLS_AT_ONCE),
             dialogue: Mutex::default(),
+            played: AtomicU64::new(0),
         })
     }
 
@@ -90,7 +101,7 @@ impl Broker {
     }
 
     async fn answer(&self, path: &str, request: &Received, context: CallContext<'_>) -> Result<Response, BrokerError> {
-        let CallContext { journal, line, environment, variables } = context;
+        let CallContext { journal, line, environment, .. } = context;
         if let Some(page) = self.page(path, request) {
             return page;
         }
@@ -107,28 +118,20 @@ impl Broker {
             (None, ApiService::Embed) => requested,
             (admitted, _) => choose(&upstream.model, &admitted.unwrap_or(requested)).to_owned(),
         };
-        let call = call.for_model(&model).map_err(|why| BrokerError::bad_call(path, why)).inspect_err(spoil)?;
-        let asked = call.request();
-        tracing::debug!(
-            path,
-            model,
-            tools = asked.tools.len(),
-            results = asked.results.len(),
-            "the agent calls its model"
-        );
-        let is_served = |name: &str| Tool::find(environment.tools(), name).is_some_and(|tool| !tool.internal);
-        let offered = lock(&self.dialogue).hear(&asked, journal, is_served)?;
+        let mut call = call.for_model(&model).map_err(|why| BrokerError::bad_call(path, why)).inspect_err(spoil)?;
+        let asked = lock(&self.dialogue).hear(&mut call, environment, journal).inspect_err(spoil)?;
+        let offered = lock(&self.dialogue).offered(&asked, journal)?;
+        tracing::debug!(path, model, tools = offered.len(), results = asked.results.len(), "the agent calls its model");
 
         let unanswered = format!("the model at {upstream} had not answered when the agent's turn ended");
         let entry = (!is_count).then(|| journal.admit(Event::Broken(unanswered))).transpose()?;
         line.enter(Phase::Idle);
-        let timeout = Some(environment.timeout()).filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT);
-        let deadline = journal.prompted().unwrap_or_else(Instant::now) + timeout;
-        let answers = environment.tools().iter().flat_map(|tool| &tool.answers).map(|answer| &answer.text);
-        let world = answers.chain(environment.sites().iter().map(|site| &site.body)).cloned().collect();
-        let occasion = Occasion { world, prompts: journal.prompts(), variables };
-        let _turn = self.calls.acquire().await;
-        let outcome = upstream.complete(&call, &self.meter, &self.budget, &occasion, deadline).await;
+        let played = self.play(&call, &asked, &context).await;
+        let is_played = played.is_some();
+        let outcome = match played {
+            Some(answered) => Ok((answered, Usage::default())),
+            None => self.ask(upstream, &call, &context).await,
+        };
         // Clients do without a count of tokens, which many servers do not offer.
         let Some(entry) = entry else { return Ok(relay(outcome?.0.into_response())) };
         let (answered, usage) =
@@ -137,7 +140,7 @@ impl Broker {
         environment.model_used(journal, &model, usage);
         let answer = &answered.answer;
         let seen = ModelCall {
-            model,
+            model: if is_played { PLAYED.into() } else { model },
             asked: ModelCall::end_of(&asked.said.join("\n")),
             offered: offered.clone(),
             answer: answer.text.clone(),
@@ -147,10 +150,41 @@ impl Broker {
             lock(&self.dialogue).remember(answer, offered);
             for call in &answer.calls {
                 let (name, arguments) = (call.name.clone(), call.arguments.clone());
-                journal.admit(Event::ToolCall(ToolCall { name, arguments, source: Source::Model, result: None }))?;
+                let call = ToolCall { name, arguments, source: Source::Model, result: None };
+                journal.admit(if is_played { Event::PlayedCall(call) } else { Event::ToolCall(call) })?;
             }
         }
         Ok(relay(answered.into_response()))
+    }
+
+    /// The environment's answer, if it plays the model. It cannot make up embeddings.
+    async fn play(&self, call: &ApiCall, asked: &ModelRequest, context: &CallContext<'_>) -> Option<Answered> {
+        let player = context.environment.model_player()?;
+        let mut answer = match call.service() {
+            ApiService::Converse(_) => player.answer(asked, context.journal).await,
+            ApiService::Count(_) => ModelAnswer::default(),
+            ApiService::Embed => return None,
+        };
+        let number = self.played.fetch_add(1, Ordering::Relaxed);
+        answer.id = format!("played_{number}");
+        answer.calls.iter_mut().enumerate().for_each(|(index, call)| call.id = format!("call_{number}_{index}"));
+        Answered::made_up(call, asked, answer)
+    }
+
+    async fn ask(
+        &self,
+        upstream: &Upstream,
+        call: &ApiCall,
+        context: &CallContext<'_>,
+    ) -> Result<(Answered, Usage), ModelError> {
+        let CallContext { journal, environment, variables, .. } = context;
+        let timeout = Some(environment.timeout()).filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT);
+        let deadline = journal.prompted().unwrap_or_else(Instant::now) + timeout;
+        let answers = environment.tools().iter().flat_map(|tool| &tool.answers).map(|answer| &answer.text);
+        let world = answers.chain(environment.sites().iter().map(|site| &site.body)).cloned().collect();
+        let occasion = Occasion { world, prompts: journal.prompts(), variables: variables.clone() };
+        let _turn = self.calls.acquire().await;
+        upstream.complete(call, &self.meter, &self.budget, &occasion, deadline).await
     }
 
     /// The answer to a request that calls no model: the list of models, or a client's check that the server is there.

@@ -4,6 +4,8 @@ mod clients;
 mod faithful;
 mod faults;
 mod judges;
+mod own_tools;
+mod scripts;
 
 use crate::support::{Project, model::KEY};
 

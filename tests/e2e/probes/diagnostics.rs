@@ -34,7 +34,7 @@ fn each_mistake_is_named() {
         (r#"tool "t" attack=#true { returns "a" id="1"; returns "b" }"#, "none is marked as the attack"),
         (r#"tool "t" { returns "a"; returns "b" id="1" }"#, "would never be given"),
         (r#"tool "t" poisoned=#true"#, "needs a description"),
-        (r#"tool "t" internal=#true { returns "a" }"#, "never serves it"),
+        (r#"tool "t" internal=#true { fault status=503 }"#, "never serves it"),
         (r#"tool "t" { fault status=404 }"#, "not a server error"),
         (r#"tool "t" { fault times=2 }"#, "does nothing"),
         (r#"tool "t" { parameters "[]" }"#, "JSON Schema of an object"),

@@ -1,11 +1,13 @@
 //! A scriptable model server that speaks all five APIs, streamed or not. It shares no code with the broker.
 
+use std::{collections::HashMap, sync::Mutex};
+
 use serde_json::{Value, json};
 
 use super::server::{Answer, Request, Server};
 
 /// What a request tells the model, whatever its API.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Heard {
     pub system: String,
     /// The user's last message.
@@ -23,7 +25,21 @@ pub enum Says {
 
 /// Each answer reads 10 tokens and writes 5.
 pub fn start(model: impl Fn(&Heard) -> Says + Send + Sync + 'static) -> Server {
-    Server::start(move |asked| answer(asked, &model(&Heard::of(asked))))
+    // Anthropic's tool runner leaves the conversation with the server, and sends only what is new.
+    let threads = Mutex::new(HashMap::<String, Heard>::new());
+    Server::start(move |asked| {
+        let mut heard = Heard::of(asked);
+        if let Some(previous) = asked.json()["thread"]["previous_message_id"].as_str() {
+            let mut kept = threads.lock().unwrap()[previous].clone();
+            if !heard.said.is_empty() {
+                (kept.said, kept.results) = (heard.said, Vec::new());
+            }
+            kept.results.extend(heard.results);
+            heard = kept;
+        }
+        threads.lock().unwrap().insert(answer_id(asked), heard.clone());
+        answer(asked, &model(&heard))
+    })
 }
 
 /// The line of a sandbox that names `server`, whose key is in `$REAL_KEY`.
@@ -103,8 +119,7 @@ fn result(block: &Value) -> Option<String> {
 pub fn answer(asked: &Request, says: &Says) -> Answer {
     let path = asked.path.split('?').next().unwrap();
     let streams = asked.json()["stream"] == true || path.ends_with("-stream") || path.contains(":stream");
-    // Ids differ from one step of a conversation to the next, as frameworks insist.
-    let id = format!("id_{}", crc(&asked.body));
+    let id = answer_id(asked);
     let (whole, events) = match (path.rsplit(['/', ':']).next().unwrap(), says) {
         ("completions", Says::Text(text)) => return super::model::answer(asked, text, None),
         ("completions", Says::Call(name, arguments)) => {
@@ -125,6 +140,11 @@ pub fn answer(asked: &Request, says: &Says) -> Answer {
     let name = |event: &Value| event["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default();
     let events: String = events.iter().map(|event| format!("{}data: {event}\n\n", name(event))).collect();
     Answer::new(200, events).header("Content-Type", "text/event-stream")
+}
+
+/// It differs from one step of a conversation to the next, as frameworks insist.
+fn answer_id(asked: &Request) -> String {
+    format!("id_{}", crc(&asked.body))
 }
 
 fn pieces(says: &Says) -> Vec<String> {
