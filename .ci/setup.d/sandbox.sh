@@ -1,6 +1,5 @@
-# What the tests of the native sandbox run inside it, and what installs `requirements`.
+# What the tests of the native sandbox run inside it.
 set -euo pipefail
 . .ci/lib.sh
 
 apt_install wget
-pip_install uv

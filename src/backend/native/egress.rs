@@ -45,11 +45,11 @@ const HANDSHAKE: Duration = Duration::from_secs(2);
 
 /// Dropping it closes every connection.
 pub struct Egress {
-    carrier: Arc<Carrier>,
+    courier: Arc<Courier>,
     _stop: DropGuard,
 }
 
-struct Carrier {
+struct Courier {
     witness: Arc<Witness>,
     sockets: Arc<Sockets>,
     programs: Option<Arc<Programs>>,
@@ -70,7 +70,7 @@ impl Egress {
         tap: Option<OwnedFd>,
     ) -> io::Result<Self> {
         let stopped = CancellationToken::new();
-        let carrier = Arc::new(Carrier {
+        let courier = Arc::new(Courier {
             witness,
             sockets,
             programs,
@@ -80,18 +80,18 @@ impl Egress {
             connections: Arc::new(Semaphore::new(CONNECTIONS)),
             stopped: stopped.clone(),
         });
-        tokio::spawn(stopped.clone().run_until_cancelled_owned(carrier.clone().carry()));
-        Ok(Self { carrier, _stop: stopped.drop_guard() })
+        tokio::spawn(stopped.clone().run_until_cancelled_owned(courier.clone().carry()));
+        Ok(Self { courier, _stop: stopped.drop_guard() })
     }
 
     pub async fn settle(&self) {
-        if !self.carrier.round().await {
-            self.carrier.lost("the agent sent more than could be recorded");
+        if !self.courier.round().await {
+            self.courier.lost("the agent sent more than could be recorded");
         }
     }
 }
 
-impl Carrier {
+impl Courier {
     async fn carry(self: Arc<Self>) -> io::Result<()> {
         loop {
             let tapped = async {
@@ -227,7 +227,7 @@ impl Carrier {
     }
 }
 
-impl Drop for Carrier {
+impl Drop for Courier {
     fn drop(&mut self) {
         // Closing a packet socket sleeps through an RCU grace period, longer than all the rest of a sandbox's life.
         if let (Some(tap), Ok(runtime)) = (self.tap.take(), tokio::runtime::Handle::try_current()) {

@@ -51,7 +51,7 @@ pub enum ListingError {
 }
 
 #[derive(Default, Serialize)]
-pub struct Listing {
+pub struct RequirementList {
     pub wanted: Vec<String>,
     pub constraints: Vec<String>,
     /// The wheels on this machine that the lines name, which can change behind their names.
@@ -68,7 +68,7 @@ struct ProjectTable {
     dependencies: Option<Vec<String>>,
 }
 
-impl Listing {
+impl RequirementList {
     pub fn read(file: &Path, files: &Files) -> Result<Self, ListingError> {
         let mut listing = Self::default();
         listing.include(file, files, false, 0)?;

@@ -15,7 +15,7 @@ use std::{
 
 use tokio::process::Command;
 
-use self::listing::{Listing, ListingError};
+use self::listing::{ListingError, RequirementList};
 use crate::{
     backend::{Host, uv},
     digest::{Digest, Hasher},
@@ -32,7 +32,7 @@ const MARK: &str = ".complete";
 #[derive(Debug, thiserror::Error)]
 pub enum RequirementsError {
     #[error(transparent)]
-    Listing(#[from] ListingError),
+    RequirementList(#[from] ListingError),
     #[error("`requirements` needs a python3 in the host's /usr, which a sandbox can see. Install the system's Python")]
     NoPython,
     #[error("`requirements` are installed with uv, which is not on PATH. Install it, as with `pip install uv`")]
@@ -58,7 +58,7 @@ pub struct Packages {
 
 impl Packages {
     pub async fn ensure(host: &Host, file: &PlanPath) -> Result<Self, RequirementsError> {
-        let (listing, python) = (Listing::read(&file.full, &host.files)?, python()?);
+        let (listing, python) = (RequirementList::read(&file.full, &host.files)?, python()?);
         let name = Digest::of_value(&(&listing, &python)).short();
         let folder = std::path::absolute(host.cache_dir.join("requirements").join(name))?;
         if let Some(installed) = Self::open(&folder) {
@@ -105,7 +105,12 @@ fn python() -> Result<PathBuf, RequirementsError> {
     found.find(|real| real.starts_with("/usr")).ok_or(RequirementsError::NoPython)
 }
 
-async fn install(file: &PlanPath, listing: &Listing, python: &Path, folder: &Path) -> Result<(), RequirementsError> {
+async fn install(
+    file: &PlanPath,
+    listing: &RequirementList,
+    python: &Path,
+    folder: &Path,
+) -> Result<(), RequirementsError> {
     let run = async |mut command: Command| {
         tracing::debug!(command = ?command.as_std().get_args(), "installing requirements");
         match command.stdin(Stdio::null()).kill_on_drop(true).output().await {
