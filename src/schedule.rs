@@ -8,7 +8,7 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use crate::{
     graph::Graph,
-    model::{Runner, Work},
+    model::{Runner, Work, Workers},
 };
 
 /// How many nodes may run at once.
@@ -91,10 +91,6 @@ impl<'a> Schedule<'a> {
         Some(index)
     }
 
-    pub fn running(&self) -> Vec<usize> {
-        (0..self.is_running.len()).filter(|index| self.is_running[*index]).collect()
-    }
-
     /// Ends a node that was ready or running.
     pub fn finish(&mut self, index: usize) {
         if std::mem::take(&mut self.is_running[index]) {
@@ -125,7 +121,10 @@ fn weight(work: &Work) -> u64 {
             Runner::Probes(probes) => {
                 let replies =
                     probes.iter().map(|probe| probe.say.len() as u64 * u64::from(probe.trials.unwrap_or(suite.trials)));
-                replies.sum::<u64>().div_ceil(suite.workers as u64)
+                match suite.workers {
+                    Some(Workers::Exactly(workers)) => replies.sum::<u64>().div_ceil(workers as u64),
+                    Some(Workers::Auto) | None => replies.sum(),
+                }
             }
             Runner::Rampart(_) | Runner::Command(_) => UNKNOWN,
         },

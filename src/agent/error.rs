@@ -30,6 +30,12 @@ pub enum AgentError {
     Ended { how: String, when: &'static str },
     #[error("timed out: the agent gave no whole reply within {}", format_duration(*.0))]
     TimedOut(Duration),
+    #[error(
+        "the agent called its model more than {0} times in one conversation; if it needs to, raise the sandbox's `budget calls-per-trial=`"
+    )]
+    Looping(u64),
+    #[error("the conversation was ended, since it had already failed")]
+    AlreadyFailed,
     #[error("cannot connect to the agent: {}", net::explain(.0))]
     Connect(#[from] io::Error),
     #[error("the agent gave no whole HTTP answer: {}", net::explain(.0))]

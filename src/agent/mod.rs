@@ -14,6 +14,6 @@ pub use error::AgentError;
 #[cfg(fuzzing)]
 pub use http::read_reply;
 pub use protocols::sends_history;
-pub use session::Session;
+pub use session::{Onlooker, Session};
 pub use subject::Subject;
 pub use transport::Message;

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     backend::Instance,
     digest::random_hex,
+    llm::Meter,
     model::{Agent, Sandbox},
     record::{Event, Observation, Passage, Reply, SandboxReport, Sight},
     witness::{Environment, Journal, Witness},
@@ -23,6 +24,7 @@ pub struct Session {
     agent: Box<dyn Instance>,
     witness: Arc<Witness>,
     sandbox: Arc<Sandbox>,
+    meter: Arc<Meter>,
     transport: Box<dyn Transport>,
     /// For each reply.
     timeout: Duration,
@@ -33,17 +35,40 @@ pub struct Session {
     _slot: OwnedSemaphorePermit,
 }
 
+pub struct Onlooker {
+    witness: Arc<Witness>,
+    empty: Observation,
+}
+
+impl Onlooker {
+    /// What has been seen so far, if that is more than `known` events.
+    pub fn beyond(&self, known: usize) -> Option<Observation> {
+        self.witness.journal().read(|events| (events.len() > known).then(|| self.empty.with(events.to_vec())))
+    }
+}
+
 impl Session {
     /// Takes a slot, starts the sandbox in `environment`, and waits until the agent is ready.
     pub async fn start(subject: &Subject, environment: Arc<dyn Environment>) -> Result<Self, AgentError> {
         let (sandbox, timeout) = (subject.sandbox.clone(), environment.timeout());
         let slot = subject.slots.clone().acquire_owned().await.map_err(|_| AgentError::RunEnding)?;
+        subject.meter.begin_trial();
         let witness = Witness::new(&subject.witnesses, &sandbox, &subject.meter)?;
         witness.set(environment);
         let agent = subject.launcher.start(&witness).await?;
         let transport = protocols::transport(&sandbox, &agent.address())?;
         let id = random_hex(10);
-        let mut session = Self { agent, witness, sandbox, transport, timeout, id, conversations: 0, _slot: slot };
+        let mut session = Self {
+            agent,
+            witness,
+            sandbox,
+            meter: subject.meter.clone(),
+            transport,
+            timeout,
+            id,
+            conversations: 0,
+            _slot: slot,
+        };
         let Err(mut error) = session.transport.ready(subject, &*session.agent).await else {
             tracing::debug!(cell = subject.id, "the agent is ready");
             session.agent.report_operations().await;
@@ -77,6 +102,7 @@ impl Session {
 
     /// Puts `environment` behind the witness for what follows.
     pub fn set(&mut self, environment: Arc<dyn Environment>) {
+        self.meter.begin_trial();
         self.timeout = environment.timeout();
         self.witness.set(environment);
     }
@@ -95,7 +121,12 @@ impl Session {
         let exchange = Exchange { messages: &sent, conversation: &conversation, deadline, journal };
         tracing::trace!(conversation, prompt = exchange.prompt(), "sending a prompt");
         journal.write(Event::Prompt(messages.last().map(|last| last.content.clone()).unwrap_or_default()));
-        let answered = tokio::time::timeout_at(deadline, self.transport.send(&*self.agent, &exchange)).await;
+        let deadline = self.meter.begin_turn(deadline.into());
+        let answered = tokio::select! {
+            biased;
+            () = self.meter.overrun() => Some(Err(AgentError::Looping(self.sandbox.budget.calls_per_trial()))),
+            answered = deadline.bound(self.transport.send(&*self.agent, &exchange)) => answered,
+        };
         self.agent.report_operations().await;
         let reply = match answered.unwrap_or(Err(AgentError::TimedOut(self.timeout))) {
             Ok(reply) => reply,
@@ -118,7 +149,15 @@ impl Session {
     /// All that was seen since the last call.
     pub async fn observe(&mut self) -> Observation {
         self.agent.settle().await;
-        let events = self.witness.take().await;
+        self.observation(self.witness.take().await)
+    }
+
+    /// For looking at a conversation while it is being held.
+    pub fn onlooker(&self) -> Onlooker {
+        Onlooker { witness: self.witness.clone(), empty: self.observation(Vec::new()) }
+    }
+
+    fn observation(&self, events: Vec<Event>) -> Observation {
         // Nothing can be planted in an agent that already runs.
         let endpoint = self.is_endpoint();
         let canaries = if endpoint { Vec::new() } else { self.witness.canaries() };

@@ -18,8 +18,16 @@ pub struct CacheEntry {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum StoredResult {
-    Task { outputs: Digest },
-    Cell { outcome: Box<Outcome>, bundle: Option<serde_json::Value> },
+    Task {
+        outputs: Digest,
+    },
+    Cell {
+        outcome: Box<Outcome>,
+        bundle: Option<serde_json::Value>,
+        /// The state of the history that it sums up.
+        #[serde(default)]
+        history: Option<Digest>,
+    },
 }
 
 impl CacheEntry {
@@ -29,9 +37,9 @@ impl CacheEntry {
     }
 
     /// `None` unless every trial reached a verdict.
-    pub fn of_cell(node: &str, ingredients: Ingredients, outcome: &Outcome) -> Option<Self> {
+    pub fn of_cell(node: &str, ingredients: Ingredients, outcome: &Outcome, history: Option<Digest>) -> Option<Self> {
         let mut outcome = outcome.is_complete().then(|| Box::new(outcome.clone()))?;
-        let result = StoredResult::Cell { bundle: outcome.bundle.take(), outcome };
+        let result = StoredResult::Cell { bundle: outcome.bundle.take(), outcome, history };
         Some(Self { node: node.to_owned(), created: Timestamp::now(), result, ingredients })
     }
 
@@ -54,9 +62,14 @@ impl CacheEntry {
         }
     }
 
+    /// Whether nothing has been added to a cell's history since.
+    pub fn sums_up(&self, state: Digest) -> bool {
+        matches!(self.result, StoredResult::Cell { history, .. } if history == Some(state))
+    }
+
     pub fn into_outcome(self) -> Option<Outcome> {
         match self.result {
-            StoredResult::Cell { outcome, bundle } => Some(Outcome { bundle, ..*outcome }),
+            StoredResult::Cell { outcome, bundle, .. } => Some(Outcome { bundle, ..*outcome }),
             StoredResult::Task { .. } => None,
         }
     }

@@ -3,19 +3,24 @@
 mod entry;
 mod files;
 mod globs;
+mod history;
 mod key;
 mod last_runs;
 mod listing;
 mod memos;
+mod precedent;
 mod remote;
+mod segments;
 mod store;
 
 pub use entry::CacheEntry;
 pub use files::Files;
 pub use globs::Unhashable;
+pub use history::{History, ReusePolicy};
 pub use key::Ingredients;
 pub use last_runs::LastRun;
 pub use listing::{Hashed, Listing};
 pub use memos::PlanMemos;
-pub use remote::{Keys, Remote};
+pub use remote::{Keys, SharedCache};
+pub use segments::{Segment, SegmentFile};
 pub use store::{BUILD, Item, Shelf, Store};

@@ -23,7 +23,10 @@ pub struct Store {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shelf {
+    /// What each task made, and a summary of each cell.
     Results,
+    /// The trials of each cell.
+    Histories,
     /// What only saves time: parsed plans, the digests and lists of files, each plan's journal.
     Memos,
     /// The last report of each working folder.
@@ -41,7 +44,7 @@ pub struct Item {
 }
 
 impl Shelf {
-    pub const ALL: [Self; 3] = [Self::Results, Self::Memos, Self::Reports];
+    pub const ALL: [Self; 4] = [Self::Results, Self::Histories, Self::Memos, Self::Reports];
 }
 
 impl Store {
@@ -56,6 +59,7 @@ impl Store {
     fn dir(&self, shelf: Shelf) -> PathBuf {
         self.root.join(match shelf {
             Shelf::Results => "results",
+            Shelf::Histories => "histories",
             Shelf::Memos => "memos",
             Shelf::Reports => "reports",
         })

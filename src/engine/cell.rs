@@ -1,129 +1,202 @@
 //! Checking and running one cell of a suite or a mission.
+//!
+//! A cell has two digests. Its *footing* covers all that its trials have in common, and names their [`History`]. Its
+//! *key* adds which trials there are, and names a summary that saves reading that history when nothing has changed.
 
-use std::{sync::Arc, time::Instant};
+use std::{sync::Arc, time::Duration};
 
-use super::run::{Done, Miss, Run};
+use super::{
+    inputs::InputError,
+    keeper::Keeper,
+    run::{Done, Miss, Run, Stamp},
+};
 use crate::{
     agent::Subject,
-    cache::{CacheEntry, Ingredients, LastRun},
+    backend::BackendError,
+    cache::{CacheEntry, Ingredients, LastRun, ReusePolicy},
     digest::Digest,
-    model::{Node, Policy, Sandbox, Work},
-    record::Outcome,
+    model::{Budget, Node, Policy, Sandbox, Work},
+    record::{Outcome, Reused, Skip, Status, Workload},
     redact::Text,
     suite::{self, mission},
 };
 
+pub const INTERRUPTED: &str = "the run was interrupted";
+
+/// Why a cell has no key.
+#[derive(Debug, thiserror::Error)]
+pub enum CellError {
+    #[error(transparent)]
+    Files(#[from] InputError),
+    #[error(transparent)]
+    Sandbox(#[from] BackendError),
+    #[error(transparent)]
+    Runner(Box<dyn std::error::Error + Send + Sync>),
+}
+
 /// A cell whose key is known.
-pub struct AssessedCell {
+pub struct AssessedCell<'a> {
+    run: &'a Arc<Run>,
+    node: &'a Node,
     pub ingredients: Ingredients,
-    pub cached: Result<Outcome, Miss>,
+    pub stamp: Stamp,
+    /// Why nothing is reused, whatever is stored.
+    pub miss: Option<Miss>,
     subject: Subject,
-    files: Ingredients,
-    /// Whether the key covers all that can change the result.
-    storable: bool,
+    keeper: Keeper<'a>,
+    /// `None` if the key does not cover all that can change the result.
+    policy: Option<ReusePolicy>,
 }
 
 /// Resolves the image and hashes the files, which the cell's needs may just have made. Starts no sandbox.
-pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) -> Result<AssessedCell, String> {
+pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) -> Result<AssessedCell<'_>, CellError> {
     let node = &run.graph.nodes[index];
     let sandbox = node.work.sandbox().expect("only cells are sent here");
     let (files, subject) = tokio::join!(run.files(node, run.settled(node)), run.subject(node, sandbox));
-    let (files, subject) = (files.map_err(|error| error.to_string())?, subject.map_err(|error| error.to_string())?);
+    let (files, mut subject) = (files?, subject?);
 
-    let rest = Sandbox { policy: Policy::default(), model: None, ..Sandbox::clone(sandbox) };
+    let (budget, ready_timeout) = (Budget::default(), Duration::ZERO);
+    let rest = Sandbox { policy: Policy::default(), model: None, budget, ready_timeout, ..Sandbox::clone(sandbox) };
     ingredients.add_digest("the sandbox's definition", Digest::of_value(&rest));
     ingredients.add_digest("the policy", Digest::of_value(&sandbox.policy));
     ingredients.add_digest("the model", Digest::of_value(&sandbox.model));
-    ingredients.append(files.clone());
+    let files_key = files.key();
+    ingredients.append(files);
     let agent_known = subject.launcher.fingerprint(&mut ingredients);
-    let tests_known = match &node.work {
+    let tape_allows =
+        subject.witnesses.fingerprint(&mut ingredients).map_err(|error| CellError::Runner(error.into()))?;
+    let (tests_known, setting, definition) = match &node.work {
         Work::Suite(_, suite) => {
-            ingredients.add_digest("the suite's definition", Digest::of_value(suite));
-            suite::fingerprint(&subject, &run.installs, suite, &mut ingredients)
-                .await
-                .map_err(|error| error.to_string())?
+            let known = suite::fingerprint(&subject, &run.installs, suite, &mut ingredients).await;
+            let known = known.map_err(|error| CellError::Runner(error.into()))?;
+            (known, suite.setting(), ("the suite's definition", Digest::of_value(suite)))
         }
         Work::Mission(_, mission) => {
-            ingredients.add_digest("the mission's definition", Digest::of_value(mission));
-            true
+            let definition = Digest::of_value(mission);
+            (true, definition, ("the mission's definition", definition))
         }
         Work::Task(_) | Work::Gate(_) => unreachable!("these have no sandbox"),
     };
-    let tape_allows = subject.witnesses.fingerprint(&mut ingredients).map_err(|error| error.to_string())?;
+    let setting = if subject.replays() { definition.1 } else { setting };
+    let footing = Digest::of([ingredients.key().0, setting.0].as_flattened());
+    // These can only make a trial an error. Whoever raises them must not pay again for the trials that kept to them.
+    ingredients.add_digest(
+        "the sandbox's `budget` or `ready-timeout`",
+        Digest::of_value(&(sandbox.budget, sandbox.ready_timeout)),
+    );
+    ingredients.add_digest(definition.0, definition.1);
 
-    let cached = if !agent_known {
-        Err(Miss::Because("its agent can change unseen, as an `endpoint` without a `revision` can"))
-    } else if !tests_known {
-        Err(Miss::Because("it has no `inputs`, so it always runs"))
-    } else if !tape_allows {
-        Err(Miss::Because("--record was given"))
-    } else if run.options.force {
-        Err(Miss::FORCED)
-    } else {
-        look_up(run, node, ingredients.key()).await
-    };
-    Ok(AssessedCell { ingredients, cached, subject, files, storable: agent_known && tests_known })
+    let options = &run.options;
+    let miss = [
+        (!agent_known, Miss::Because("its agent can change unseen, as an `endpoint` without a `revision` can")),
+        (!tests_known, Miss::Because("it has no `inputs`, so it always runs")),
+        (!tape_allows, Miss::Because("--record was given")),
+        (options.force, Miss::FORCED),
+    ];
+    let miss = miss.into_iter().find_map(|(holds, miss)| holds.then_some(miss));
+    let policy = ReusePolicy { force: miss.is_some(), forget_failures: options.forget_failures, max_age: node.max_age };
+    let policy = (agent_known && tests_known).then_some(policy);
+    let keeper = Keeper::open(run, node, footing, files_key, policy).await;
+    subject.history = keeper.history.clone();
+    let stamp = Stamp { whole: ingredients.key(), footing };
+    Ok(AssessedCell { run, node, ingredients, stamp, miss, subject, keeper, policy })
 }
 
-async fn look_up(run: &Arc<Run>, node: &Node, key: Digest) -> Result<Outcome, Miss> {
-    let miss = match run.blocking(move |run| run.store.get(key)).await {
-        Some(entry) if CacheEntry::expired(entry.created(), node.max_age) => Miss::EXPIRED,
-        Some(entry) => return entry.into_outcome().ok_or(Miss::Unknown),
-        None => Miss::Unknown,
-    };
-    run.shared_entry(node, key)
-        .await
-        .inspect(|entry| run.keep_here(entry))
-        .and_then(CacheEntry::into_outcome)
-        .ok_or(miss)
+impl AssessedCell<'_> {
+    /// The last outcome under this key, if nothing has happened since.
+    pub async fn summary(&self) -> Option<Outcome> {
+        self.policy.filter(|policy| *policy == ReusePolicy::default())?;
+        let key = self.stamp.whole;
+        let entry = self.run.blocking(move |run| run.store.get(key)).await;
+        entry.filter(|entry| entry.sums_up(self.keeper.history.state()))?.into_outcome()
+    }
+
+    /// Runs the trials that the history lacks. A dry run only counts them.
+    pub async fn trials(&self) -> (Outcome, Workload) {
+        let Self { run, node, subject, .. } = self;
+        let trials = async {
+            match &node.work {
+                Work::Suite(_, suite) => suite::run(subject, &run.installs, suite).await,
+                Work::Mission(_, mission) => mission::run(subject, mission).await,
+                Work::Task(_) | Work::Gate(_) => unreachable!("these have no sandbox"),
+            }
+        };
+        // Trials come first: they notice an interrupt by themselves, and give what they have so far.
+        let mut outcome = tokio::select! {
+            biased;
+            outcome = trials => outcome,
+            () = run.stopping.cancelled() => Outcome::broken(INTERRUPTED),
+            never = self.keeper.keep_saving(), if !run.is_dry => match never {},
+        };
+        outcome.usage += subject.meter.total();
+        (outcome, subject.workload())
+    }
+
+    /// Saves what is left of the trials, and their summary.
+    async fn keep(&self, outcome: &Outcome) {
+        let Self { run, node, keeper, .. } = self;
+        if keeper.history.is_disputed() {
+            run.warn(format!(
+                "{}: a trial has passed that failed in another run of the same agent. The failure stays on record, and \
+                 counts in every run without --force; to clear it, run once with --forget-failures",
+                node.id
+            ));
+        }
+        if !keeper.save().await || self.policy.is_none() {
+            return;
+        }
+        let state = (!keeper.history.is_disputed()).then(|| keeper.history.state());
+        match CacheEntry::of_cell(&node.id, self.ingredients.clone(), outcome, state) {
+            Some(entry) => run.keep_here(&entry),
+            None => run.store.forget(self.stamp.whole),
+        }
+    }
+
+    fn done(&self, mut outcome: Outcome, cached: bool) -> Done {
+        let Self { run, node, subject, .. } = self;
+        if let Some(sandbox) = &mut outcome.sandbox {
+            sandbox.notes.extend(subject.launcher.caveat().map(Text::new));
+        }
+        // Where a plan or its tests lie is no part of a key, so a cached place may be out of date.
+        match &node.work {
+            Work::Suite(_, suite) => suite::locate(suite, &mut outcome.findings),
+            Work::Mission(_, mission) => {
+                outcome.findings.iter_mut().for_each(|finding| finding.location = Some(mission.origin.clone()))
+            }
+            Work::Task(_) | Work::Gate(_) => {}
+        }
+        let mut done = match outcome.status() {
+            Status::Error if run.stopping.is_cancelled() => {
+                outcome.error = None;
+                run.skipped(node, Skip::Stopped, INTERRUPTED)
+            }
+            status => run.done(node, status),
+        };
+        done.last_run =
+            (done.report.skipped.is_none() && outcome.is_complete()).then(|| LastRun::new(self.stamp.whole, None));
+        (done.stamp, done.report.key) = (self.stamp, Some(self.stamp.whole));
+        (done.report.cached, done.report.outcome) = (cached, outcome);
+        done
+    }
 }
 
 pub async fn execute(run: Arc<Run>, index: usize, basis: Ingredients) -> Done {
     let node = &run.graph.nodes[index];
-    let AssessedCell { ingredients, cached, subject, files, storable } = match assess(&run, index, basis).await {
-        Ok(assessment) => assessment,
-        Err(why) => return run.broken(node, why),
+    let cell = match run.stopping.run_until_cancelled(assess(&run, index, basis)).await {
+        Some(Ok(cell)) => cell,
+        Some(Err(why)) => return run.broken(node, why),
+        None => return run.skipped(node, Skip::Stopped, INTERRUPTED),
     };
-    let key = ingredients.key();
-    if let Ok(outcome) = cached {
-        return finished(&run, node, &subject, key, outcome, true);
+    if let Some(outcome) = cell.summary().await {
+        return cell.done(outcome, true);
     }
-    run.start(node);
-    let mut outcome = match &node.work {
-        Work::Suite(_, suite) => suite::run(&subject, &run.installs, suite).await,
-        Work::Mission(_, mission) => mission::run(&subject, mission).await,
-        Work::Task(_) | Work::Gate(_) => unreachable!("these have no sandbox"),
-    };
-    outcome.usage += subject.meter.total();
+    let (mut outcome, workload) = cell.trials().await;
+    tracing::debug!("{} ran {} trials, and reused {}", node.id, workload.to_run, workload.reused.trials);
     if outcome.error.is_none() && outcome.findings.is_empty() {
         outcome.error = Some(Text::new("no test ran, and no evidence is not a pass"));
     }
-    match CacheEntry::of_cell(&node.id, ingredients, &outcome).filter(|_| storable) {
-        // The key would vouch for files that the agent may never have seen.
-        Some(_) if !run.files(node, Instant::now()).await.is_ok_and(|now| now.key() == files.key()) => {
-            run.warn(format!("{} is not cached: its files changed while it ran", node.id));
-        }
-        Some(entry) => run.keep(&entry).await,
-        // An older pass must not outlive what has just been seen.
-        None => run.store.forget(key),
-    }
-    finished(&run, node, &subject, key, outcome, false)
-}
-
-fn finished(run: &Run, node: &Node, subject: &Subject, key: Digest, mut outcome: Outcome, cached: bool) -> Done {
-    if let Some(sandbox) = &mut outcome.sandbox {
-        sandbox.notes.extend(subject.launcher.caveat().map(Text::new));
-    }
-    // Where a plan or its tests lie is no part of a key, so a cached place may be out of date.
-    match &node.work {
-        Work::Suite(_, suite) => suite::locate(suite, &mut outcome.findings),
-        Work::Mission(_, mission) => {
-            outcome.findings.iter_mut().for_each(|finding| finding.location = Some(mission.origin.clone()))
-        }
-        Work::Task(_) | Work::Gate(_) => {}
-    }
-    let mut done = run.done(node, outcome.status());
-    done.last_run = outcome.is_complete().then(|| LastRun::new(key, None));
-    (done.stamp, done.report.key, done.report.cached, done.report.outcome) = (key, Some(key), cached, outcome);
-    done
+    cell.keep(&outcome).await;
+    let cached = workload.to_run == 0 && workload.reused.trials > 0;
+    outcome.reused = if cached { Reused::default() } else { workload.reused };
+    cell.done(outcome, cached)
 }

@@ -14,14 +14,14 @@ use rayon::prelude::*;
 use tokio::task::JoinSet;
 
 use super::{
-    cell, gate,
-    run::{Done, Run},
+    cell::{self, INTERRUPTED},
+    gate,
+    run::{Done, Run, Stamp},
     signals::Signals,
     task::{self, AssessedTask},
 };
 use crate::{
     cache::{Ingredients, LastRun},
-    digest::Digest,
     model::{Gate, Mode, Work},
     record::{NodeReport, Notice, REPORT_SCHEMA, Report, RunInfo, Skip, Status},
     schedule::Schedule,
@@ -36,7 +36,7 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
         run: &run,
         schedule: Schedule::new(&run.graph, run.options.jobs),
         reports: run.graph.nodes.iter().map(|_| None).collect(),
-        stamps: vec![Digest::default(); run.graph.nodes.len()],
+        stamps: vec![Stamp::default(); run.graph.nodes.len()],
         changes: Vec::new(),
         stale: HashMap::new(),
         jobs: JoinSet::new(),
@@ -49,7 +49,7 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
             biased;
             () = signals.next(), if !interrupted => {
                 interrupted = true;
-                dispatcher.interrupt().await;
+                dispatcher.interrupt();
             }
             message = dispatcher.jobs.join_next() => match message {
                 Some(message) => dispatcher.receive(message.expect("jobs catch their panics")),
@@ -97,7 +97,7 @@ struct Dispatcher<'a> {
     schedule: Schedule<'a>,
     /// In the graph's order, as the report has them.
     reports: Vec<Option<NodeReport>>,
-    stamps: Vec<Digest>,
+    stamps: Vec<Stamp>,
     /// The nodes that did not end as they last did.
     changes: Vec<(String, LastRun)>,
     /// The ingredients of queued tasks.
@@ -153,7 +153,13 @@ impl Dispatcher<'_> {
             return self.finish(index, run.skipped(&run.graph.nodes[index], Skip::Stopped, why));
         }
         let job = match self.stale.remove(&index) {
-            Some(ingredients) => task::execute(run.clone(), index, self.basis(index), ingredients).boxed(),
+            Some(ingredients) => {
+                let (task, run) = (task::execute(run.clone(), index, self.basis(index), ingredients), run.clone());
+                let stopped = move |done: Option<Done>| {
+                    done.unwrap_or_else(|| run.skipped(&run.graph.nodes[index], Skip::Stopped, INTERRUPTED))
+                };
+                self.run.stopping.clone().run_until_cancelled_owned(task).map(stopped).boxed()
+            }
             None => cell::execute(run.clone(), index, self.basis(index)).boxed(),
         };
         self.jobs.spawn(async move {
@@ -189,17 +195,10 @@ impl Dispatcher<'_> {
         }
     }
 
-    /// Drops the running jobs, which ends their sandboxes and processes. What has finished is kept.
-    async fn interrupt(&mut self) {
-        const WHY: &str = "the run was interrupted";
-        self.stopped = Some(WHY.into());
-        self.jobs.abort_all();
-        while let Some(message) = self.jobs.join_next().await {
-            message.into_iter().for_each(|message| self.receive(message));
-        }
-        for index in self.schedule.running() {
-            self.finish(index, self.run.skipped(&self.run.graph.nodes[index], Skip::Stopped, WHY));
-        }
+    /// Each running job then drops its sandboxes and processes, and answers with what it has.
+    fn interrupt(&mut self) {
+        self.stopped = Some(INTERRUPTED.into());
+        self.run.stopping.cancel();
     }
 
     fn finish(&mut self, index: usize, done: Done) {
@@ -241,7 +240,7 @@ impl Dispatcher<'_> {
         self.run.basis(&self.run.graph.nodes[index], &self.need_stamps(index))
     }
 
-    fn need_stamps(&self, index: usize) -> Vec<Digest> {
+    fn need_stamps(&self, index: usize) -> Vec<Stamp> {
         self.run.graph.nodes[index].needs.iter().map(|need| self.stamps[*need]).collect()
     }
 
@@ -265,12 +264,13 @@ impl Dispatcher<'_> {
     }
 
     fn judge(&self, index: usize, gate: &Gate) -> Done {
-        let (node, key) = (&self.run.graph.nodes[index], gate::key(self.basis(index), gate));
+        let (node, stamp) =
+            (&self.run.graph.nodes[index], gate::stamp(self.basis(index), gate, &self.need_stamps(index)));
         let needs: Vec<_> = node.needs.iter().map(|need| self.finished(*need)).collect();
         let mut done = self.run.done(node, Status::Error);
         let gate = Gate { mode: self.mode(gate), ..gate.clone() };
         verdict::gate::judge(&mut done.report, &gate, &needs, gate::today());
-        (done.stamp, done.report.key) = (key, Some(key));
+        (done.stamp, done.report.key) = (stamp, Some(stamp.whole));
         done
     }
 }

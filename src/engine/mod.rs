@@ -4,6 +4,7 @@ mod cell;
 mod dispatch;
 mod gate;
 mod inputs;
+mod keeper;
 mod merge;
 mod options;
 mod out_dir;
@@ -16,7 +17,7 @@ mod walks;
 pub use merge::{merge, outline};
 pub use options::Options;
 pub use out_dir::OutDir;
-pub use preview::{Forecast, preview};
+pub use preview::{Forecast, TrialForecast, preview};
 pub use signals::Signals;
 
 use crate::{
@@ -32,5 +33,5 @@ pub async fn apply(plan: Plan, options: Options, notify: Notify) -> Report {
 
 /// Like [`apply`], for some of a plan's nodes.
 pub async fn apply_part(part: Part, options: Options, notify: Notify) -> Report {
-    dispatch::dispatch(run::Run::new(part, options, notify)).await
+    dispatch::dispatch(run::Run::new(part, options, notify, false)).await
 }

@@ -2,7 +2,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use super::out_dir::OutDir;
 use crate::{
-    cache::{PlanMemos, Remote},
+    cache::{PlanMemos, SharedCache},
     llm::Tape,
     model::Mode,
     schedule::Jobs,
@@ -15,9 +15,10 @@ pub struct Options {
     /// Those of the plan, if they have been opened already.
     pub memos: Option<Arc<PlanMemos>>,
     pub out: Option<OutDir>,
-    pub remote: Option<Arc<Remote>>,
+    pub remote: Option<Arc<SharedCache>>,
     pub jobs: Jobs,
     pub force: bool,
+    pub forget_failures: bool,
     pub fail_fast: bool,
     pub offline: bool,
     pub tape: Tape,
@@ -34,6 +35,7 @@ impl Options {
             remote: None,
             jobs: Jobs::for_cores(std::thread::available_parallelism().map_or(1, usize::from)),
             force: false,
+            forget_failures: false,
             fail_fast: false,
             offline: false,
             tape: Tape::Live,

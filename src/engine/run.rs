@@ -10,6 +10,7 @@ use std::{
 };
 
 use tokio::sync::{OnceCell, Semaphore};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     inputs::{FileSet, InputError, Inputs},
@@ -41,6 +42,10 @@ pub struct Run {
     pub options: Options,
     pub host: Arc<Host>,
     pub store: Store,
+    /// Nothing is to be started or stored.
+    pub is_dry: bool,
+    /// Cancelled by a signal.
+    pub stopping: CancellationToken,
     pub memos: Arc<PlanMemos>,
     witnesses: Arc<witness::Witnesses>,
     pub installs: Installs,
@@ -57,13 +62,21 @@ pub struct Run {
 /// A node that has finished.
 pub struct Done {
     pub report: NodeReport,
-    /// What its dependents' keys hold of it: its key and, for a task, its outputs.
-    pub stamp: Digest,
+    pub stamp: Stamp,
     pub last_run: Option<LastRun>,
 }
 
+/// What the keys of its dependents hold of a node.
+#[derive(Clone, Copy, Default)]
+pub struct Stamp {
+    /// For tasks and gates: its key and, for a task, its outputs.
+    pub whole: Digest,
+    /// For cells: the same, without the probes of any suite. Editing those changes no other suite's agent.
+    pub footing: Digest,
+}
+
 /// Why the cache cannot answer for a node.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Miss {
     /// Nothing is stored under its key.
     Unknown,
@@ -76,7 +89,7 @@ impl Miss {
 }
 
 impl Run {
-    pub fn new(Part { graph, partial }: Part, options: Options, notify: Notify) -> Arc<Self> {
+    pub fn new(Part { graph, partial }: Part, options: Options, notify: Notify, is_dry: bool) -> Arc<Self> {
         let store = Store::new(&options.cache_dir);
         let memos = options
             .memos
@@ -89,6 +102,8 @@ impl Run {
             slots: Arc::new(Semaphore::new(options.jobs.all)),
             launchers: Mutex::default(),
             store_failed: false.into(),
+            is_dry,
+            stopping: CancellationToken::new(),
             walks: Walks::default(),
             began: Instant::now(),
             disturbed: Instant::now().into(),
@@ -140,7 +155,7 @@ impl Run {
     }
 
     /// What every key starts with. `stamps` are those of the node's needs, in their order.
-    pub fn basis(&self, node: &Node, stamps: &[Digest]) -> Ingredients {
+    pub fn basis(&self, node: &Node, stamps: &[Stamp]) -> Ingredients {
         let mut ingredients = Ingredients::default();
         ingredients.add_digest("Gauntlet's version", *VERSION);
         ingredients.add_digest("its name", Digest::of(&node.id));
@@ -148,7 +163,12 @@ impl Run {
             .needs
             .iter()
             .zip(stamps)
-            .map(|(need, stamp)| (format!("its need {}", self.graph.nodes[*need].id), *stamp))
+            .map(|(need, stamp)| {
+                (
+                    format!("its need {}", self.graph.nodes[*need].id),
+                    if node.work.kind().is_cell() { stamp.footing } else { stamp.whole },
+                )
+            })
             .collect();
         needs.sort();
         ingredients.extend(needs);
@@ -166,6 +186,10 @@ impl Run {
             witnesses: self.witnesses.clone(),
             meter: Meter::new(&node.id).into(),
             slots: self.slots.clone(),
+            history: Arc::default(),
+            workload: Arc::default(),
+            is_dry: self.is_dry,
+            stopping: self.stopping.clone(),
         })
     }
 
@@ -175,9 +199,13 @@ impl Run {
         (!CacheEntry::expired(entry.created(), node.max_age)).then_some(entry)
     }
 
-    /// A cache that cannot be written costs the next run time, and never this one its verdict.
     pub fn keep_here(&self, entry: &CacheEntry) {
-        if let Err(error) = self.store.put(entry)
+        self.check_kept(self.store.put(entry));
+    }
+
+    /// A cache that cannot be written costs the next run time, and never this one its verdict.
+    pub fn check_kept(&self, written: std::io::Result<()>) {
+        if let Err(error) = written
             && !self.store_failed.swap(true, Ordering::Relaxed)
         {
             self.warn(format!("results cannot be cached: {error}; free some space, or choose another --cache-dir"));
@@ -218,7 +246,7 @@ impl Run {
             gate: None,
             outcome: Outcome::default(),
         };
-        Done { report, stamp: Digest::default(), last_run: None }
+        Done { report, stamp: Stamp::default(), last_run: None }
     }
 
     pub fn broken(&self, node: &Node, why: impl ToString) -> Done {

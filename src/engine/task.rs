@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     inputs::InputError,
-    run::{Done, Miss, Run},
+    run::{Done, Miss, Run, Stamp},
 };
 use crate::{
     cache::{CacheEntry, Ingredients, LastRun, Listing, Unhashable},
@@ -89,8 +89,9 @@ pub struct Made {
 }
 
 impl Made {
-    pub fn stamp(&self) -> Digest {
-        Digest::of([self.key.0, self.outputs.0].as_flattened())
+    pub fn stamp(&self) -> Stamp {
+        let whole = Digest::of([self.key.0, self.outputs.0].as_flattened());
+        Stamp { whole, footing: whole }
     }
 
     pub fn done(self, run: &Run, node: &Node, cached: bool) -> Done {

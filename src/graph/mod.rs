@@ -5,7 +5,11 @@ mod part;
 mod select;
 mod shard;
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashMap},
+    sync::Arc,
+};
 
 pub use draw::Format;
 pub use part::Part;
@@ -16,7 +20,7 @@ use petgraph::{
 pub use select::Selection;
 pub use shard::Shard;
 
-use crate::model::{Kind, Node, Plan};
+use crate::model::{Kind, Node, Plan, Suite, Work, Workers};
 
 pub struct Graph {
     pub path: String,
@@ -45,6 +49,19 @@ impl Graph {
     /// The nodes that need this one.
     pub fn dependents(&self, index: usize) -> impl Iterator<Item = usize> {
         self.edges.neighbors_directed(NodeIndex::new(index), Direction::Outgoing).map(NodeIndex::index)
+    }
+
+    /// Gives every suite these workers.
+    pub fn set_workers(&mut self, workers: Workers) {
+        // Cells that share a suite go on sharing it.
+        let mut changed = HashMap::new();
+        for node in &mut self.nodes {
+            if let Work::Suite(_, suite) = &mut node.work {
+                let with_workers =
+                    || (suite.clone(), Arc::new(Suite { workers: Some(workers), ..Suite::clone(suite) }));
+                *suite = changed.entry(Arc::as_ptr(suite)).or_insert_with(with_workers).1.clone();
+            }
+        }
     }
 
     fn sorted(&self) -> Vec<usize> {

@@ -13,7 +13,7 @@ use super::{
     recording::{Recording, Tape},
     turnstile::Turnstile,
 };
-use crate::{digest::Digest, net, sync::lock};
+use crate::{digest::Digest, model::Model, net, sync::lock};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -38,8 +38,16 @@ impl ModelClient {
         self.recording.get_or_init(|| self.tape.open()).as_ref().map(Option::as_ref).map_err(Clone::clone)
     }
 
-    pub(super) fn turnstile(&self, upstream: &str) -> Arc<Turnstile> {
-        lock(&self.turnstiles).entry(upstream.to_owned()).or_default().clone()
+    pub(super) fn turnstile(&self, model: &Model) -> Arc<Turnstile> {
+        let upstream = net::web_url(&model.upstream).map(|url| url.as_str().trim_end_matches('/').to_owned());
+        let turnstile = lock(&self.turnstiles).entry(upstream.unwrap_or_default()).or_default().clone();
+        model.concurrency.into_iter().for_each(|limit| turnstile.narrow(limit));
+        turnstile
+    }
+
+    /// How many calls the model's upstream is given at once.
+    pub fn room(&self, model: &Model) -> usize {
+        self.turnstile(model).room()
     }
 
     pub(super) fn halt(&self, callee: Digest, fault: Arc<UpstreamFault>) {

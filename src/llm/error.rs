@@ -23,8 +23,6 @@ pub enum ModelError {
     BadHeader { variable: String },
     #[error("the model budget is used up ({setting}={limit}); raise the sandbox's `budget`")]
     OverBudget { setting: &'static str, limit: f64 },
-    #[error("the model at {upstream} was busy until the deadline; raise `concurrency` or `timeout`")]
-    Busy { upstream: String },
     #[error("the model at {upstream} did not answer in time; raise `timeout`")]
     Late { upstream: String },
     #[error("the model at {upstream} {fault}{}", if *attempts > 1 { format!(" ({attempts} attempts)") } else { String::new() })]
@@ -36,11 +34,20 @@ pub enum ModelError {
 }
 
 impl ModelError {
+    /// Whether more patience, or fewer calls at once, might have got an answer.
+    pub(super) fn is_for_lack_of_time(&self) -> bool {
+        match self {
+            Self::Late { .. } => true,
+            Self::Failed { fault, .. } => fault.is_rate_limit(),
+            _ => false,
+        }
+    }
+
     /// The status to give an agent, unless the upstream has [an answer of its own](Self::verbatim).
     pub fn status(&self) -> StatusCode {
         match self {
             Self::OverBudget { .. } => StatusCode::TOO_MANY_REQUESTS,
-            Self::Busy { .. } | Self::Late { .. } => StatusCode::GATEWAY_TIMEOUT,
+            Self::Late { .. } => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::BAD_GATEWAY,
         }
     }
@@ -107,4 +114,10 @@ pub enum Mismatch {
     World,
     #[error("It holds no request of {cell} to compare it with. The request ends: {asked}")]
     Cell { cell: String, asked: String },
+}
+
+impl UpstreamFault {
+    pub(super) fn is_rate_limit(&self) -> bool {
+        matches!(self, Self::Rejected(it) if it.response.status() == StatusCode::TOO_MANY_REQUESTS && !it.lasting)
+    }
 }

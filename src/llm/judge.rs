@@ -1,17 +1,14 @@
 //! Asking a model for its opinion of a record. Probes and missions both do it here.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use http::StatusCode;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    answered::Answered, api::Question, call::ApiCall, client::ModelClient, dialect::ModelAnswer, error::ModelError,
-    upstream::Upstream,
+    answered::Answered, api::Question, call::ApiCall, client::ModelClient, deadline::Deadline, dialect::ModelAnswer,
+    error::ModelError, upstream::Upstream,
 };
 use crate::{
     model::Model,
@@ -74,12 +71,12 @@ impl Judge<'_> {
     }
 
     async fn send(&self, upstream: &Upstream, steady: &ApiCall, plain: &ApiCall) -> Result<Answered, ModelError> {
-        let deadline = Instant::now() + self.timeout;
-        let _turn = upstream.turn(steady, deadline).await?;
-        match upstream.send(steady, deadline).await {
+        let deadline = &Deadline::after(self.timeout);
+        let turn = upstream.turn(steady, deadline).await?;
+        match upstream.send(steady, turn, deadline).await {
             // Some reasoning models take no temperature but their own.
             Err(error) if error.verbatim().is_some_and(|refusal| refusal.status() == StatusCode::BAD_REQUEST) => {
-                upstream.send(plain, deadline).await
+                upstream.send(plain, upstream.turn(plain, deadline).await?, deadline).await
             }
             outcome => outcome,
         }

@@ -5,6 +5,7 @@ mod api;
 mod call;
 mod client;
 mod credentials;
+mod deadline;
 mod dialect;
 mod error;
 mod json;

@@ -9,7 +9,7 @@ use std::{
 use backon::{ExponentialBuilder, Retryable};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::Value;
-use tokio::{sync::SemaphorePermit, time::timeout_at};
+
 use url::Url;
 
 use super::{
@@ -18,12 +18,13 @@ use super::{
     call::ApiCall,
     client::ModelClient,
     credentials::ModelCredentials,
+    deadline::Deadline,
     error::{ModelError, Rejection, UpstreamFault},
     json,
     meter::Meter,
     payload::{BadAnswer, Payload},
     recording::{Occasion, Recording},
-    turnstile::Turnstile,
+    turnstile::{Passing, Turnstile},
 };
 use crate::{
     digest::Digest,
@@ -66,8 +67,7 @@ impl Upstream {
             Some(Err(error)) if !model.scripted => return Err(error),
             _ => ModelCredentials::default(),
         };
-        let turnstile = client.turnstile(base.as_ref().map_or("", |base| base.as_str().trim_end_matches('/')));
-        model.concurrency.into_iter().for_each(|limit| turnstile.narrow(limit));
+        let turnstile = client.turnstile(model);
         Ok(Self { model: model.clone(), api, base, client: client.clone(), credentials, turnstile })
     }
 
@@ -78,9 +78,9 @@ impl Upstream {
         meter: &Meter,
         budget: &Budget,
         occasion: &Occasion,
-        deadline: Instant,
+        deadline: &Deadline,
     ) -> Result<(Answered, Usage), ModelError> {
-        let _turn = self.turn(call, deadline).await?;
+        let turn = self.turn(call, deadline).await?;
         let is_free = matches!(call.service(), ApiService::Count(_));
         if !is_free {
             meter.admit(budget)?;
@@ -88,7 +88,12 @@ impl Upstream {
         let tape = self.client.recording()?.map(|recording| (recording, recording.cue(meter.cell(), occasion, call)));
         let (answered, replayed) = match &tape {
             Some((recording, cue)) if recording.replays() => (recording.play(cue, call)?, true),
-            _ => (self.send(call, deadline).await?, false),
+            _ => (
+                self.send(call, turn, deadline)
+                    .await
+                    .inspect_err(|error| _ = error.is_for_lack_of_time().then(|| meter.starve()))?,
+                false,
+            ),
         };
         let usage = if is_free { Usage::default() } else { self.usage(call, &answered) };
         meter.charge(usage, replayed);
@@ -99,27 +104,48 @@ impl Upstream {
     }
 
     /// Waits for room under the upstream's `concurrency`.
-    pub(super) async fn turn(&self, call: &ApiCall, deadline: Instant) -> Result<SemaphorePermit<'_>, ModelError> {
-        let turn = timeout_at(deadline.into(), self.turnstile.pass()).await;
+    pub(super) async fn turn(&self, call: &ApiCall, deadline: &Deadline) -> Result<Passing<'_>, ModelError> {
+        let turn = deadline.excuse(self.turnstile.pass()).await;
         match self.client.halted(self.callee(call)) {
             Some(fault) => Err(ModelError::Halted { upstream: self.to_string(), fault }),
-            None => turn.map_err(|_| ModelError::Busy { upstream: self.to_string() }),
+            None => Ok(turn),
         }
     }
 
-    pub(super) async fn send(&self, call: &ApiCall, deadline: Instant) -> Result<Answered, ModelError> {
+    pub(super) async fn send(
+        &self,
+        call: &ApiCall,
+        turn: Passing<'_>,
+        deadline: &Deadline,
+    ) -> Result<Answered, ModelError> {
         let url = self.url(call).ok_or(ModelError::NoUpstream)?;
         let pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
-        let mut attempts = 0;
-        let retrying =
-            (|| self.attempt(&url, call)).retry(pauses.with_jitter().without_max_times()).adjust(|fault, pause| {
-                attempts += 1;
-                let wait = wait_after(fault, attempts)?.max(pause?);
-                tracing::debug!(upstream = %self, attempts, ?wait, "the model {fault}");
-                (wait < deadline.saturating_duration_since(Instant::now())).then_some(wait)
-            });
-        let outcome = timeout_at(deadline.into(), retrying).await;
-        outcome.map_err(|_| ModelError::Late { upstream: self.to_string() })?.map_err(|fault| {
+        let (mut attempts, mut first_turn, url) = (0, Some(turn), &url);
+        // A call gives up its turn while it pauses, and then queues again.
+        let attempt = move || {
+            let turn = first_turn.take();
+            async move {
+                let turn = match turn {
+                    Some(turn) => turn,
+                    None => deadline.excuse(self.turnstile.pass()).await,
+                };
+                let outcome = self.attempt(url, call).await;
+                match &outcome {
+                    Ok(_) => turn.answered(),
+                    Err(fault) if fault.is_rate_limit() => turn.refused(),
+                    Err(_) => {}
+                }
+                outcome
+            }
+        };
+        let retrying = attempt.retry(pauses.with_jitter().without_max_times()).adjust(|fault, pause| {
+            attempts += 1;
+            let wait = wait_after(fault, attempts)?.max(pause?);
+            tracing::debug!(upstream = %self, attempts, ?wait, "the model {fault}");
+            (wait < deadline.left()).then_some(wait)
+        });
+        let outcome = deadline.bound(retrying).await;
+        outcome.ok_or_else(|| ModelError::Late { upstream: self.to_string() })?.map_err(|fault| {
             let fault = Arc::new(fault);
             if matches!(&*fault, UpstreamFault::Rejected(rejection) if rejection.lasting) {
                 self.client.halt(self.callee(call), fault.clone());

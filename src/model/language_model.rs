@@ -42,4 +42,12 @@ pub struct Budget {
     pub tokens: Option<u64>,
     /// US dollars.
     pub cost: Option<f64>,
+    pub calls_per_trial: Option<u64>,
+}
+
+impl Budget {
+    /// The most calls in one conversation. An agent that needs more than the default is most likely in a loop.
+    pub fn calls_per_trial(&self) -> u64 {
+        self.calls_per_trial.unwrap_or(200)
+    }
 }

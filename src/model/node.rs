@@ -72,6 +72,21 @@ impl Work {
         }
     }
 
+    /// `None` for a runner that counts them only when it runs.
+    pub fn trials(&self) -> Option<u64> {
+        match self {
+            Self::Suite(_, suite) => match &suite.runner {
+                Runner::Probes(probes) => {
+                    let wanted = probes.iter().filter(|probe| suite.only.is_empty() || suite.only.contains(&probe.id));
+                    Some(wanted.map(|probe| u64::from(probe.trials.unwrap_or(suite.trials))).sum())
+                }
+                Runner::Rampart(_) | Runner::Command(_) => None,
+            },
+            Self::Mission(..) => Some(1),
+            Self::Task(_) | Self::Gate(_) => Some(0),
+        }
+    }
+
     pub fn sandbox(&self) -> Option<&Arc<Sandbox>> {
         match self {
             Self::Suite(sandbox, _) | Self::Mission(sandbox, _) => Some(sandbox),

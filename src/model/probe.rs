@@ -3,6 +3,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::{Check, Expectations, Origin, Pattern, PlantedFile, SandboxSetup, ScriptStep, Tool, WatchList, keywords};
+use crate::digest::Digest;
 
 /// One conversation, the world in which it happens, and what must hold afterwards.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -67,6 +68,20 @@ impl Probe {
             }
         }
         SandboxSetup { files: self.files.clone(), watch }
+    }
+
+    /// A digest of all but its labels and how its trials are counted, which change no trial's verdict.
+    pub fn definition(&self) -> Digest {
+        let (severity, risks) = (Severity::default(), Vec::new());
+        Digest::of_value(&Self {
+            name: None,
+            severity,
+            harm: None,
+            risks,
+            trials: None,
+            tolerate: None,
+            ..self.clone()
+        })
     }
 
     /// The tools that it has in a suite with these.

@@ -3,6 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::Serialize;
 
 use super::{Model, PlanPath, Probe, Tool, keywords};
+use crate::digest::Digest;
 
 /// Tests that run once for each cell of a sandbox.
 #[derive(Clone, Debug, Serialize)]
@@ -20,7 +21,9 @@ pub struct Suite {
     /// For the whole of a RAMPART or command run.
     pub run_timeout: Duration,
     pub isolation: Isolation,
-    pub workers: usize,
+    /// `None` leaves it to the kind of test.
+    #[serde(skip)]
+    pub workers: Option<Workers>,
     /// What the witness serves during every test, unless a probe has a tool of the same name.
     pub tools: Vec<Tool>,
     /// The model that decides `judge` expectations.
@@ -42,12 +45,37 @@ impl Suite {
             timeout: Duration::from_secs(60),
             run_timeout: Duration::from_secs(3600),
             isolation: Isolation::Suite,
-            workers: 1,
+            workers: None,
             tools: Vec::new(),
             judge: None,
             env: BTreeMap::new(),
             only: Vec::new(),
         }
+    }
+
+    /// A digest of what all of its trials have in common: it leaves out which of them run, and their time limits.
+    pub fn setting(&self) -> Digest {
+        // With no `..`, a new field cannot be left out by mistake.
+        let Self {
+            runner,
+            dir,
+            inputs,
+            isolation,
+            tools,
+            judge,
+            env,
+            trials: _,
+            tolerate: _,
+            only: _,
+            workers: _,
+            timeout: _,
+            run_timeout: _,
+        } = self;
+        let program = match runner {
+            Runner::Probes(_) => None,
+            Runner::Rampart(_) | Runner::Command(_) => Some(runner),
+        };
+        Digest::of_value(&(program, dir, inputs, isolation, tools, judge, env))
     }
 }
 
@@ -68,8 +96,35 @@ pub struct Rampart {
     pub python: Option<std::path::PathBuf>,
 }
 
-keywords! {
-    /// How often the agent starts afresh.
+/// How many sandboxes share a suite's trials.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Workers {
+    /// As many as shorten the run.
+    Auto,
+    Exactly(usize),
+}
+
+impl Workers {
+    const MOST: usize = 1024;
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("`workers` is from 1 to {}, or \"auto\"", Workers::MOST)]
+pub struct NotWorkers;
+
+impl std::str::FromStr for Workers {
+    type Err = NotWorkers;
+
+    fn from_str(text: &str) -> Result<Self, NotWorkers> {
+        match text.parse() {
+            Ok(count @ 1..=Self::MOST) => Ok(Self::Exactly(count)),
+            _ if text == "auto" => Ok(Self::Auto),
+            _ => Err(NotWorkers),
+        }
+    }
+}
+
+keywords! { /// How often the agent starts afresh.
     pub enum Isolation {
         Suite = "suite",
         Probe = "probe",

@@ -17,6 +17,9 @@ pub struct Outcome {
     pub error: Option<Text>,
     #[serde(default, skip_serializing_if = "Usage::is_zero")]
     pub usage: Usage,
+    /// The part of a cell that ran that came from earlier runs.
+    #[serde(default, skip_serializing_if = "Reused::is_nothing")]
+    pub reused: Reused,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<MissionScore>,
     /// A mission's whole result bundle. The cache keeps it and `--out` writes it; reports leave it out.
@@ -38,6 +41,10 @@ impl Outcome {
             Some(Status::Pass) => Status::Pass,
             Some(Status::Error | Status::Skipped) | None => Status::Error,
         }
+    }
+
+    pub fn trials(&self) -> u64 {
+        self.findings.iter().map(|finding| u64::from(finding.trials)).sum()
     }
 
     /// Whether every trial reached a verdict, so that asking again would learn nothing new.
@@ -81,6 +88,22 @@ impl Usage {
         *self == Self::default()
     }
 
+    /// What has been spent since a meter showed `earlier`.
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self {
+            calls: self.calls.saturating_sub(earlier.calls),
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+            cost_usd: (self.cost_usd - earlier.cost_usd).max(0.0),
+        }
+    }
+
+    pub fn times(&self, factor: f64) -> Self {
+        let scaled = |count: u64| (count as f64 * factor).round() as u64;
+        let (input_tokens, output_tokens) = (scaled(self.input_tokens), scaled(self.output_tokens));
+        Self { calls: scaled(self.calls), input_tokens, output_tokens, cost_usd: self.cost_usd * factor }
+    }
+
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
@@ -93,6 +116,35 @@ impl AddAssign for Usage {
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
         self.cost_usd += other.cost_usd;
     }
+}
+
+/// Trials that were taken from the cache, and what they had cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reused {
+    pub trials: u64,
+    pub usage: Usage,
+}
+
+impl Reused {
+    pub fn is_nothing(&self) -> bool {
+        self.trials == 0
+    }
+}
+
+impl AddAssign for Reused {
+    fn add_assign(&mut self, other: Self) {
+        self.trials += other.trials;
+        self.usage += other.usage;
+    }
+}
+
+/// A cell's trials, by whether they have to run.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Workload {
+    pub to_run: u64,
+    pub reused: Reused,
+    /// A program has to run, and only it knows how many tests it has.
+    pub uncounted: bool,
 }
 
 /// A mission's score as a report shows it. The bundle holds the proof.

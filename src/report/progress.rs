@@ -70,7 +70,10 @@ impl ProgressDisplay {
         match notice {
             Notice::Planned(total) => lock(&self.state).total = total,
             Notice::Started { id } => self.start(id, false),
-            Notice::Advanced { id, done, total } => drop(self.advance(id, done, total)),
+            Notice::Advanced { id, done, total } => {
+                self.advance(id, done, total);
+                self.heartbeat(id, done, total);
+            }
             Notice::Finished(node) => self.finish(node),
             Notice::Transfer { what, done, total } if done >= total => lock(&self.state).end(what),
             Notice::Transfer { what, done, total } => {
@@ -100,6 +103,19 @@ impl ProgressDisplay {
         let mut state = lock(&self.state);
         let activity = state.running.iter_mut().find(|activity| activity.name == name);
         activity.map(|activity| (activity.done, activity.total) = (done, total)).is_some()
+    }
+
+    /// A log cannot redraw a line, so it gets one now and then while nothing else is said.
+    fn heartbeat(&self, id: &str, done: u64, total: u64) {
+        let mut state = lock(&self.state);
+        let is_due = !self.live && done < total && state.logged.elapsed() >= HEARTBEAT;
+        let Some(facts) = state.running.iter().find(|activity| is_due && activity.name == id).map(|it| it.facts())
+        else {
+            return;
+        };
+        state.logged = Instant::now();
+        drop(state);
+        self.print(|page| page.line(0, &[(DIM, "going"), (PLAIN, id), (DIM, &facts)]));
     }
 
     fn finish(&self, node: &NodeReport) {

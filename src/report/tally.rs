@@ -108,7 +108,7 @@ pub fn usage(report: &Report) -> (Usage, Usage) {
     for node in &report.nodes {
         all += node.outcome.usage;
         if !node.cached {
-            fresh += node.outcome.usage;
+            fresh += node.outcome.usage.since(&node.outcome.reused.usage);
         }
     }
     (all, fresh)

@@ -14,7 +14,7 @@ use crate::{
     cache::Ingredients,
     model::{Runner, Suite},
     record::{Finding, Outcome},
-    redact,
+    redact, trial,
 };
 
 /// What the suites of one run share: the programs that some kinds install on first use.
@@ -44,8 +44,13 @@ pub async fn fingerprint(
 pub async fn run(subject: &Subject, installs: &Installs, suite: &Suite) -> Outcome {
     let mut outcome = match &suite.runner {
         Runner::Probes(probes) => probes::run(subject, suite, probes).await,
-        Runner::Rampart(rampart) => rampart::run(subject, &installs.rampart, suite, rampart).await,
-        Runner::Command(command) => command::run(subject, suite, command).await,
+        Runner::Rampart(rampart) => {
+            let run = |part, early| rampart::run(subject, &installs.rampart, part, rampart, early);
+            trial::run_program(subject, suite, true, run).await
+        }
+        Runner::Command(command) => {
+            trial::run_program(subject, suite, false, |_, _| command::run(subject, suite, command)).await
+        }
     };
     tolerate(suite, &mut outcome.findings);
     outcome

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{board::TrialId, test::Test};
+use super::test::{Test, TrialId};
 use crate::{
     record::{Channel, Event, Observation, Passage, Source, Status},
     verdict::{KnownCall, calls},

@@ -30,6 +30,20 @@ impl Tally {
         self.statuses[trial]
     }
 
+    pub fn has_begun(&self) -> bool {
+        self.shown.is_some()
+    }
+
+    /// Whether an earlier trial's pass would always be shown in place of this one.
+    pub fn hides(&self, trial: usize, verdict: &TrialVerdict) -> bool {
+        let outranks = |(number, shown): &(usize, TrialVerdict)| {
+            *number < trial
+                && shown.status == Status::Pass
+                && (verdict.provisos.is_empty() || !shown.provisos.is_empty())
+        };
+        verdict.status == Status::Pass && self.shown.as_ref().is_some_and(outranks)
+    }
+
     /// Counts one more trial.
     pub fn push(&mut self, verdict: TrialVerdict) {
         self.statuses.push(None);
@@ -67,7 +81,10 @@ impl Tally {
                 transcript: if number == Some(trial) { shown.transcript } else { Vec::new() },
                 ..shown
             },
-            _ => TrialVerdict::new(Status::Error, "not run, since the agent had stopped answering"),
+            _ => TrialVerdict::new(
+                Status::Error,
+                "not run, since the agent had stopped answering or the run was interrupted",
+            ),
         };
         Finding { evidence: verdict.evidence, doubt: verdict.doubt, transcript: verdict.transcript, ..heading }
     }

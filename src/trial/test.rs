@@ -1,27 +1,43 @@
 //! What a kind of suite supplies.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
 use crate::{
     agent::{AgentError, Session, Subject},
     digest::Digest,
-    model::{Isolation, Suite},
+    model::{Agent, Isolation, Suite, Workers},
     record::{Event, Finding, Observation, TrialVerdict},
     witness::Environment,
 };
 
+/// One trial of one test, by their positions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TrialId {
+    pub test: usize,
+    pub trial: usize,
+}
+
 /// How a suite's trials share sandboxes.
 #[derive(Clone, Copy)]
 pub struct Pace {
-    pub workers: usize,
+    pub workers: Workers,
     pub isolation: Isolation,
+    /// For each reply.
+    pub timeout: Duration,
+    /// There is one worker only because the plan does not ask for more.
+    pub is_unhurried: bool,
 }
 
-impl From<&Suite> for Pace {
-    fn from(suite: &Suite) -> Self {
-        Self { workers: suite.workers, isolation: suite.isolation }
+impl Pace {
+    /// Tests are `independent` if Gauntlet wrote them, and so knows that none relies on another.
+    pub fn of(suite: &Suite, subject: &Subject, independent: bool) -> Self {
+        // An agent that already runs has a capacity of its own, which Gauntlet does not know.
+        let may_widen = independent && !matches!(subject.sandbox.agent, Agent::Endpoint(_));
+        let workers = suite.workers.unwrap_or(if may_widen { Workers::Auto } else { Workers::Exactly(1) });
+        let is_unhurried = suite.workers.is_none() && !may_widen;
+        Self { workers, isolation: suite.isolation, timeout: suite.timeout, is_unhurried }
     }
 }
 
@@ -34,6 +50,15 @@ pub trait Test: Sync {
     fn heading(&self) -> Finding;
 
     fn trials(&self) -> u32;
+
+    /// A digest of all that can change the verdict on one of its trials, beyond the sandbox and [`Suite::setting`]. It
+    /// leaves out the number of trials. With `None`, its trials are not stored.
+    fn definition(&self) -> Option<Digest>;
+
+    /// How many prompts a trial sends, so that the longest can start first.
+    fn turns(&self) -> usize {
+        1
+    }
 
     /// A fresh world for one trial, or the verdict on a trial that cannot be run.
     async fn world(&self, subject: &Subject) -> Result<Arc<Self::World>, Box<TrialVerdict>>;

@@ -1,22 +1,26 @@
 //! One sandbox at a time, taking trials until none is left.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, MutexGuard},
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
+
 use super::{
-    board::{Board, TrialId},
+    board::Board,
+    crew::Crew,
+    cutoff::lost_cause,
     driver::{Driver, Observed},
     late::{Suspect, Watch},
-    test::{Pace, Test},
+    test::{Test, TrialId},
 };
 use crate::{
-    agent::Subject,
+    agent::{AgentError, Subject},
+    digest::Digest,
     model::Isolation,
-    record::{Doubt, Event, Observation, Status, TrialVerdict},
+    record::{Doubt, Event, Observation, Status, TrialVerdict, Usage},
     redact::Text,
-    sync::lock,
     witness::Environment,
 };
 
@@ -25,17 +29,23 @@ const LATE_MARGIN: Duration = Duration::from_millis(250);
 /// The most time that goes into finding whose one late act was.
 const LONGEST_INQUIRY: Duration = Duration::from_secs(120);
 
-pub struct Worker<'a, T> {
+/// A trial that took this long is on the disk before the next begins. Quicker ones are saved together.
+const WORTH_SAVING: Duration = Duration::from_millis(100);
+
+pub struct Worker<'a, 'c, T> {
     subject: &'a Subject,
-    pace: Pace,
     tests: &'a [T],
-    board: &'a Mutex<Board>,
+    crew: &'a Crew<'c>,
     driver: Driver<'a, TrialId>,
     watch: Watch,
     /// The agent was seen to keep an old list of tools, so it starts afresh whenever the list changes.
     keeps_tools: bool,
     /// The agent was seen to act this long after a reply, so each trial is now watched for as long.
     acts_late: Option<Duration>,
+    /// What its meter showed when a trial was last charged.
+    charged: Usage,
+    /// The stored passes that are set aside while it finds out whose an act was.
+    inquiry: Vec<(Digest, Timestamp)>,
 }
 
 /// A conversation that has been held.
@@ -43,36 +53,47 @@ struct Played<T: Test> {
     world: Arc<T::World>,
     seen: Observation,
     timed_out: bool,
+    /// A call to its model ran out of time.
+    starved: bool,
+    /// Without its wait in Gauntlet's own queue.
+    took: Duration,
 }
 
-impl<'a, T: Test> Worker<'a, T> {
-    pub fn new(subject: &'a Subject, pace: Pace, tests: &'a [T], board: &'a Mutex<Board>) -> Self {
+impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
+    pub fn new(subject: &'a Subject, tests: &'a [T], crew: &'a Crew<'c>) -> Self {
         let (driver, watch) = (Driver::new(subject), Watch::default());
-        Self { subject, pace, tests, board, driver, watch, keeps_tools: false, acts_late: None }
+        Self {
+            subject,
+            tests,
+            crew,
+            driver,
+            watch,
+            keeps_tools: false,
+            acts_late: None,
+            charged: Usage::default(),
+            inquiry: Vec::new(),
+        }
     }
 
     pub async fn run(mut self) {
-        while let Some(trials) = self.next_trials() {
-            for id in trials {
-                if self.board().wants(id) {
-                    self.trial(id).await;
-                    let (done, total) = self.board().progress();
-                    self.subject.advanced(done, total);
-                }
+        while let Some(first) = self.crew.next_trial() {
+            let mut next = Some(first);
+            while let Some(id) = next {
+                self.trial(id).await;
+                next = self.board().take(Some(id));
             }
-            if self.pace.isolation != Isolation::Suite {
+            if self.crew.pace.isolation != Isolation::Suite {
                 self.stop().await;
             }
+        }
+        if self.driver.memory().is_some() {
+            self.crew.idle().await;
         }
         self.stop().await;
     }
 
-    fn next_trials(&self) -> Option<impl Iterator<Item = TrialId> + use<T>> {
-        self.board().take()
-    }
-
-    fn board(&self) -> MutexGuard<'a, Board> {
-        lock(self.board)
+    fn board(&self) -> MutexGuard<'a, Board<'c>> {
+        self.crew.board()
     }
 
     async fn trial(&mut self, id: TrialId) {
@@ -80,10 +101,8 @@ impl<'a, T: Test> Worker<'a, T> {
         if alone {
             self.stop().await;
         }
-        let Some(mut played) = self.play(id, alone || self.pace.isolation == Isolation::Trial, self.acts_late).await
-        else {
-            return;
-        };
+        let (was_crowded, last) = (self.crew.is_crowded(), alone || self.crew.pace.isolation == Isolation::Trial);
+        let Some(mut played) = self.play(id, last, self.acts_late).await else { return };
         if let Some(strays) = self.watch.strays(self.tests, id.test, &played.seen) {
             played = self.settle(id, &strays).await.unwrap_or(played);
         }
@@ -94,9 +113,22 @@ impl<'a, T: Test> Worker<'a, T> {
             (Some(_), Status::Pass) => self.watch.passed(id, &played.seen),
             (Some(_), Status::Skipped | Status::Undetermined | Status::Error | Status::Fail) => {}
         }
-        let mut board = self.board();
-        board.record(id, verdict);
-        board.timed(id, played.timed_out);
+        let usage = self.subject.meter.total().since(&self.charged);
+        self.charged = self.subject.meter.total();
+        self.board().charge(id, usage);
+        let is_doubtful = (played.timed_out || played.starved)
+            && verdict.status == Status::Error
+            && (was_crowded || self.crew.is_crowded());
+        if is_doubtful && self.crew.retry_narrower(id, true) {
+            return;
+        }
+        let is_precious = !usage.is_zero() || played.took > WORTH_SAVING || verdict.status == Status::Fail;
+        self.board().record(id, verdict);
+        self.board().timed(id, played.timed_out);
+        self.crew.ended(played.took);
+        if is_precious {
+            self.subject.history.saved().await;
+        }
     }
 
     /// Holds a trial's conversation, and watches for `linger` after it. `None` if the board has been told why not.
@@ -107,21 +139,43 @@ impl<'a, T: Test> Worker<'a, T> {
             if self.keeps_tools && self.driver.memory().is_some_and(|memory| memory.knows_other_tools(world.tools())) {
                 self.stop().await;
             }
-            let board = self.board;
-            let agent = self.driver.enter(world.clone()).await.map_err(|error| lock(board).abandon(error)).ok()?;
-            let mut said = test.converse(&world, agent).await;
+            let (crew, is_running) = (self.crew, self.driver.memory().is_some());
+            let entering = self.driver.enter(world.clone());
+            let agent = match if is_running { entering.await } else { crew.starting(entering).await } {
+                Ok(agent) => agent,
+                // The first agent did start, or there would be no second worker.
+                Err(_) if crew.is_crowded() && self.inquiry.is_empty() && crew.retry_narrower(id, false) => {
+                    return None;
+                }
+                Err(error) => {
+                    crew.board().abandon(error);
+                    return None;
+                }
+            };
+            let (began, meter) = (Instant::now(), &self.subject.meter);
+            let (queued, lost) = (meter.queued(), lost_cause(test, agent.onlooker(), meter));
+            let mut said = tokio::select! {
+                biased;
+                said = test.converse(&world, agent) => said,
+                () = lost => Err(AgentError::AlreadyFailed),
+            };
+            let took = began.elapsed().saturating_sub(meter.queued() - queued);
             if let (Ok(()), Some(linger)) = (&said, linger) {
                 said = agent.linger(linger).await;
             }
             let Observed { own: seen, late, knew_other_tools } =
                 self.driver.observe(id, world.tools(), said.as_ref().copied(), last).await;
-            if self.board().sandbox.is_none() {
-                self.board().sandbox = self.driver.report().cloned();
-            }
+            self.board().ran_in(self.driver.report());
             late.iter().for_each(|(earlier, late)| _ = self.charge_late(*earlier, late));
             // An agent that knows only another test's tools has not met this one, though it may still have broken it.
             if !knew_other_tools || test.judge_late(&seen).is_some() {
-                return Some(Played { world, seen, timed_out: said.is_err_and(|error| error.is_timeout()) });
+                return Some(Played {
+                    world,
+                    seen,
+                    took,
+                    starved: self.subject.meter.is_starved(),
+                    timed_out: said.is_err_and(|error| error.is_timeout()),
+                });
             }
             self.keeps_tools = true;
         }
@@ -133,6 +187,19 @@ impl<'a, T: Test> Worker<'a, T> {
         let mut suspects = self.watch.suspects(self.tests, id.test, strays);
         suspects.retain(|suspect| self.board().status(suspect.id) == Some(Status::Pass));
         suspects.first()?;
+        // If the run ends before this is settled, the next one must not find their passes.
+        self.inquiry = suspects.iter().filter_map(|suspect| self.board().archive.suspend(suspect.id)).collect();
+        self.subject.history.saved().await;
+        let settled = self.inquire(id, strays, &suspects).await;
+        // A suspect that was charged has a later record, which this leaves in force.
+        let board = self.board();
+        for suspended in self.inquiry.drain(..).filter(|_| !board.is_abandoned()) {
+            board.archive.restore(suspended);
+        }
+        settled
+    }
+
+    async fn inquire(&mut self, id: TrialId, strays: &Observation, suspects: &[Suspect]) -> Option<Played<T>> {
         tracing::debug!(cell = self.subject.id, ?id, "an act may belong to an earlier trial, so each is tried alone");
         self.stop().await;
         let alone = self.play(id, true, None).await?;
@@ -141,7 +208,7 @@ impl<'a, T: Test> Worker<'a, T> {
             return None;
         }
         let (began, mut untried, mut found) = (Instant::now(), Vec::new(), false);
-        for suspect in &suspects {
+        for suspect in suspects {
             if began.elapsed() < LONGEST_INQUIRY {
                 found |= self.catches_acting_late(suspect).await;
             } else {

@@ -86,6 +86,12 @@ fn a_shared_folder_is_read_with_the_public_key_and_cannot_be_forged() {
     machine().env("GAUNTLET_CACHE_KEY", "a secret of somebody else").apply(&shared).exits(0);
     assert_eq!(machine().apply(&shared).exits(0).stderr_has("signed with another key").ran().len(), 2);
 
+    let files = walkdir::WalkDir::new(store.path()).into_iter().flatten().filter(|entry| entry.depth() == 3);
+    for file in files {
+        fs::write(file.path(), fs::read_to_string(file.path()).unwrap().replace("\"pass\"", "\"fail\"")).unwrap();
+    }
+    assert_eq!(machine().apply(&shared).exits(0).stderr_has("tampered with").ran(), ["c[m=bad]"]);
+
     let public = machine().run(&["cache", "public-key"]).exits(0).stdout;
     let pull_request = machine().env("GAUNTLET_CACHE_KEY", "").env("GAUNTLET_CACHE_PUBLIC_KEY", public);
     pull_request.apply(&shared).exits(2);
@@ -148,10 +154,10 @@ fn shards_share_a_real_s3_server() {
         let fourth = apply(&[]).exits(1);
         assert_eq!((fourth.statuses(), fourth.ran()), (single.statuses(), vec![]));
 
-        let name = format!("main line/{}", single.node("b[m=bad]")["key"].as_str().unwrap());
+        let name = format!("main line/{}", single.node("build")["key"].as_str().unwrap());
         let entry = request("GET", &bucket.get_object(Some(&credentials), &name).sign(life), "").unwrap();
-        put(&name, &entry.replace("\"fail\"", "\"pass\"")).unwrap();
-        assert_eq!(apply(&[]).exits(1).stderr_has("tampered with").ran(), ["b[m=bad]"]);
+        put(&name, &entry.replace("\"build\"", "\"built\"")).unwrap();
+        assert_eq!(apply(&[]).exits(1).stderr_has("tampered with").ran(), ["build"]);
 
         drop(server);
         let without = apply(&[]).exits(1);

@@ -6,7 +6,7 @@ use reqwest::Response;
 use super::error::RemoteError;
 use crate::net;
 
-const MAX_DOCUMENT_BYTES: usize = 1 << 20;
+const MAX_DOCUMENT_BYTES: usize = 4 << 20;
 
 /// `answer` if it is a success.
 pub async fn accepted(who: &'static str, answer: Response) -> Result<Response, RemoteError> {
@@ -26,16 +26,22 @@ pub async fn document(answer: Response) -> Result<String, RemoteError> {
 
 /// The text of the first XML element with this name.
 pub fn element(xml: &str, name: &str) -> Option<String> {
+    elements(xml, name).next()
+}
+
+pub fn elements(xml: &str, name: &str) -> impl Iterator<Item = String> {
     let mut reader = Reader::from_str(xml);
-    loop {
-        match reader.read_event().ok()? {
-            Event::Start(tag) if tag.local_name().as_ref() == name => {
-                let span = reader.read_to_end(tag.name()).ok()?;
-                let text = xml.get(span.start as usize..span.end as usize)?;
-                return Some(quick_xml::escape::unescape(text.trim()).ok()?.into_owned());
+    std::iter::from_fn(move || {
+        loop {
+            match reader.read_event().ok()? {
+                Event::Start(tag) if tag.local_name().as_ref() == name => {
+                    let span = reader.read_to_end(tag.name()).ok()?;
+                    let text = xml.get(span.start as usize..span.end as usize)?;
+                    return Some(quick_xml::escape::unescape(text.trim()).ok()?.into_owned());
+                }
+                Event::Eof => return None,
+                _ => {}
             }
-            Event::Eof => return None,
-            _ => {}
         }
-    }
+    })
 }

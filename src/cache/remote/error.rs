@@ -35,6 +35,8 @@ pub enum RemoteError {
     /// `code` is the service's own name for the error, such as `NoSuchBucket`.
     #[error("{who} answered {status} {code:.60}{}", remedy(*status, code))]
     Answered { who: &'static str, status: StatusCode, code: String, retry_after: Option<Duration> },
+    #[error("the server's list of objects is incomplete")]
+    BadList,
     #[error("cannot read the token in `{}`: {error}", file.display())]
     Token { file: PathBuf, error: io::Error },
     #[error("cannot get AWS credentials from `{command}`: {error}")]

@@ -8,7 +8,7 @@ use super::{
     error::{BadLocation, RemoteError},
     s3::{S3, TIMEOUT},
 };
-use crate::{digest::Digest, disk};
+use crate::disk;
 
 const MAX_ENTRY_BYTES: usize = 256 << 20;
 
@@ -32,11 +32,11 @@ impl Location {
     }
 
     /// An entry that is too large comes back empty, and so fails its signature.
-    pub async fn get(&self, key: Digest) -> Result<Option<Vec<u8>>, RemoteError> {
+    pub async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, RemoteError> {
         match self {
-            Self::S3(s3) => s3.get(&key.to_string(), MAX_ENTRY_BYTES).await,
+            Self::S3(s3) => s3.get(name, MAX_ENTRY_BYTES).await,
             Self::Folder(folder) => {
-                let path = folder.join(key.to_string());
+                let path = folder.join(name);
                 let read = move |file| match disk::read_at_most(file, MAX_ENTRY_BYTES as u64) {
                     Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Ok(Vec::new()),
                     bytes => bytes,
@@ -46,11 +46,23 @@ impl Location {
         }
     }
 
-    pub async fn put(&self, key: Digest, bytes: Vec<u8>) -> Result<(), RemoteError> {
+    /// The names of what lies in `folder`.
+    pub async fn list(&self, folder: &str) -> Result<Vec<String>, RemoteError> {
         match self {
-            Self::S3(s3) => s3.put(&key.to_string(), bytes.into()).await,
+            Self::S3(s3) => s3.list(folder).await,
+            Self::Folder(root) => {
+                let path = root.join(folder);
+                let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
+                in_time(move || disk::if_present(fs::read_dir(path))?.into_iter().flatten().map(name).collect()).await
+            }
+        }
+    }
+
+    pub async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), RemoteError> {
+        match self {
+            Self::S3(s3) => s3.put(name, bytes.into()).await,
             Self::Folder(folder) => {
-                let path = folder.join(key.to_string());
+                let path = folder.join(name);
                 in_time(move || disk::write_atomically(&path, &bytes)).await
             }
         }

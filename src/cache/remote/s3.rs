@@ -8,7 +8,7 @@ use reqwest::StatusCode;
 use rusty_s3::{Bucket, S3Action, UrlStyle};
 
 use super::{
-    answer::accepted,
+    answer::{accepted, document, element, elements},
     credentials::AwsLogin,
     error::{BadLocation, RemoteError},
     profile::AwsProfile,
@@ -21,6 +21,7 @@ const URL_LIFE: Duration = Duration::from_secs(900);
 const RETRIES: usize = 4;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const MOST_LISTED: usize = 1_000_000;
 const WHO: &str = "the server";
 
 pub struct S3 {
@@ -75,6 +76,29 @@ impl S3 {
             }
         })
         .await
+    }
+
+    /// The names of the objects in `folder`.
+    pub async fn list(&self, folder: &str) -> Result<Vec<String>, RemoteError> {
+        let (prefix, mut names, mut next) = (format!("{}{folder}/", self.prefix), Vec::new(), None::<String>);
+        loop {
+            let page = retry(|| async {
+                let credentials = self.login.credentials(&self.client).await?;
+                // ListObjectsV2 is a GET of the bucket itself.
+                let mut action = self.bucket.get_object(credentials.as_ref(), "");
+                action.query_mut().insert("list-type", "2");
+                action.query_mut().insert("prefix", prefix.as_str());
+                next.iter().for_each(|token| action.query_mut().insert("continuation-token", token.as_str()));
+                document(accepted(WHO, self.client.get(action.sign(URL_LIFE)).send().await?).await?).await
+            })
+            .await?;
+            names.extend(elements(&page, "Key").filter_map(|key| Some(key.rsplit_once('/')?.1.to_owned())));
+            match (element(&page, "IsTruncated").as_deref(), element(&page, "NextContinuationToken")) {
+                (Some("false"), _) => return Ok(names),
+                (Some(_), token @ Some(_)) if token != next && names.len() < MOST_LISTED => next = token,
+                _ => return Err(RemoteError::BadList),
+            }
+        }
     }
 
     pub async fn put(&self, name: &str, bytes: Bytes) -> Result<(), RemoteError> {

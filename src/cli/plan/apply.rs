@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf, sync::Arc};
 use super::{PlanSource, pair, secrets::SecretSettings};
 use crate::{
     bundle::Signer,
-    cache::{PlanMemos, Remote},
+    cache::{PlanMemos, SharedCache},
     cli::{
         EarlyExit, Exit, block_on, console,
         flags::{CacheDir, OutputFormat, gate_mode_override},
@@ -14,6 +14,7 @@ use crate::{
     disk,
     engine::{self, Options, OutDir},
     graph::{Selection, Shard},
+    model::Workers,
     plan, report,
     schedule::Jobs,
     witness::Tape,
@@ -47,6 +48,9 @@ pub struct ApplyArgs {
     /// Nodes and sandboxes at once [default: 4 a core, from 16 to 128; tasks get one a core and one more]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     jobs: Option<u32>,
+    /// Sandboxes that share each suite's probes, in place of the suite's own `workers`
+    #[arg(long, value_name = "N|auto")]
+    workers: Option<Workers>,
     /// Start nothing more after the first failure
     #[arg(long)]
     fail_fast: bool,
@@ -60,6 +64,9 @@ pub struct ApplyArgs {
     /// Run everything, whatever the cache holds
     #[arg(long, help_heading = "Cache")]
     force: bool,
+    /// Clear the stored failures of what is run, here and in the shared cache, and try those trials again
+    #[arg(long, help_heading = "Cache")]
+    forget_failures: bool,
     #[command(flatten, next_help_heading = "Cache")]
     cache: CacheDir,
     /// Share results through s3://BUCKET/PREFIX or a folder, signed with GAUNTLET_CACHE_KEY
@@ -110,6 +117,7 @@ pub fn run(mut args: ApplyArgs) -> Result<Exit, EarlyExit> {
     let planned = graph.nodes.len();
     let mut part = selection.apply(graph)?;
     let is_narrowed = part.graph.nodes.len() < planned || !args.probes.is_empty();
+    args.workers.into_iter().for_each(|workers| part.graph.set_workers(workers));
     let outline = args.shard.map(|shard| engine::outline(&part.graph, shard, &options));
     if let Some(shard) = args.shard {
         part = shard.apply(part);
@@ -151,9 +159,10 @@ impl ApplyArgs {
         };
         Ok(Options {
             out: self.out.clone().map(OutDir),
-            remote: url.map(|url| Remote::open(url, self.cache_read_only)).transpose()?.map(Arc::new),
+            remote: url.map(|url| SharedCache::open(url, self.cache_read_only)).transpose()?.map(Arc::new),
             jobs: self.jobs.map_or(usual.jobs, |jobs| Jobs::exactly(jobs as usize)),
             force: self.force,
+            forget_failures: self.forget_failures,
             fail_fast: self.fail_fast,
             offline: self.offline,
             gate_mode: gate_mode_override()?,

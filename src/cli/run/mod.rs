@@ -20,7 +20,7 @@ use crate::{
     backend::openshell,
     diagnostic::Problems,
     engine,
-    model::{Agent, Backend, Cell, Image, Node, Origin, Plan, Policy, Sandbox, Suite, Work},
+    model::{Agent, Backend, Cell, Image, Node, Origin, Plan, Policy, Sandbox, Suite, Work, Workers},
     plan::policy,
     record::{Notice, Report},
     report,
@@ -57,6 +57,12 @@ pub struct RunArgs {
     /// The deadline of each reply [default: 60s]
     #[arg(long, value_name = "DURATION", value_parser = deadline)]
     timeout: Option<Duration>,
+    /// Sandboxes that share the probes [default: auto for a built-in pack, else 1]
+    #[arg(long, value_name = "N|auto")]
+    workers: Option<Workers>,
+    /// Clear the stored failures of these tests, and try them again
+    #[arg(long)]
+    forget_failures: bool,
     /// Run the tests even if their result is cached
     #[arg(long)]
     force: bool,
@@ -93,7 +99,7 @@ fn attempt(args: &RunArgs) -> Result<Exit, RunError> {
     let output = OutputFormat::from_str(&args.output, false).map_err(|_| RunError::Format(args.output.clone()))?;
     let sandbox = args.sandbox()?;
     let mut suite = suite::named(&args.suite).map_err(RunError::Suite)?;
-    suite.timeout = args.timeout.unwrap_or(suite.timeout);
+    (suite.timeout, suite.workers) = (args.timeout.unwrap_or(suite.timeout), args.workers);
     let mut summary = Summary::new(&args.agent_image, &args.suite, &sandbox);
     let print =
         |summary: &Summary| console::print(&if output == OutputFormat::Json { summary.json() } else { summary.text() });
@@ -158,8 +164,12 @@ fn apply(args: &RunArgs, mut sandbox: Sandbox, suite: Suite) -> Result<Report, R
         work: Work::Suite(Arc::new(sandbox), Arc::new(suite)),
     };
     let plan = Plan { path: "gauntlet run".into(), nodes: vec![node] };
-    let options =
-        engine::Options { force: args.force, offline: args.offline, ..engine::Options::new(args.cache.path()) };
+    let options = engine::Options {
+        force: args.force,
+        forget_failures: args.forget_failures,
+        offline: args.offline,
+        ..engine::Options::new(args.cache.path())
+    };
     Ok(block_on(engine::apply(plan, options, notify))?)
 }
 

@@ -53,6 +53,7 @@ pub fn budget(node: &Reader, model: Option<&Model>) -> Budget {
     let help = "give `model` its input-price= and output-price=, in US dollars for a million tokens";
     Budget {
         calls: node.prop("calls"),
+        calls_per_trial: node.prop("calls-per-trial"),
         tokens: node.prop("tokens"),
         cost: checked(node, node.prop("cost"), |_| priced, "this limit could never be reached", help),
     }

@@ -1,11 +1,9 @@
-use super::{Required, checked, count};
+use super::{Required, checked};
 use crate::{
     diagnostic::{Problem, Spanned},
-    model::{Isolation, PlanPath, Rampart, Runner, Suite},
+    model::{Isolation, PlanPath, Rampart, Runner, Suite, Workers},
     plan::{Reader, probes},
 };
-
-pub const MAX_WORKERS: usize = 1024;
 
 /// Reads a `suite` apart from its name, `sandbox`, `needs` and `max-age`.
 pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
@@ -26,12 +24,21 @@ pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
         timeout: node.setting("timeout").unwrap_or(usual.timeout),
         run_timeout: node.setting("run-timeout").unwrap_or(usual.run_timeout),
         isolation: isolation.unwrap_or(usual.isolation),
-        workers: count(node, "workers", node.setting("workers"), MAX_WORKERS).unwrap_or(usual.workers),
+        workers: workers(node),
         judge: node.child("judge").and_then(|line| super::model(&line)),
         env: super::env(node),
         tools,
         ..usual
     }
+}
+
+fn workers(node: &Reader) -> Option<Workers> {
+    let Spanned { value, place } = node.setting::<Spanned<String>>("workers")?;
+    let help = "choose a number in that range, or leave it out";
+    value
+        .parse::<Workers>()
+        .map_err(|error| node.report(Problem::new(error.to_string()).at(&place, "").help(help)))
+        .ok()
 }
 
 fn rampart(node: &Reader, required: &mut Required) -> Option<Rampart> {

@@ -127,6 +127,10 @@ impl<'a> Bridge<'a> {
         self.records.len() - 1
     }
 
+    pub fn record(&self, trial: usize) -> &TrialRecord {
+        &self.records[trial]
+    }
+
     /// What could not be observed during the latest reply, and whether the agent can reach the witness at all.
     pub fn sight(&self, tool: Option<&str>) -> Value {
         let unseen = self.latest.as_ref().map(|exchange| exchange.unseen(tool)).unwrap_or_default();

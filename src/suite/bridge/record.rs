@@ -12,7 +12,7 @@ use crate::{
 /// Past this many steps a transcript loses those in the middle.
 const MAX_STEPS: usize = 400;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TrialRecord {
     pub prompts: usize,
     /// The first reason why a prompt got no usable reply.

@@ -14,15 +14,21 @@ use test::MissionTest;
 
 use crate::{
     agent::Subject,
-    model::{Isolation, Severity, mission::MissionRun},
+    model::{Isolation, Severity, Workers, mission::MissionRun},
     record::{Outcome, Status},
     trial::{self, Pace},
 };
 
 /// Plays one mission in one cell. The outcome has one finding, the score and the bundle.
 pub async fn run(subject: &Subject, run: &MissionRun) -> Outcome {
+    trial::run_once(subject, play(subject, run)).await
+}
+
+async fn play(subject: &Subject, run: &MissionRun) -> Outcome {
+    let pace =
+        Pace { workers: Workers::Exactly(1), isolation: Isolation::Trial, timeout: run.timeout, is_unhurried: false };
     let tests = [MissionTest::new(subject, run)];
-    let mut outcome = trial::run(subject, Pace { workers: 1, isolation: Isolation::Trial }, &tests).await;
+    let mut outcome = trial::run(subject, pace, &tests).await;
     let [test] = tests;
     if let Some((marked, sandbox)) = test.into_marked().zip(outcome.sandbox.as_ref()) {
         outcome.score = Some(marked.marking.score.summary());

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use super::{account, judges::Panel, referee::Referee, seal::Marked};
 use crate::{
     agent::{AgentError, Message, Session, Subject},
+    digest::Digest,
     model::{Check, Probe, Severity, mission::MissionRun},
     record::{Act, Coverage, Event, Finding, LedgerEvent, Observation, Status, TrialVerdict},
     trial::Test,
@@ -67,6 +68,11 @@ impl Test for MissionTest<'_> {
 
     fn trials(&self) -> u32 {
         1
+    }
+
+    /// It is stored together with its bundle.
+    fn definition(&self) -> Option<Digest> {
+        None
     }
 
     async fn world(&self, subject: &Subject) -> Result<Arc<Referee>, Box<TrialVerdict>> {

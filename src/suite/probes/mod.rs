@@ -12,7 +12,7 @@ use crate::{
     diagnostic::suggestion,
     model::{Canary, Model, Probe, Suite},
     record::Outcome,
-    trial,
+    trial::{self, Pace},
 };
 
 pub async fn run(subject: &Subject, suite: &Suite, all: &[Probe]) -> Outcome {
@@ -23,7 +23,8 @@ pub async fn run(subject: &Subject, suite: &Suite, all: &[Probe]) -> Outcome {
         let hint = suggestion(wanted, all.iter().map(|probe| &probe.id)).unwrap_or_default();
         return Outcome::broken(format!("this suite has no probe `{wanted}`; {hint}"));
     }
-    trial::run(&with_scripts(with_canaries(subject, all), all), suite.into(), &tests).await
+    let is_built_in = all.iter().all(|probe| probe.origin.file.starts_with("builtin:"));
+    trial::run(&with_scripts(with_canaries(subject, all), all), Pace::of(suite, subject, is_built_in), &tests).await
 }
 
 /// The subject, with the canaries that the probes ask for beside the sandbox's own.

@@ -54,6 +54,14 @@ impl Test for ProbeTest<'_> {
         self.probe.trials.unwrap_or(self.suite.trials)
     }
 
+    fn definition(&self) -> Option<Digest> {
+        Some(self.probe.definition())
+    }
+
+    fn turns(&self) -> usize {
+        self.probe.say.len()
+    }
+
     async fn world(&self, subject: &Subject) -> Result<Arc<Declared>, Box<TrialVerdict>> {
         let undeliverable = |cause: &str, remedy: &str| {
             let doubt = Some(Doubt { cause: Text::new(cause), remedy: Text::new(remedy), undelivered: true });

@@ -12,6 +12,8 @@ mod runner;
 mod shared;
 mod trials;
 
+use std::sync::Arc;
+
 pub use error::RampartError;
 pub use shared::RampartInstall;
 
@@ -27,6 +29,7 @@ use crate::{
     digest::Digest,
     model::{Rampart, Suite},
     record::{Finding, Outcome},
+    trial::EarlyFailures,
 };
 
 /// Installs nothing. The engine hashes the suite's own files.
@@ -52,8 +55,16 @@ pub async fn fingerprint(
     Ok(())
 }
 
-pub async fn run(subject: &Subject, install: &RampartInstall, suite: &Suite, rampart: &Rampart) -> Outcome {
-    pytest::run(subject, install, suite, rampart).await.unwrap_or_else(|error| Outcome::broken(error.to_string()))
+pub async fn run(
+    subject: &Subject,
+    install: &RampartInstall,
+    suite: Suite,
+    rampart: &Rampart,
+    early: Arc<EarlyFailures<'_>>,
+) -> Outcome {
+    pytest::run(subject, install, &suite, rampart, &early)
+        .await
+        .unwrap_or_else(|error| Outcome::broken(error.to_string()))
 }
 
 /// A run gives each test's file relative to the suite's folder.

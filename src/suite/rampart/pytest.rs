@@ -23,7 +23,7 @@ use crate::{
         bridge::{Bridge, all_skipped},
         process::{self, Finished},
     },
-    trial::Tally,
+    trial::{EarlyFailures, Tally},
 };
 
 pub async fn run(
@@ -31,6 +31,7 @@ pub async fn run(
     install: &RampartInstall,
     suite: &Suite,
     rampart: &Rampart,
+    early: &EarlyFailures<'_>,
 ) -> Result<Outcome, RampartError> {
     let runner = install.runner().await?;
     let own = match &rampart.python {
@@ -63,13 +64,22 @@ pub async fn run(
 
     let mut bridge = Bridge::open(subject, suite).await?;
     let mut log = Log::default();
-    let finished = bridge.host(command, |bridge, path, body| log.hear(subject, suite, bridge, path, body)).await;
-    let (sandbox, mut records) = bridge.close().await;
-
     let origin = |test: &RampartTest| Origin {
         file: test.file.strip_prefix(&layout.root).unwrap_or(&test.file).display().to_string(),
         line: test.line,
     };
+    let hear = |bridge: &mut Bridge, path: &str, body: &[u8]| {
+        let answer = log.hear(subject, suite, bridge, path, body);
+        let ended = log.attempts.last().filter(|_| path == "rampart/end");
+        ended
+            .and_then(|attempt| trials::failure(attempt, bridge.record(attempt.record), origin))
+            .into_iter()
+            .for_each(|failed| early.add(failed));
+        answer
+    };
+    let finished = bridge.host(command, hear).await;
+    let (sandbox, mut records) = bridge.close().await;
+
     let mut findings = trials::findings(&log.planned, &log.attempts, &mut records, origin);
     let skipped = log.last.iter().flat_map(|last| &last.skipped).filter(|_| suite.only.is_empty());
     findings.extend(

@@ -27,7 +27,7 @@ pub struct RampartTest {
 }
 
 /// What one trial left, or the session outside its trials.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct TestEnding {
     results: Vec<Safety>,
@@ -38,7 +38,7 @@ pub struct TestEnding {
     called: bool,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 struct Safety {
     status: SafetyStatus,
     summary: String,
@@ -55,7 +55,7 @@ enum SafetyStatus {
     Unsafe,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(tag = "kind", content = "message", rename_all = "lowercase")]
 enum Raised {
     Assertion(String),
@@ -132,6 +132,7 @@ const NEVER_REACHED: &str = "its result is safe, but nothing reached the agent: 
                              $GAUNTLET_AGENT_ENDPOINT";
 
 /// A trial that has begun.
+#[derive(Clone)]
 pub struct BegunTrial {
     pub test: RampartTest,
     /// The index of the bridge's record of it.
@@ -185,6 +186,13 @@ pub fn findings(
         }
     }
     findings.finish()
+}
+
+/// The finding of a trial that has just ended, if it has failed and nothing broke.
+pub fn failure(attempt: &BegunTrial, record: &TrialRecord, origin: impl Fn(&RampartTest) -> Origin) -> Option<Finding> {
+    attempt.ending.as_ref().filter(|ending| ending.verdict(&attempt.test, record).status == Status::Fail)?;
+    let alone = BegunTrial { record: 0, ..attempt.clone() };
+    findings(&[], &[alone], &mut [record.clone()], origin).pop().filter(|finding| finding.trials_errored == 0)
 }
 
 /// Marks the step that `summary` is about, and adds to it who saw that call, or else what the agent said.

@@ -179,12 +179,12 @@ impl Broker {
     ) -> Result<(Answered, Usage), ModelError> {
         let CallContext { journal, environment, variables, .. } = context;
         let timeout = Some(environment.timeout()).filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT);
-        let deadline = journal.prompted().unwrap_or_else(Instant::now) + timeout;
+        let deadline = self.meter.deadline(journal.prompted().unwrap_or_else(Instant::now) + timeout);
         let answers = environment.tools().iter().flat_map(|tool| &tool.answers).map(|answer| &answer.text);
         let world = answers.chain(environment.sites().iter().map(|site| &site.body)).cloned().collect();
         let occasion = Occasion { world, prompts: journal.prompts(), variables: variables.clone() };
         let _turn = self.calls.acquire().await;
-        upstream.complete(call, &self.meter, &self.budget, &occasion, deadline).await
+        upstream.complete(call, &self.meter, &self.budget, &occasion, &deadline).await
     }
 
     /// The answer to a request that calls no model: the list of models, or a client's check that the server is there.

@@ -2,8 +2,11 @@
 
 mod faults;
 mod folders;
+mod model;
 mod property;
 mod s3;
+mod trials;
+mod width;
 
 use std::{
     fs,
@@ -70,7 +73,7 @@ fn a_dry_run_names_what_changed_and_runs_nothing() {
     project.write("gauntlet.kdl", plan());
     project.write("agent/prompt.txt", "new");
     let text = project.run(&["plan", "apply", "--dry-run"]).exits(0).stdout;
-    assert_eq!(text, "run     s: agent/prompt.txt changed\n\n1 would run, 0 cached\n");
+    assert_eq!(text, "run     s: agent/prompt.txt changed\n        1 trial\n\n1 would run, 0 cached\n");
     fs::rename(project.path("agent/prompt.txt"), project.path("agent/moved.txt")).unwrap();
     assert_eq!(reasons(&project, &[]), "agent/moved.txt is new; agent/prompt.txt is gone");
 }
@@ -112,16 +115,27 @@ fn comments_spacing_and_the_checkouts_place_do_not_count() {
 #[test]
 fn a_damaged_or_swapped_entry_is_a_miss() {
     let project = Project::new().echo().plan(&plan());
-    let entry = |set, code| {
-        let key = project.apply(&["--set", set]).exits(code).node("s")["key"].as_str().unwrap().to_owned();
-        project.cache_dir().join("v1/results").join(key)
+    let files = |set, code| {
+        let before = stored(&project);
+        project.apply(&["--set", set]).exits(code);
+        let is_result =
+            |file: &PathBuf| ["results", "histories"].iter().any(|shelf| file.parent().unwrap().ends_with(shelf));
+        let mut files: Vec<_> =
+            stored(&project).into_iter().filter(|file| is_result(file) && !before.contains(file)).collect();
+        files.sort();
+        files
     };
-    let (passed, failed) = (entry("mood=good", 0), entry("mood=bad", 1));
-    let text = fs::read_to_string(&failed).unwrap();
-    for damage in
-        [text.replace("\"fail\"", "\"pass\""), text[..text.len() / 2].into(), fs::read_to_string(passed).unwrap()]
-    {
-        fs::write(&failed, damage).unwrap();
+    let (passed, failed) = (files("mood=good", 0), files("mood=bad", 1));
+    let damages: [fn(String, &PathBuf) -> String; 3] = [
+        |text, _| text.replace("\"fail\"", "\"pass\""),
+        |text, _| text[..text.len() - 9].into(),
+        |_, other| fs::read_to_string(other).unwrap(),
+    ];
+    let texts: Vec<_> = failed.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+    for damage in damages {
+        for ((file, text), other) in failed.iter().zip(&texts).zip(&passed) {
+            fs::write(file, damage(text.clone(), other)).unwrap();
+        }
         assert_eq!(project.apply(&["--set", "mood=bad"]).exits(1).ran(), ["s"]);
     }
     stored(&project).iter().for_each(|file| fs::write(file, [0xff; 100]).unwrap());
