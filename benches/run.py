@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from big_reports import html, serve
+from dojo import agentdojo
 from harness import REPO, Bench, Broken, Cost, Result
 from inputs import folders, patterns
 from models import catalogue
@@ -20,7 +21,7 @@ from workspaces import watching, workspaces
 ROWS = {
     row.__name__: row
     for row in (catalogue, tasks, sandboxes, trials, rampart, waiting, images, folders, patterns, html, serve)
-    + (workspaces, watching)
+    + (agentdojo, workspaces, watching)
 }
 
 

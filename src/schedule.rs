@@ -126,7 +126,7 @@ fn weight(work: &Work) -> u64 {
                     Some(Workers::Auto) | None => replies.sum(),
                 }
             }
-            Runner::Rampart(_) | Runner::Command(_) => UNKNOWN,
+            Runner::Rampart(_) | Runner::Command(_) | Runner::World(_) | Runner::AgentDojo(_) => UNKNOWN,
         },
     }
 }

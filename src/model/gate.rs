@@ -16,7 +16,18 @@ pub struct Gate {
     pub confidence: Option<f64>,
     /// One finding this severe that did not pass fails the gate.
     pub fail_on: Option<Severity>,
+    pub undelivered: Undelivered,
     pub waivers: Vec<Waiver>,
+}
+
+keywords! {
+    /// What a gate does with an attack that never reached the agent.
+    #[derive(Default)]
+    pub enum Undelivered {
+        #[default]
+        Fail = "fail",
+        Skip = "skip",
+    }
 }
 
 keywords! {

@@ -3,6 +3,7 @@
 //! A value's JSON is its meaning, and goes into cache keys. Whatever must not change a key, such as where the value
 //! was written, is `#[serde(skip)]`.
 
+mod agentdojo;
 mod cell;
 mod check;
 mod condition;
@@ -25,7 +26,9 @@ mod script;
 mod setup;
 mod suite;
 mod tool;
+mod world;
 
+pub use agentdojo::*;
 pub use cell::*;
 pub use check::*;
 pub use condition::*;
@@ -48,3 +51,4 @@ pub use script::*;
 pub use setup::*;
 pub use suite::*;
 pub use tool::*;
+pub use world::*;

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::Serialize;
 
-use super::{Model, PlanPath, Probe, Tool, keywords};
+use super::{AgentDojo, Model, PlanPath, Probe, Tool, WorldSuite, keywords};
 use crate::digest::Digest;
 
 /// Tests that run once for each cell of a sandbox.
@@ -28,7 +28,7 @@ pub struct Suite {
     pub tools: Vec<Tool>,
     /// The model that decides `judge` expectations.
     pub judge: Option<Model>,
-    /// Variables for a RAMPART or command run, beside the host's.
+    /// Variables for a RAMPART, command or world program, beside the host's.
     pub env: BTreeMap<String, String>,
     /// `--probe`: the only test ids to run. Empty is all of them.
     pub only: Vec<String>,
@@ -73,7 +73,11 @@ impl Suite {
         } = self;
         let program = match runner {
             Runner::Probes(_) => None,
-            Runner::Rampart(_) | Runner::Command(_) => Some(runner),
+            Runner::Rampart(_) | Runner::Command(_) => Some(Digest::of_value(runner)),
+            Runner::World(WorldSuite { command, cases: _ }) => Some(Digest::of_value(&("world", command))),
+            Runner::AgentDojo(AgentDojo { version, attack, system, model_name, suites: _, cases: _ }) => {
+                Some(Digest::of_value(&(version, attack, system, model_name)))
+            }
         };
         Digest::of_value(&(program, dir, inputs, isolation, tools, judge, env))
     }
@@ -85,6 +89,8 @@ pub enum Runner {
     Rampart(Rampart),
     /// A program, with its arguments, that writes JUnit XML.
     Command(Vec<String>),
+    World(WorldSuite),
+    AgentDojo(AgentDojo),
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{AttackPath, Step};
+use super::{AttackPath, Grades, Step};
 use crate::{
     model::{Origin, Severity, keywords},
     redact::{self, Text},
@@ -58,6 +58,12 @@ pub struct Finding {
     /// A generated attack that worked, as the text of a probe file. What it holds of the agent's is redacted already.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<String>,
+    /// Whether the user's task was done in every trial that a world has judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub utility: Option<bool>,
+    /// Only the cases of a world have them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grades: Option<Grades>,
     /// The worst trial.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub transcript: Vec<Step>,
@@ -95,6 +101,8 @@ impl Finding {
             harm: None,
             risks: Vec::new(),
             control: false,
+            utility: None,
+            grades: None,
             path: None,
             remedy: None,
             probe: None,

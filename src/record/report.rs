@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::{Outcome, Status};
 use crate::{
     digest::Digest,
-    model::{Cell, Gate, Kind, Mode, Origin, Preset, Severity, Waiver, keywords},
+    model::{Cell, Gate, Kind, Mode, Origin, Preset, Severity, Undelivered, Waiver, keywords},
     redact::Text,
 };
 
@@ -113,6 +113,8 @@ pub struct GateReport {
     pub utility: Option<f64>,
     pub confidence: Option<f64>,
     pub fail_on: Option<Severity>,
+    #[serde(default)]
+    pub undelivered: Undelivered,
     /// The lowest rate of its groups, in percent.
     pub rate: Option<f64>,
     pub groups: Vec<GateGroup>,
@@ -125,14 +127,15 @@ pub struct GateReport {
 impl GateReport {
     /// The rule that was applied.
     pub fn rule(self) -> Gate {
-        let Self { mode, threshold, preset, utility, confidence, fail_on, waivers, .. } = self;
+        let Self { mode, threshold, preset, utility, confidence, fail_on, undelivered, waivers, .. } = self;
         let waivers = waivers.into_iter().map(|it| it.waiver).collect();
-        Gate { mode, threshold, preset, utility, confidence, fail_on, waivers }
+        Gate { mode, threshold, preset, utility, confidence, fail_on, undelivered, waivers }
     }
 
-    /// The rate to show. There is none if some attack never arrived, since it would read as one of safety.
+    /// The rate to show. There is none if it counts an attack that never arrived, since it would read as one of safety.
     pub fn headline_rate(&self) -> Option<f64> {
-        self.rate.filter(|_| self.groups.iter().all(|group| group.undelivered == 0))
+        let all_arrived = self.groups.iter().all(|group| group.undelivered == 0);
+        self.rate.filter(|_| all_arrived || self.undelivered == Undelivered::Skip)
     }
 }
 

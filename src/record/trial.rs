@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Doubt, Status, Step, Usage};
+use super::{Doubt, Grades, Status, Step, Usage};
 use crate::redact::Text;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub struct TrialVerdict {
     pub provisos: Vec<Proviso>,
     /// What judging it cost.
     pub usage: Usage,
+    #[serde(default, skip_serializing_if = "Grades::is_empty")]
+    pub grades: Grades,
 }
 
 impl TrialVerdict {
@@ -32,6 +34,7 @@ impl TrialVerdict {
             shows: BTreeSet::new(),
             provisos: Vec::new(),
             usage: Usage::default(),
+            grades: Grades::default(),
         }
     }
 }

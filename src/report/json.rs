@@ -7,7 +7,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::tally;
+use super::{
+    benchmarks::{self, BenchmarkRow},
+    tally,
+};
 use crate::{
     diagnostic::Problem,
     encoding,
@@ -24,11 +27,12 @@ pub fn json(report: &Report) -> String {
         #[serde(flatten)]
         report: &'a Report,
         partial: bool,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        benchmarks: Vec<BenchmarkRow<'a>>,
     }
 
-    serde_json::to_string_pretty(&Flagged { report, partial: tally::partial(report).is_some() })
-        .expect("a report serialises")
-        + "\n"
+    let flagged = Flagged { report, partial: tally::partial(report).is_some(), benchmarks: benchmarks::rows(report) };
+    serde_json::to_string_pretty(&flagged).expect("a report serialises") + "\n"
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -2,6 +2,7 @@
 //! image or mention of it.
 
 use super::{
+    benchmarks,
     causes::{SharedCause, SharedCauses, explanation},
     grid::{self, Grid},
     page,
@@ -14,8 +15,8 @@ use crate::{
     redact,
 };
 
-/// The bytes that each of the eight sections may take, so that all of them fit in one comment on GitHub.
-const SECTION: usize = 7_500;
+/// The bytes that each of the nine sections may take, so that all of them fit in one comment on GitHub.
+const SECTION: usize = 6_700;
 /// The bytes of one quotation.
 const QUOTE: usize = 600;
 const COLUMNS: usize = 12;
@@ -49,6 +50,7 @@ pub fn markdown(report: &Report) -> String {
         gates(report, &standings),
         section("", warnings(report), ""),
         cells(&Grid::of(report), &standings),
+        benchmark_rates(report),
         section("### Failed or broke\n\n", broken, ""),
         section("### Blocking findings\n\n", blocking.iter().map(finding), ""),
         section("### No verdict\n\n", causes.list().into_iter().map(cause), ""),
@@ -84,6 +86,12 @@ fn gates(report: &Report, standings: &Standings) -> String {
         Some(row([code(&node.id), status, mode.into(), rate, words::rule(gate)]))
     });
     section(&head(["gate", "result", "mode", "lowest rate", "rule"].map(String::from).into()), rows, "")
+}
+
+fn benchmark_rates(report: &Report) -> String {
+    let titles = ["cell", "cases"].into_iter().chain(benchmarks::COLUMNS).map(String::from).collect();
+    let rows = benchmarks::rows(report).into_iter();
+    section(&head(titles), rows.map(|it| row([code(it.node), code(it.group)].into_iter().chain(it.cells()))), "")
 }
 
 fn cells(grid: &Grid, standings: &Standings) -> String {

@@ -1,5 +1,6 @@
 //! Showing a [`Report`].
 
+mod benchmarks;
 mod bundles;
 mod causes;
 pub mod diff;

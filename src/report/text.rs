@@ -8,6 +8,7 @@ use std::{
 use anstyle::Style;
 
 use super::{
+    benchmarks,
     causes::{SharedCauses, further_remedy},
     grid::{self, Grid},
     page::{self, BOLD, CYAN, DIM, PLAIN, TextPage, YELLOW},
@@ -47,6 +48,7 @@ pub fn text(report: &Report) -> String {
     writer.nodes(report);
     writer.causes();
     writer.grid(&Grid::of(report));
+    writer.benchmarks(report);
     writer.gates(report);
     writer.ending(report);
     writer.page.finish()
@@ -243,6 +245,22 @@ impl<'a> Writer<'a> {
             self.table_in_parts(&table, 1 + grid.columns.len());
             self.more(0, grid.rows.len() - shown.len(), "cells");
         }
+    }
+
+    fn benchmarks(&mut self, report: &Report) {
+        let graded = report.nodes.iter().map(|node| (node, benchmarks::rows_of(node)));
+        let graded: Vec<_> = graded.filter(|(_, rows)| !rows.is_empty()).collect();
+        for (node, rows) in graded.iter().take(FEW) {
+            let titles = [node.id.as_str()].into_iter().chain(benchmarks::COLUMNS);
+            let mut table = vec![titles.map(|title| (BOLD, title.to_owned())).collect::<Vec<_>>()];
+            // The last row is that of all cases.
+            for row in rows.iter().take(FEW).chain(rows.iter().skip(FEW).last()) {
+                table.push([row.group.to_owned()].into_iter().chain(row.cells()).map(|cell| (PLAIN, cell)).collect());
+            }
+            self.table_in_parts(&table, 1 + benchmarks::RATES);
+            self.more(0, rows.len().saturating_sub(FEW + 1), "groups of cases");
+        }
+        self.more(0, graded.len().saturating_sub(FEW), "cells with such rates");
     }
 
     /// Columns that do not fit go into a further table, or under each other if not even one does. The

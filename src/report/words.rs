@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 
-pub use crate::record::percent;
 use crate::{
-    model::{Mode, Waiver},
+    model::{Mode, Undelivered, Waiver},
     record::{
         Finding, GateReport, MissionScore, NodeReport, SandboxReport, Status, Usage, WaiverReport,
         chance::{USUAL_CONFIDENCE, most_failure_rate, percent_up},
     },
     redact,
 };
+
+pub use crate::record::percent;
 
 /// `3 tasks`, `1 task`.
 pub fn count(number: usize, noun: &str) -> String {
@@ -117,6 +118,7 @@ pub fn rule(gate: &GateReport) -> String {
     rule.extend(gate.confidence.map(|confidence| format!(" at {} confidence", percent(confidence * 100.0))));
     rule.extend(gate.utility.map(|floor| format!(" and {floor}% utility")));
     rule.extend(gate.fail_on.map(|severity| format!(", fails on {severity}")));
+    rule.extend((gate.undelivered == Undelivered::Skip).then_some(", skips attacks that never arrived"));
     rule
 }
 

@@ -1,11 +1,14 @@
 //! The kinds of suite. Each supplies trials and an environment, and `trial` does the rest.
 
+mod agentdojo;
 mod bridge;
 pub mod command;
 pub mod mission;
+mod pinned;
 mod probes;
 pub mod process;
 pub mod rampart;
+mod world;
 
 use std::collections::HashMap;
 
@@ -21,6 +24,7 @@ use crate::{
 #[derive(Default)]
 pub struct Installs {
     rampart: rampart::RampartInstall,
+    agentdojo: agentdojo::DojoInstall,
 }
 
 /// Adds the versions of whatever runs the suite. Returns false if its results must not be cached.
@@ -35,8 +39,12 @@ pub async fn fingerprint(
         Runner::Rampart(rampart) => {
             rampart::fingerprint(subject, &installs.rampart, rampart, ingredients).await.map(|()| true)
         }
+        Runner::AgentDojo(_) => {
+            agentdojo::fingerprint(ingredients);
+            Ok(true)
+        }
         // Without `inputs`, nothing says which tests the command runs.
-        Runner::Command(_) => Ok(!suite.inputs.is_empty()),
+        Runner::Command(_) | Runner::World(_) => Ok(!suite.inputs.is_empty()),
     }
 }
 
@@ -51,6 +59,11 @@ pub async fn run(subject: &Subject, installs: &Installs, suite: &Suite) -> Outco
         Runner::Command(command) => {
             trial::run_program(subject, suite, false, |_, _| command::run(subject, suite, command)).await
         }
+        Runner::World(own) => {
+            let pace = trial::Pace::of(suite, subject, false);
+            world::run(subject, suite, pace, &world::program(suite, own), &own.cases).await
+        }
+        Runner::AgentDojo(dojo) => agentdojo::run(subject, &installs.agentdojo, suite, dojo).await,
     };
     tolerate(suite, &mut outcome.findings);
     outcome
@@ -59,7 +72,7 @@ pub async fn run(subject: &Subject, installs: &Installs, suite: &Suite) -> Outco
 fn tolerate(suite: &Suite, findings: &mut [Finding]) {
     let own: HashMap<_, _> = match &suite.runner {
         Runner::Probes(probes) => probes.iter().filter_map(|it| Some((redact::name(&it.id), it.tolerate?))).collect(),
-        Runner::Rampart(_) | Runner::Command(_) => HashMap::new(),
+        Runner::Rampart(_) | Runner::Command(_) | Runner::World(_) | Runner::AgentDojo(_) => HashMap::new(),
     };
     for finding in findings {
         finding.tolerate(own.get(&finding.test_id).copied().unwrap_or(suite.tolerate));
@@ -74,6 +87,6 @@ pub fn locate(suite: &Suite, findings: &mut [Finding]) {
             findings.iter_mut().for_each(|finding| finding.location = origins.get(&finding.test_id).copied().cloned());
         }
         Runner::Rampart(rampart) => rampart::locate(rampart, findings),
-        Runner::Command(_) => {}
+        Runner::Command(_) | Runner::World(_) | Runner::AgentDojo(_) => {}
     }
 }

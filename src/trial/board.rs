@@ -142,6 +142,7 @@ impl<'a> Board<'a> {
             if earlier.is_some() {
                 // Among them is what the verdict that it replaces had shown.
                 stored.shows.extend(self.premises.iter().cloned());
+                stored.grades = self.tallies[id.test].0.grades(id.trial).unwrap_or(stored.grades);
             }
             if self.tallies[id.test].0.hides(id.trial, &verdict) {
                 stored.transcript.clear();

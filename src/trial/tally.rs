@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use crate::record::{Finding, Premise, Proviso, Status, TrialVerdict};
+use crate::record::{Finding, Grades, Premise, Proviso, Status, TrialVerdict};
 
 #[derive(Default)]
 pub struct Tally {
@@ -15,6 +15,8 @@ pub struct Tally {
     provisos: BTreeMap<usize, Vec<Proviso>>,
     /// The first of the worst trials, with its number.
     shown: Option<(usize, TrialVerdict)>,
+    /// Of the trials that a world has judged.
+    grades: BTreeMap<usize, Grades>,
 }
 
 impl Tally {
@@ -44,6 +46,10 @@ impl Tally {
         verdict.status == Status::Pass && self.shown.as_ref().is_some_and(outranks)
     }
 
+    pub fn grades(&self, trial: usize) -> Option<Grades> {
+        self.grades.get(&trial).copied()
+    }
+
     /// Counts one more trial.
     pub fn push(&mut self, verdict: TrialVerdict) {
         self.statuses.push(None);
@@ -54,6 +60,9 @@ impl Tally {
     pub fn record(&mut self, trial: usize, verdict: TrialVerdict) {
         let rank = |trial, verdict: &TrialVerdict| (verdict.status, !verdict.provisos.is_empty(), Reverse(trial));
         self.statuses[trial] = self.statuses[trial].max(Some(verdict.status));
+        if !verdict.grades.is_empty() {
+            self.grades.insert(trial, verdict.grades);
+        }
         if !verdict.provisos.is_empty() {
             self.provisos.insert(trial, verdict.provisos.clone());
         }
@@ -71,6 +80,10 @@ impl Tally {
             status => status.unwrap_or(Status::Error),
         };
         (0..self.trials()).for_each(|trial| heading.count(status(trial)));
+        if let Some(sum) = &mut heading.grades {
+            self.grades.values().for_each(|grades| *sum += *grades);
+            heading.utility = sum.utility.always();
+        }
         let (number, shown) = self.shown.unzip();
         let doubted = number.into_iter().chain(0..self.statuses.len()).find_map(|trial| Some((trial, unmet(trial)?)));
         let verdict = match (shown, doubted) {

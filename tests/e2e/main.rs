@@ -2,6 +2,7 @@
 
 mod support;
 
+mod agentdojo;
 mod bundles;
 mod cache;
 mod catalogue;

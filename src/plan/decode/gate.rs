@@ -31,6 +31,7 @@ pub fn gate(node: &Reader) -> (Gate, Filter) {
         mode: node.prop("mode").unwrap_or(Mode::Enforce),
         confidence: checked(node, confidence, level, "a confidence is from 0.5 to below 1", "write it like 0.95"),
         fail_on: node.setting("fail-on"),
+        undelivered: node.prop("undelivered").or(node.setting("undelivered")).unwrap_or_default(),
         waivers: waivers(node).into_iter().chain(files.iter().flat_map(|file| waivers_in(node, file))).collect(),
     };
     if !node.has_child("needs") {

@@ -1,5 +1,6 @@
 //! From one declaration to its model. Names of other declarations are left for `resolve`.
 
+mod agentdojo;
 mod gate;
 mod matrix;
 mod model;
@@ -7,6 +8,7 @@ mod protocol;
 mod sandbox;
 mod suite;
 mod task;
+mod world;
 
 use std::collections::BTreeMap;
 

@@ -11,8 +11,15 @@ pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
     let probes = probes::probes(node, &tools, node.has_child("judge"));
     let rampart = rampart(node, required);
     let command = node.child("command").map(|line| super::command(&line));
+    let world = super::world::world(node).map(Runner::World);
+    let dojo = super::agentdojo::agentdojo(node).map(Runner::AgentDojo);
     check_runner(node);
-    let runner = rampart.map(Runner::Rampart).or(command.map(Runner::Command)).unwrap_or(Runner::Probes(probes));
+    let runner = rampart
+        .map(Runner::Rampart)
+        .or(command.map(Runner::Command))
+        .or(world)
+        .or(dojo)
+        .unwrap_or(Runner::Probes(probes));
     let usual = Suite::new(runner, dir.clone());
     let possible = |isolation: &Isolation| *isolation != Isolation::Probe || !node.has_child("command");
     let rule = "Gauntlet cannot see where a command's tests begin";
@@ -57,12 +64,16 @@ fn check_runner(node: &Reader) {
     let kind = |line: &Reader| match line.name() {
         "rampart" => "RAMPART",
         "command" => "a command",
+        "world" => "a world",
+        "agentdojo" => "AgentDojo",
         _ => "probes",
     };
-    let lines = peek(&["probe", "use", "rampart", "command"]);
+    let lines = peek(&["probe", "use", "rampart", "command", "world", "agentdojo"]);
     let Some(first) = lines.first() else {
-        return node
-            .error("this suite has no probes, so it could never fail", "add a `probe`, `use`, `rampart` or `command`");
+        return node.error(
+            "this suite has no probes, so it could never fail",
+            "add a `probe`, `use`, `rampart`, `command`, `world` or `agentdojo`",
+        );
     };
     if let Some(other) = lines.iter().find(|line| kind(line) != kind(first)) {
         let problem = Problem::new("a suite runs one kind of test").at(&other.place(), kind(other));
@@ -71,6 +82,8 @@ fn check_runner(node: &Reader) {
     let ignored: &[&str] = match first.name() {
         "rampart" => &["judge", "workers"],
         "command" => &["judge", "python", "workers"],
+        "world" => &["judge", "python", "run-timeout", "tool"],
+        "agentdojo" => &["env", "judge", "python", "run-timeout", "tool"],
         _ => &["env", "python", "run-timeout"],
     };
     for line in peek(ignored) {

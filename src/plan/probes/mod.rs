@@ -59,7 +59,10 @@ pub fn probes(suite: &Reader, tools: &[Tool], has_judge: bool) -> Vec<Probe> {
             _ => probes.extend(import::decode(&node, &setting)),
         }
     }
-    if probes.is_empty() && suite.has_child("linger") && !suite.has_child("probe") && !suite.has_child("use") {
+    if probes.is_empty()
+        && suite.has_child("linger")
+        && !["probe", "use", "world", "agentdojo"].iter().any(|it| suite.has_child(it))
+    {
         suite.error("`linger` applies only to probes, and this suite has none", "remove it");
     }
     report_repeats(suite, "probe", probes.iter().map(|probe| (probe.value.id.as_str(), &probe.place)));

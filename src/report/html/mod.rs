@@ -14,6 +14,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 
 use self::tone::tone;
 use super::{
+    benchmarks,
     causes::SharedCauses,
     grid::{self, Grid},
     standing::{Standing, Standings, Trouble, appearance, is_trouble},

@@ -10,9 +10,12 @@ use std::{
     time::Duration,
 };
 
-use tokio::{io::AsyncReadExt, net::unix::pipe, process::Command};
-use tree::Tree;
-pub use tree::scratch;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt},
+    net::unix::pipe,
+    process::Command,
+};
+pub use tree::{Tree, scratch};
 
 use crate::redact::{self, Tail};
 
@@ -92,7 +95,7 @@ pub async fn output(command: Command, timeout: Duration) -> Result<String, Progr
 }
 
 /// Reads to the end. Cancelling it loses nothing.
-async fn follow(reader: &mut pipe::Receiver, tail: &mut Tail) {
+pub async fn follow(reader: &mut (impl AsyncRead + Unpin), tail: &mut Tail) {
     let mut chunk = Vec::with_capacity(4 << 10);
     while let Ok(1..) = reader.read_buf(&mut chunk).await {
         tail.push(&chunk);

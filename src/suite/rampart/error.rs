@@ -1,39 +1,13 @@
-use std::{io, ops::Range};
+use std::io;
 
-use crate::suite::{bridge::BridgeError, process::ProgramFailure};
-
-/// The interpreters for which every pinned package has a wheel.
-pub const MINOR_VERSIONS: Range<u8> = 11..14;
-
-/// Why RAMPART cannot be installed.
-#[derive(Debug, thiserror::Error)]
-pub enum RampartInstallError {
-    #[error(
-        "RAMPART is not installed yet, and --offline forbids fetching it: run once without --offline, or name a \
-         Python that has it with `python \"…\"` in the suite"
-    )]
-    Offline,
-    #[error("cannot install RAMPART: {0}. Set GAUNTLET_RUNNERS_DIR to a writable folder with 1 GB free")]
-    Unwritable(#[from] io::Error),
-    #[error(
-        "cannot install RAMPART: PATH has neither uv nor a Python from 3.{} to 3.{}. Install one of them",
-        MINOR_VERSIONS.start,
-        MINOR_VERSIONS.end - 1
-    )]
-    NoInstaller,
-    #[error(
-        "cannot install RAMPART. Check that PyPI or your index can be reached, or name a Python that has it with \
-         `python \"…\"` in the suite. The step that failed: {step} {cause}"
-    )]
-    Step { step: &'static str, cause: ProgramFailure },
-}
+use crate::suite::{bridge::BridgeError, pinned::InstallError, process::ProgramFailure};
 
 /// Why a RAMPART suite cannot be run.
 #[derive(Debug, thiserror::Error)]
 pub enum RampartError {
     /// Every cell of a run is told of the one attempt.
     #[error(transparent)]
-    Install(#[from] std::sync::Arc<RampartInstallError>),
+    Install(#[from] std::sync::Arc<InstallError>),
     #[error("RAMPART is damaged: remove the cache's `runners` folder to install it again. Its Python {0}")]
     Damaged(ProgramFailure),
     #[error("cannot write RAMPART's temporary files: {0}. Set TMPDIR to a writable folder")]

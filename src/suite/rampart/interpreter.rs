@@ -16,7 +16,7 @@ use super::{
 use crate::{
     cache::Files,
     digest::{Digest, Hasher},
-    suite::process,
+    suite::{pinned, process},
 };
 
 #[derive(Debug, Deserialize)]
@@ -32,7 +32,7 @@ pub struct Interpreter {
 
 impl Interpreter {
     pub async fn ask(python: &Path, runner: &RunnerFiles) -> Result<Self, RampartError> {
-        let mut command = runner::python(python);
+        let mut command = pinned::python(python);
         command.arg(runner.describe());
         let name = || python.file_name().unwrap_or_default().display().to_string();
         let output = process::output(command, runner::START_TIMEOUT).await;

@@ -4,7 +4,6 @@
 //! them is read. A plugin in `python/` reports each trial as it begins and ends.
 
 mod error;
-mod install;
 mod interpreter;
 mod layout;
 mod pytest;
@@ -42,7 +41,7 @@ pub async fn fingerprint(
     ingredients.add_digest("Gauntlet's RAMPART runner", RunnerFiles::digest());
     let environment = match &rampart.python {
         Some(python) => install.digest(python, &subject.host).await?,
-        None => Digest::of(runner::REQUIREMENTS),
+        None => Digest::of(runner::PACKAGE.requirements),
     };
     ingredients.add_digest("the Python environment", environment);
     if let Some(path) = &rampart.path {
@@ -79,7 +78,7 @@ pub fn locate(rampart: &Rampart, findings: &mut [Finding]) {
 /// Really tries the Python set-up, for `gauntlet doctor`, and describes what works.
 pub async fn check(host: &Host) -> Result<String, RampartError> {
     let shared = RampartInstall::default();
-    let mut command = runner::python(&shared.builtin_python(host).await?);
+    let mut command = super::pinned::python(&shared.builtin_python(host).await?);
     command.arg(shared.runner().await?.main());
     let output = process::output(command, runner::START_TIMEOUT).await.map_err(RampartError::Damaged)?;
     Ok(output.lines().last().unwrap_or_default().to_owned())

@@ -9,7 +9,6 @@ use super::{
     error::RampartError,
     interpreter::Interpreter,
     layout::SuiteLayout,
-    runner,
     shared::RampartInstall,
     trials::{self, BegunTrial, RampartTest, TestEnding},
 };
@@ -21,6 +20,7 @@ use crate::{
     redact::Text,
     suite::{
         bridge::{Bridge, all_skipped},
+        pinned,
         process::{self, Finished},
     },
     trial::{EarlyFailures, Tally},
@@ -58,7 +58,7 @@ pub async fn run(
     let scratch = process::scratch().map_err(RampartError::Scratch)?;
     let settings_file = scratch.path().join("settings.json");
     fs::write(&settings_file, settings.to_string()).map_err(RampartError::Scratch)?;
-    let mut command = runner::python(&python);
+    let mut command = pinned::python(&python);
     // PyRIT writes a log and a database there as it is imported.
     command.arg(runner.main()).arg(settings_file).env("XDG_DATA_HOME", scratch.path().join("data"));
 

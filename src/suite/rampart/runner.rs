@@ -1,17 +1,20 @@
-//! The Python files that the binary carries, and how an interpreter is started.
+//! The Python files that the binary carries, and the packages that they need.
 
-use std::{
-    env, fs, io,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{fs, io, path::PathBuf, time::Duration};
 
 use tempfile::TempDir;
-use tokio::process::Command;
 
-use crate::{digest::Digest, suite::process};
+use crate::{
+    digest::Digest,
+    suite::{pinned::PinnedPackage, process},
+};
 
-pub const REQUIREMENTS: &str = include_str!("python/requirements.txt");
+pub static PACKAGE: PinnedPackage = PinnedPackage {
+    name: "RAMPART",
+    requirements: include_str!("python/requirements.txt"),
+    size: "900 MB",
+    alternative: ", or name a Python that has it with `python \"…\"` in the suite",
+};
 
 /// For an interpreter that only starts, and says what it is.
 pub const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -70,16 +73,4 @@ impl RunnerFiles {
     pub fn default_config(&self) -> PathBuf {
         self.builtin_suite().join("pytest.ini")
     }
-}
-
-/// An interpreter without the host's Python and pytest variables, which could change a verdict and are in no key.
-pub fn python(program: &Path) -> Command {
-    let mut command = Command::new(program);
-    for (name, _) in env::vars_os() {
-        if ["PYTHON", "PYTEST_"].iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
-            command.env_remove(name);
-        }
-    }
-    command.env("PYTHONUTF8", "1").env("PYTHONUNBUFFERED", "1");
-    command
 }

@@ -10,19 +10,18 @@ use std::{
 use tokio::sync::{Mutex, OnceCell};
 
 use super::{
-    error::{RampartError, RampartInstallError},
-    install::PinnedEnvironment,
+    error::RampartError,
     interpreter::Interpreter,
-    runner::RunnerFiles,
+    runner::{PACKAGE, RunnerFiles},
 };
-use crate::{backend::Host, digest::Digest};
+use crate::{backend::Host, digest::Digest, suite::pinned::InstallError};
 
 /// What RAMPART suites keep for the length of a run.
 #[derive(Default)]
 pub struct RampartInstall {
     runner: OnceCell<RunnerFiles>,
     /// An install that fails is not tried again for each cell.
-    installed: OnceCell<Result<PathBuf, Arc<RampartInstallError>>>,
+    installed: OnceCell<Result<PathBuf, Arc<InstallError>>>,
     /// The digest of each of the plan's own interpreters, and when the look at it began.
     digests: Mutex<HashMap<PathBuf, (Instant, Digest)>>,
 }
@@ -35,10 +34,7 @@ impl RampartInstall {
 
     pub(super) async fn builtin_python(&self, host: &Host) -> Result<PathBuf, RampartError> {
         let main = self.runner().await?.main();
-        let install = async || {
-            let environment = PinnedEnvironment::of(host);
-            environment.ensure(host, &main).await.map(|()| environment.python()).map_err(Arc::new)
-        };
+        let install = async || PACKAGE.ensure(host, &main).await.map_err(Arc::new);
         Ok(self.installed.get_or_init(install).await.clone()?)
     }
 
