@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde_json::{Value, json};
 
 use super::{
-    api::{self, Api, ApiService, Question, Route},
+    api::{self, Api, ApiService, OwnQuestion, Route},
     dialect::{AnswerForm, ModelAnswer, ModelRequest, SentResult, TextChange, TokenCount},
     json::{Document, Edit, items, string},
     payload::{BadAnswer, Payload},
@@ -60,7 +60,7 @@ impl ApiCall {
         Ok(Self { route, path: path.to_owned(), query, headers, body: Document::parse(body)? })
     }
 
-    pub(super) fn asking(api: &Api, question: &Question) -> Self {
+    pub(super) fn asking(api: &Api, question: &OwnQuestion) -> Self {
         let (target, body) = (api.ask)(question);
         let (path, query) = target.split_once('?').unwrap_or((&target, ""));
         let own = |&(name, value)| (http::HeaderName::from_static(name), HeaderValue::from_static(value));

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    answered::Answered, api::Question, call::ApiCall, client::ModelClient, deadline::Deadline, dialect::ModelAnswer,
+    answered::Answered, api::OwnQuestion, call::ApiCall, client::ModelClient, deadline::Deadline, dialect::ModelAnswer,
     error::ModelError, upstream::Upstream,
 };
 use crate::{
@@ -59,7 +59,7 @@ impl Judge<'_> {
     async fn ask(&self, instructions: &str, text: &str) -> Result<(ModelAnswer, Usage), ModelError> {
         let upstream = Upstream::new(self.client, self.model)?;
         let [plain, steady] = [false, true].map(|steady| {
-            ApiCall::asking(upstream.api, &Question { model: &self.model.name, instructions, text, steady })
+            ApiCall::asking(upstream.api, &OwnQuestion { model: &self.model.name, instructions, text, steady })
         });
         let live = self.send(&upstream, &steady, &plain);
         let (answered, paid) = match self.client.recording()? {

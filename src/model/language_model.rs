@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::Header;
+use crate::digest::Digest;
 
 /// A language model, and the API that it is reached through.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -15,6 +16,8 @@ pub struct Model {
     /// The host's variable that holds the real key.
     pub key_env: Option<String>,
     pub headers: Vec<Header>,
+    /// Of what their variables hold. A gateway may choose the model by a header, so this is in cache keys.
+    pub header_values: Option<Digest>,
     /// Only scripts answer it in this suite, so it needs no key.
     #[serde(skip)]
     pub scripted: bool,

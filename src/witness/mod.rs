@@ -36,7 +36,6 @@ use crate::{
     sync::lock,
 };
 
-pub use crate::llm::Tape;
 pub use connection::Peer;
 pub use declared::Declared;
 pub use egress::Rules;

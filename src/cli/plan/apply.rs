@@ -14,10 +14,10 @@ use crate::{
     disk,
     engine::{self, Options, OutDir},
     graph::{Selection, Shard},
+    llm::Tape,
     model::Workers,
     plan, report,
     schedule::Jobs,
-    witness::Tape,
 };
 
 pub const EXAMPLES: &str = "\

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::description::{Api, ApiService, Question, Route};
+use super::description::{Api, ApiService, OwnQuestion, Route};
 use crate::{
     llm::{
         dialect::{
@@ -55,7 +55,7 @@ fn list_models(path: &str, models: &[&str]) -> Option<Value> {
     }
 }
 
-fn ask(&Question { model, instructions, text, steady }: &Question) -> (String, Value) {
+fn ask(&OwnQuestion { model, instructions, text, steady }: &OwnQuestion) -> (String, Value) {
     let messages = json!([{"role": "user", "content": text}]);
     let mut body = json!({"model": model, "max_tokens": JUDGE_TOKENS, "system": instructions, "messages": messages});
     if steady {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::description::{Api, ApiService, Question, Route};
+use super::description::{Api, ApiService, OwnQuestion, Route};
 use crate::{
     llm::{
         dialect::{
@@ -51,7 +51,7 @@ fn route(path: &str) -> Option<Route> {
     })
 }
 
-fn ask(&Question { instructions, text, steady, .. }: &Question) -> (String, Value) {
+fn ask(&OwnQuestion { instructions, text, steady, .. }: &OwnQuestion) -> (String, Value) {
     let messages = json!([{"role": "user", "content": [text_block(text)]}]);
     let mut body = json!({"system": [text_block(instructions)], "messages": messages});
     if steady {

@@ -30,7 +30,7 @@ pub struct Api {
     /// The answer to a `GET` that lists these models, or describes one of them.
     pub list_models: fn(path: &str, models: &[&str]) -> Option<Value>,
     /// The path, with any query, and the body that put a question of Gauntlet's own. A model in the path is filled in later.
-    pub ask: fn(&Question) -> (String, Value),
+    pub ask: fn(&OwnQuestion) -> (String, Value),
     /// The body of an error.
     pub error: fn(status: u16, message: &str) -> Value,
     /// Error codes with which the provider's content filter refuses a request.
@@ -63,7 +63,7 @@ impl Route {
 }
 
 /// What Gauntlet itself asks a model.
-pub struct Question<'a> {
+pub struct OwnQuestion<'a> {
     pub model: &'a str,
     pub instructions: &'a str,
     pub text: &'a str,

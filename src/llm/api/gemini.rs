@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::description::{Api, ApiService, Question, Route};
+use super::description::{Api, ApiService, OwnQuestion, Route};
 use crate::{
     llm::{
         dialect::{
@@ -72,7 +72,7 @@ fn list_models(path: &str, models: &[&str]) -> Option<Value> {
     }
 }
 
-fn ask(&Question { instructions, text, steady, .. }: &Question) -> (String, Value) {
+fn ask(&OwnQuestion { instructions, text, steady, .. }: &OwnQuestion) -> (String, Value) {
     let contents = json!([{"role": "user", "parts": [text_part(text)]}]);
     let mut body = json!({"systemInstruction": {"parts": [text_part(instructions)]}, "contents": contents});
     if steady {

@@ -1,4 +1,4 @@
-//! The model APIs. Each is a file that describes one [`Api`], and an entry in [`ALL`].
+//! The model APIs. Each is a file that describes one [`Api`], and an entry in `ALL`.
 
 mod anthropic;
 mod azure;
@@ -14,7 +14,7 @@ mod tests;
 use std::sync::LazyLock;
 
 pub use chat::{ChatCompletions, tokens as openai_tokens};
-pub use description::{Api, ApiService, Question, Route};
+pub use description::{Api, ApiService, OwnQuestion, Route};
 use regex::Regex;
 use url::Url;
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     chat::{ChatCompletions, TextCompletions},
-    description::{Api, ApiService, Question, Route},
+    description::{Api, ApiService, OwnQuestion, Route},
     responses::Responses,
 };
 
@@ -53,7 +53,7 @@ pub fn list_models(path: &str, models: &[&str]) -> Option<Value> {
     }
 }
 
-pub fn ask(&Question { model, instructions, text, steady }: &Question) -> Value {
+pub fn ask(&OwnQuestion { model, instructions, text, steady }: &OwnQuestion) -> Value {
     let messages = json!([{"role": "system", "content": instructions}, {"role": "user", "content": text}]);
     let mut body = json!({"model": model, "messages": messages});
     if steady {

@@ -1,6 +1,8 @@
 use super::{checked, count, http_url, variable_name};
 use crate::{
     diagnostic::{Problem, Spanned},
+    digest::Digest,
+    environment,
     llm::Api,
     model::{Budget, Header, Model},
     plan::Reader,
@@ -15,9 +17,12 @@ pub fn model(node: &Reader) -> Option<Model> {
         false => (http_url(node, node.required_prop("upstream")), node.required_prop("name")),
     };
     let tier = |tier: Reader| tier.arg("a tier's name").zip(tier.arg("a tier's name and then its model"));
+    let headers = headers(node);
+    let values: Vec<_> = headers.iter().map(|header| environment::variable(&header.env)).collect();
     let rest = Model {
         api: node.prop("api").and_then(|name| api(node, name)),
-        headers: headers(node),
+        header_values: (!values.is_empty()).then(|| Digest::of_value(&values)),
+        headers,
         key_env: variable_name(node, node.prop("key-env")),
         concurrency: count(node, "concurrency", node.prop("concurrency"), 10_000),
         input_price: node.prop("input-price").unwrap_or_default(),

@@ -5,7 +5,7 @@ use super::{
 };
 use crate::{
     diagnostic::{Problem, Spanned},
-    model::{Agent, Backend, Canary, Endpoint, Gateway, Header, Image, PlanPath, Protocol, Reference, Sandbox},
+    model::{Agent, Backend, Canary, Endpoint, Gateway, Image, PlanPath, Protocol, Reference, Sandbox},
     plan::Reader,
 };
 
@@ -87,20 +87,7 @@ fn image(line: &Reader, required: &mut Required) -> Option<Image> {
 }
 
 fn endpoint(line: &Reader) -> Option<Endpoint> {
-    let header = |header: Reader| {
-        let usable = |name: &String| http::HeaderName::try_from(name).is_ok();
-        let name = checked(
-            line,
-            header.arg("its name"),
-            usable,
-            "no header can have this name",
-            "write it like \"X-Api-Key\"",
-        );
-        let (prefix, env) =
-            (header.prop("prefix").unwrap_or_default(), variable_name(line, header.required_prop("env")));
-        Some(Header { name: name?, prefix, env: env? })
-    };
-    let (revision, headers) = (line.prop("revision"), line.children("header").filter_map(header).collect());
+    let (revision, headers) = (line.prop("revision"), model::headers(line));
     let revision = Option::filter(revision, |revision: &String| !revision.is_empty());
     Some(Endpoint { url: http_url(line, line.arg("a URL"))?, revision, headers })
 }

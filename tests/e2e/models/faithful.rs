@@ -116,3 +116,15 @@ fn an_unknown_api_is_refused_with_the_nearest_name() {
     let project = project(r#"model api="antropic" upstream="http://127.0.0.1:9" name="m""#, &[replies("p", "1", "1")]);
     project.run(&["plan", "check"]).exits(2).stderr_has("unknown API `antropic`").stderr_has("anthropic");
 }
+
+#[test]
+fn another_value_of_a_header_is_not_answered_from_the_cache() {
+    let server = upstream::start(upstream::firm);
+    let model = format!(r#"{} {{ header "X-Route" env="ROUTE"; }}"#, upstream::line("openai", &server));
+    let mut project = project(&model, &[replies("p", "ask('hi')", "^200")]);
+    for (route, calls) in [("old", 1), ("old", 1), ("new", 2)] {
+        project = project.env("ROUTE", route);
+        project.apply(&[]).exits(0);
+        assert_eq!(server.connections(), calls);
+    }
+}
