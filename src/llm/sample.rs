@@ -20,10 +20,10 @@ struct Sampler<'a> {
 
 impl Sampler<'_> {
     fn value(&mut self, schema: &Value, depth: usize) -> Value {
+        self.left = self.left.saturating_sub(1);
         if self.left == 0 || depth > MAX_DEPTH {
             return Value::Null;
         }
-        self.left -= 1;
         if let Some(given) = schema.get("const").or(schema["enum"].get(0)) {
             // Many references to one large value would otherwise multiply it.
             self.left = self.left.saturating_sub(given.to_string().len() >> 10);

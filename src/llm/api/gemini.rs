@@ -90,7 +90,9 @@ impl Dialect for GenerateContent {
         let format = format.into_iter().find(|schema| schema.is_object()).map(json_schema);
         let must_call = member(member(body, "toolConfig").1, "functionCallingConfig").1["mode"] == "ANY";
         let mut request = ModelRequest { format, must_call, ..ModelRequest::default() };
-        gather(&mut request.system, &member(body, "systemInstruction").1["parts"]);
+        for (_, part) in repeated(body, &format!("/{}/parts", member(body, "systemInstruction").0)) {
+            gather(&mut request.system, &part["text"]);
+        }
         request
             .hosted
             .extend(member(body, "cachedContent").1.is_string().then(|| "the tools of cached content".to_owned()));
