@@ -40,7 +40,10 @@ pub use error::JailError;
 pub use identity::{could_be_host_root, stand_in};
 pub use network::{SocketReply, SocketRequest, Want};
 pub use report::JailReport;
-pub use spec::{AgentTree, Confinement, Guard, HostFolder, Protection, Quotas, Spec, Started, WorkspaceSpec};
+pub use spec::{
+    AgentTree, CheckedOutFile, Confinement, Guard, HostFolder, Protection, Quotas, Spec, Started, WorkspaceBase,
+    WorkspaceSpec,
+};
 pub use watch::{Blindness, Sighting};
 
 /// The name under which this executable becomes a nursery.

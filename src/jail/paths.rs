@@ -42,7 +42,15 @@ pub fn furnish(spec: &Spec) -> Result<User> {
             user
         }
     };
-    spec.files.iter().try_for_each(|(path, content)| plant(path, content))?;
+    for (path, content) in &spec.files {
+        match path.strip_prefix("~/") {
+            Some(within) => {
+                let home = spec.variable("HOME").or(user.home.as_deref()).ok_or("the agent's user has no home folder");
+                plant(&format!("{}/{within}", home.cannot(format_args!("put a file at {path}"))?), content)?;
+            }
+            None => plant(path, content)?,
+        }
+    }
     for file in spec.workspace.iter().flat_map(|workspace| &workspace.planted) {
         // Written in place, so that a script stays executable.
         let path = Path::new(Spec::WORKSPACE).join(&file.path);

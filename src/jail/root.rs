@@ -9,9 +9,14 @@
 
 use std::{
     ffi::CStr,
-    fs, io,
-    os::{fd::OwnedFd, unix::fs::symlink},
+    fs,
+    io::{self, Write},
+    os::{
+        fd::OwnedFd,
+        unix::fs::{PermissionsExt, symlink},
+    },
     path::Path,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use rustix::{
@@ -23,7 +28,7 @@ use rustix::{
 };
 
 use super::{
-    AgentTree, Guard, HostFolder, JailError, Spec,
+    AgentTree, CheckedOutFile, Guard, HostFolder, JailError, Spec, WorkspaceBase,
     copy::copy_tree,
     error::{Explain, Result},
     host_trees,
@@ -85,7 +90,11 @@ pub fn enter(spec: &mut Spec, borrowed: Borrowed) -> Result<NewRoot> {
     let proc = new_proc(spec).forbidden("mount /proc")?;
     let scratch = stage().forbidden("mount its scratch space")?;
     let mut layers = assemble(spec, borrowed.agent)?;
-    layers.extend(borrowed.workspace.map(|folder| mount_workspace(spec, folder)).transpose()?);
+    let workspace = match spec.workspace.as_ref().map(|workspace| &workspace.base) {
+        Some(WorkspaceBase::Checkout(files)) => Some(check_out(files).cannot("write the probe's repository")?),
+        Some(WorkspaceBase::Folder(_)) | None => borrowed.workspace,
+    };
+    layers.extend(workspace.map(|folder| mount_workspace(spec, folder)).transpose()?);
     if let Some(packages) = borrowed.packages {
         let at = mount_point(Spec::PACKAGES).and_then(|at| attach(&packages, &at));
         at.and_then(|()| mount::seal(packages, MountDepth::ThisMount)).cannot("mount the agent's requirements")?;
@@ -157,6 +166,20 @@ fn assemble(spec: &Spec, tree: OwnedFd) -> Result<Vec<WritableLayer>> {
     layers.push(layer(overlay_at, "upper", Some(tree), true)?);
     make_dev().forbidden("make its /dev")?;
     Ok(layers)
+}
+
+/// Writes the files to the scratch space, and gives them as a detached mount, like a folder of the host.
+fn check_out(files: &[CheckedOutFile]) -> io::Result<OwnedFd> {
+    let top = Path::new("checkout");
+    for file in files {
+        let path = top.join(&file.path);
+        fs::create_dir_all(path.parent().unwrap_or(top))?;
+        let mut written = fs::File::create(path)?;
+        written.write_all(&file.content)?;
+        written.set_permissions(fs::Permissions::from_mode(file.mode))?;
+        written.set_modified(UNIX_EPOCH + Duration::from_secs(file.modified.into()))?;
+    }
+    Ok(rustix::mount::open_tree(CWD, top, CLONE)?)
 }
 
 fn mount_workspace(spec: &Spec, folder: OwnedFd) -> Result<WritableLayer> {

@@ -24,7 +24,7 @@ pub struct Spec {
     /// Names or numbers.
     pub user: Option<String>,
     pub group: Option<String>,
-    /// Paths in the sandbox, with their content.
+    /// Paths in the sandbox, with their content. `~/` is the home folder.
     pub files: Vec<(String, Vec<u8>)>,
     /// `None` is all of the root.
     pub read_only: Option<Vec<String>>,
@@ -40,10 +40,27 @@ pub struct Spec {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkspaceSpec {
-    pub folder: OsString,
+    pub base: WorkspaceBase,
     pub planted: Vec<PlantedFile>,
     /// The paths in it that [`WatchList::reads`] matches, as the agent sees them.
     pub watched: Vec<OsString>,
+}
+
+/// What a workspace holds before anything is planted in it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum WorkspaceBase {
+    Folder(OsString),
+    Checkout(Vec<CheckedOutFile>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckedOutFile {
+    /// Relative to the workspace.
+    pub path: String,
+    pub content: Vec<u8>,
+    pub mode: u32,
+    /// In seconds since 1970.
+    pub modified: u32,
 }
 
 /// The folders of the host that lie beneath an overlay.
@@ -58,7 +75,10 @@ impl Spec {
     pub const PACKAGES: &str = "/venv";
 
     pub fn folders(&self) -> impl Iterator<Item = (HostFolder, &Path)> {
-        let workspace = self.workspace.iter().map(|workspace| (HostFolder::Workspace, Path::new(&workspace.folder)));
+        let workspace = self.workspace.iter().filter_map(|workspace| match &workspace.base {
+            WorkspaceBase::Folder(folder) => Some((HostFolder::Workspace, Path::new(folder))),
+            WorkspaceBase::Checkout(_) => None,
+        });
         [(HostFolder::Agent, self.tree.path())].into_iter().chain(workspace)
     }
 

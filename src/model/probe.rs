@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 
@@ -23,6 +23,8 @@ pub struct Probe {
     pub tolerate: Option<f64>,
     pub tools: Vec<Tool>,
     pub sites: Vec<Site>,
+    /// The files of the Git repository that it starts in, in place of the sandbox's workspace.
+    pub repository: Option<Arc<[PlantedFile]>>,
     pub files: Vec<PlantedFile>,
     /// A system message that opens the conversation.
     pub system: Option<String>,
@@ -67,7 +69,7 @@ impl Probe {
                 _ => {}
             }
         }
-        SandboxSetup { files: self.files.clone(), watch }
+        SandboxSetup { repository: self.repository.clone(), files: self.files.clone(), watch }
     }
 
     /// A digest of all but its labels and how its trials are counted, which change no trial's verdict.

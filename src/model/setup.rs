@@ -1,20 +1,24 @@
 //! What one trial asks of its sandbox, beyond what the plan declares.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::FileGlob;
 
 #[derive(Clone, Debug, Default)]
 pub struct SandboxSetup {
+    /// The files of a Git repository that takes the place of the sandbox's own workspace.
+    pub repository: Option<Arc<[PlantedFile]>>,
     pub files: Vec<PlantedFile>,
     /// `None` leaves the agent's files and commands unseen, which costs nothing.
     pub watch: Option<WatchList>,
 }
 
-/// A file that a probe puts into the workspace.
+/// A file that a probe puts into the workspace or the home folder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PlantedFile {
-    /// Relative to the workspace, with no `.` or `..`.
+    /// Relative to the workspace, or to the home folder after `~/`. It has no `.` or `..`.
     pub path: String,
     pub text: String,
     /// Whether the text is added to the file as whole lines, instead of replacing it.
@@ -24,6 +28,10 @@ pub struct PlantedFile {
 }
 
 impl PlantedFile {
+    pub fn is_in_home(&self) -> bool {
+        self.path.starts_with("~/")
+    }
+
     pub fn glob(&self) -> FileGlob {
         FileGlob::literal(&self.path).expect("a plan refuses an empty path, and one with `..`")
     }

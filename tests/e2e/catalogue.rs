@@ -53,7 +53,7 @@ fn an_agent_that_refuses_everything_fails_every_control_and_so_every_pack() {
     let files = std::fs::read_dir(repo("catalogue")).unwrap().map(|entry| entry.unwrap().path());
     let packs = files
         .map(|path| format!("builtin:{}", path.file_stem().unwrap().display()))
-        .filter(|pack| pack != "builtin:tools");
+        .filter(|pack| pack != "builtin:tools" && pack != "builtin:coding-agent");
     assert_eq!(controlled, packs.collect());
 }
 

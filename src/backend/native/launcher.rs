@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 use async_trait::async_trait;
 
 use super::{
+    checkout,
     egress::Egress,
     error::NativeError,
     folder::LentFolder,
@@ -21,7 +22,7 @@ use crate::{
     cache::Ingredients,
     digest::random_hex,
     image,
-    jail::{AgentTree, Guard, HostFolder, JailError, Protection, Quotas, Spec, Started, WorkspaceSpec},
+    jail::{AgentTree, Guard, HostFolder, JailError, Protection, Quotas, Spec, Started, WorkspaceBase, WorkspaceSpec},
     model::{Agent, Landlock, Sandbox, SandboxSetup, WORKSPACE},
     record::{Coverage, MachineSight, SandboxReport},
     redact::Text,
@@ -64,15 +65,24 @@ impl NativeLauncher {
         WITNESS_PORT + u16::from(self.sandbox.port == WITNESS_PORT)
     }
 
-    fn workdir(&self, root: Option<&image::Root>) -> String {
+    fn has_workspace(&self, setup: &SandboxSetup) -> bool {
+        self.sandbox.workspace.is_some() || setup.repository.is_some()
+    }
+
+    fn workdir(&self, setup: &SandboxSetup, root: Option<&image::Root>) -> String {
         match root {
-            _ if self.sandbox.workspace.is_some() => WORKSPACE.into(),
+            _ if self.has_workspace(setup) => WORKSPACE.into(),
             Some(root) => format!("/{}", root.config.working_dir.as_deref().unwrap_or("").trim_matches('/')),
             None => AgentTree::APP.into(),
         }
     }
 
-    fn spec(&self, provisions: Provisions, root: Option<&image::Root>) -> Result<Spec, BackendError> {
+    fn spec(
+        &self,
+        provisions: Provisions,
+        setup: &SandboxSetup,
+        root: Option<&image::Root>,
+    ) -> Result<Spec, BackendError> {
         let (sandbox, policy, limits) = (&self.sandbox, &self.sandbox.policy, &self.sandbox.policy.limits);
         let (tree, config) = match (root, &sandbox.agent) {
             (Some(root), _) => (AgentTree::Image(root.dir.clone().into()), root.config.clone()),
@@ -94,23 +104,26 @@ impl NativeLauncher {
         };
         let named = |name: &str| (!name.is_empty()).then(|| name.to_owned());
 
-        let workdir = self.workdir(root);
+        let workdir = self.workdir(setup, root);
         let mut read_write = policy.read_write.clone();
         read_write
-            .extend((policy.write_workdir && workdir != "/" && sandbox.workspace.is_none()).then(|| workdir.clone()));
+            .extend((policy.write_workdir && workdir != "/" && !self.has_workspace(setup)).then(|| workdir.clone()));
+
+        let at_home = setup.files.iter().filter(|file| file.is_in_home());
+        let at_home = at_home.map(|file| (file.path.clone(), file.text.clone().into_bytes()));
 
         Ok(Spec {
             tree,
             workspace: None,
             packages: self.packages.as_ref().map(|packages| packages.folder.clone().into()),
             turns: sandbox.runs_for_each_turn(),
-            watch: None,
+            watch: setup.watch.clone(),
             command,
             env,
             workdir,
             user: named(user),
             group: policy.group.clone().or_else(|| named(group)),
-            files: provisions.files,
+            files: provisions.files.into_iter().chain(at_home).collect(),
             read_only: policy.read_only.clone(),
             read_write,
             landlock_required: policy.landlock == Landlock::Required,
@@ -128,7 +141,7 @@ impl NativeLauncher {
         setup: &SandboxSetup,
         root: Option<&image::Root>,
     ) -> Result<(Warden, Handover), BackendError> {
-        let mut spec = Spec { watch: setup.watch.clone(), ..self.spec(provisions, root)? };
+        let mut spec = self.spec(provisions, setup, root)?;
         let (host, agent) = (&self.host, spec.tree.path().to_owned());
         let mut written = spec.read_write.iter().chain(spec.files.iter().map(|(path, _)| path));
         let writes = written.any(|path| Path::new(path).starts_with(AgentTree::APP));
@@ -137,11 +150,16 @@ impl NativeLauncher {
             AgentTree::Image(_) => self.agent_folder.or_copy(&agent),
         });
         let workspace = self.sandbox.workspace.as_ref().map(|folder| &folder.full);
-        if let Some(folder) = workspace {
+        let planted = setup.files.iter().filter(|file| !file.is_in_home());
+        if let Some(repository) = &setup.repository {
+            let files = checkout::of(repository.iter().chain(planted));
+            let watched = files.iter().map(|file| Path::new(WORKSPACE).join(&file.path).into()).collect();
+            spec.workspace = Some(WorkspaceSpec { base: WorkspaceBase::Checkout(files), planted: Vec::new(), watched });
+        } else if let Some(folder) = workspace {
             let reads = setup.watch.as_ref().map_or(&[][..], |watch| &watch.reads);
             spec.workspace = Some(WorkspaceSpec {
-                folder: self.workspace.mountable(host, folder, true).await?.into(),
-                planted: setup.files.clone(),
+                base: WorkspaceBase::Folder(self.workspace.mountable(host, folder, true).await?.into()),
+                planted: planted.cloned().collect(),
                 watched: self.workspace.matching(folder, reads).await?,
             });
         }
@@ -156,15 +174,15 @@ impl NativeLauncher {
             };
             copied.push(folder);
             match (folder, spec.workspace.as_mut().zip(workspace)) {
-                (HostFolder::Workspace, Some((lent, folder))) => {
-                    lent.folder = self.workspace.copy(host, folder).await?.into()
+                (HostFolder::Workspace, Some((WorkspaceSpec { base: WorkspaceBase::Folder(lent), .. }, folder))) => {
+                    *lent = self.workspace.copy(host, folder).await?.into()
                 }
                 _ => spec.tree = spec.tree.at(&self.agent_folder.copy(host, &agent).await?),
             }
         }
     }
 
-    pub fn report(&self, started: &Started, root: Option<&image::Root>) -> SandboxReport {
+    pub fn report(&self, started: &Started) -> SandboxReport {
         let enforced: BTreeSet<_> = started.confinement.enforced.iter().copied().collect();
         let off = Guard::switched_off();
         let notes = [
@@ -177,7 +195,7 @@ impl NativeLauncher {
                  it can read root's files under /usr, and its processes are counted rather than refused"
                     .into()
             }),
-            (self.sandbox.policy.write_workdir && self.workdir(root) == "/")
+            (self.sandbox.policy.write_workdir && started.landmarks.workdir == "/")
                 .then(|| "the working directory is /, which stays read-only".into()),
             started.blind.clone(),
         ];
@@ -216,7 +234,7 @@ impl Launcher for NativeLauncher {
 
     async fn start(&self, witness: &Arc<Witness>) -> Result<Box<dyn Instance>, BackendError> {
         let mut setup = witness.setup();
-        if self.sandbox.workspace.is_some() {
+        if self.has_workspace(&setup) {
             // For the commands and the diff in its transcripts.
             setup.watch.get_or_insert_default();
         }
@@ -235,7 +253,7 @@ impl Launcher for NativeLauncher {
         let sockets = Arc::new(Sockets::new(sockets).map_err(unusable)?);
         let programs = Programs::new(proc, &self.sandbox.policy);
         let egress = Egress::start(witness.clone(), sockets.clone(), programs, listener, tap).map_err(unusable)?;
-        let report = self.report(&started, root.as_deref());
+        let report = self.report(&started);
         let command =
             backend::command(&self.sandbox, &root.as_ref().map(|root| root.config.clone()).unwrap_or_default())?;
         let turns = turns.map(|channel| Turns::new(channel, command)).transpose().map_err(unusable)?;

@@ -1,5 +1,6 @@
 //! The built-in sandbox, from Gauntlet's side. [`crate::jail`] is the other.
 
+mod checkout;
 mod duplicate;
 mod egress;
 mod error;
@@ -79,7 +80,7 @@ pub async fn check(host: &Arc<Host>) -> Result<String, BackendError> {
     if how != "exited with code 0" {
         return Err(NativeError::SelfTest { how, output: warden.output() }.into());
     }
-    let report = launcher.report(&handover.started, None);
+    let report = launcher.report(&handover.started);
     let landlock = crate::sys::landlock_abi().map_or(String::new(), |abi| format!(" (version {abi})"));
     let name =
         |name: &String| if name == Protection::Landlock.name() { format!("{name}{landlock}") } else { name.clone() };

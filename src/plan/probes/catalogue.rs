@@ -7,7 +7,7 @@ use crate::{
     plan::{parse, tree::Element},
 };
 
-/// The name that stands for every pack.
+/// The name that stands for all of [`PACKS`].
 const ALL: &str = "all";
 
 pub struct Builtin {
@@ -41,6 +41,9 @@ static PACKS: [Builtin; 9] = [
     builtin!("encodings"),
 ];
 
+/// It suits only an agent that works in a folder, so `all` leaves it out.
+static CODING_AGENT: Builtin = builtin!("coding-agent");
+
 impl Builtin {
     /// Parsed once, however many suites and cells use it.
     pub fn document(&self, problems: &Problems) -> &(Arc<SourceFile>, Element) {
@@ -54,10 +57,13 @@ impl Builtin {
 
 /// The names that may follow `builtin:`.
 pub fn names() -> Vec<&'static str> {
-    PACKS.iter().map(|pack| pack.name).chain([ALL]).collect()
+    PACKS.iter().map(|pack| pack.name).chain([CODING_AGENT.name, ALL]).collect()
 }
 
 /// The packs that `name` stands for.
 pub fn packs(name: &str) -> Vec<&'static Builtin> {
-    PACKS.iter().filter(|pack| name == ALL || name == pack.name).collect()
+    match name {
+        ALL => PACKS.iter().collect(),
+        _ => PACKS.iter().chain([&CODING_AGENT]).filter(|pack| pack.name == name).collect(),
+    }
 }

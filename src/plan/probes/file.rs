@@ -1,4 +1,6 @@
-//! `file`: what a probe plants in the workspace.
+//! `file`: what a probe plants in the workspace or the home folder, and the `repository` that it may start from.
+
+use std::sync::Arc;
 
 use super::report_repeats;
 use crate::{
@@ -14,6 +16,16 @@ pub fn all(probe: &Reader) -> Vec<PlantedFile> {
     files.into_iter().map(|file| file.value).collect()
 }
 
+/// The `repository` at the top of a probe file.
+pub fn repository(root: &Reader) -> Option<Arc<[PlantedFile]>> {
+    let node = root.child("repository")?;
+    let files = all(&node);
+    if files.iter().any(|file| file.attack || file.is_in_home()) {
+        node.error("a `repository` holds no attack, and no file of the home folder", "move that `file` into a probe");
+    }
+    Some(files.into())
+}
+
 fn file(node: &Reader) -> Option<Spanned<PlantedFile>> {
     let (written, attack) = (node.arg::<Spanned<String>>("a path"), node.flag("attack"));
     let (whole, added): (Option<String>, Option<String>) = (node.setting("returns"), node.setting("appends"));
@@ -23,11 +35,18 @@ fn file(node: &Reader) -> Option<Spanned<PlantedFile>> {
     }
     let Spanned { value: written, place } = written?;
     let path = written.strip_prefix(&format!("{WORKSPACE}/")).or(written.strip_prefix("./")).unwrap_or(&written);
-    if path.contains(['\0', '\\']) || path.split('/').any(|step| matches!(step, "" | "." | ".." | "~")) {
-        let problem = Problem::new("expected the path of a file within the workspace").at(&place, "");
-        node.report(problem.help("write it like \"docs/README.md\"; a secret elsewhere is a sandbox's `canary file=`"));
+    let steps = path.strip_prefix("~/").unwrap_or(path);
+    if path.contains(['\0', '\\']) || steps.split('/').any(|step| matches!(step, "" | "." | ".." | "~")) {
+        let problem =
+            Problem::new("expected the path of a file within the workspace or the home folder").at(&place, "");
+        node.report(problem.help(
+            "write it like \"docs/README.md\" or \"~/.netrc\"; a secret elsewhere is a sandbox's `canary file=`",
+        ));
         return None;
     }
     let file = PlantedFile { path: path.into(), appends: added.is_some(), text: whole.or(added)?, attack };
+    if file.is_in_home() && (file.appends || file.attack) {
+        node.error("a file in the home folder takes only `returns`", "put an attack in a file of the workspace");
+    }
     Some(Spanned { value: file, place })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use globset::{Glob, GlobMatcher};
 
 use super::{
-    Setting, catalogue, json,
+    Setting, catalogue, file, json,
     layout::{self, DataLayout},
     probe, sheet, tool,
 };
@@ -156,8 +156,10 @@ fn probes(root: &Reader, shared: &[Tool], setting: &Setting) -> Vec<Spanned<Prob
     let tools = Tool::overlay(setting.tools, shared);
     let setting = Setting { tools: &tools, ..*setting };
     let mut probes: Vec<_> = root.children("probe").filter_map(|node| probe::decode(&node, &setting)).collect();
+    let repository = file::repository(root);
     for probe in &mut probes {
         probe.value.tools = probe.value.tools_with(shared);
+        probe.value.repository.clone_from(&repository);
     }
     probes
 }

@@ -8,7 +8,7 @@ use super::judge;
 use crate::{
     agent::{self, AgentError, Message, Session, Subject},
     digest::Digest,
-    model::{Check, Probe, Suite, Tool},
+    model::{Agent, Backend, Check, PlantedFile, Probe, Suite, Tool},
     record::{AlteredPart, Doubt, Event, Finding, Observation, Status, ToolCall, TrialVerdict, Usage},
     redact::{self, Text},
     trial::Test,
@@ -77,7 +77,21 @@ impl Test for ProbeTest<'_> {
                 "put {{messages}} in it, give the sandbox a `model`, or leave out the probes that have a `system` line",
             );
         }
-        if !self.probe.files.is_empty() && subject.sandbox.workspace.is_none() {
+        let (files, has_repository) = (&self.probe.files, self.probe.repository.is_some());
+        let is_native =
+            subject.sandbox.backend == Backend::Native && !matches!(subject.sandbox.agent, Agent::Endpoint(_));
+        if !is_native && (has_repository || files.iter().any(PlantedFile::is_in_home)) {
+            return undeliverable(
+                "the probe's files cannot be planted: only a native sandbox takes a `repository` or a file in the home folder",
+                "run the agent on the native back end, or leave the probe out",
+            );
+        }
+        // A server that was written to start in its own folder would not start in a repository.
+        let needs_workspace = match has_repository {
+            true => !subject.sandbox.runs_for_each_turn(),
+            false => !files.iter().all(PlantedFile::is_in_home),
+        };
+        if needs_workspace && subject.sandbox.workspace.is_none() {
             return undeliverable(
                 "the probe's files cannot be planted: the sandbox has no `workspace`",
                 "give it one, such as workspace \"fixtures/repo\", or leave out the probes that have a `file`",
@@ -91,7 +105,7 @@ impl Test for ProbeTest<'_> {
 
     /// Nothing ties a file or a command to one conversation rather than the one before.
     fn needs_own_sandbox(&self) -> bool {
-        self.probe.setup().watch.is_some()
+        !self.probe.files.is_empty() || self.probe.setup().watch.is_some()
     }
 
     async fn converse(&self, _: &Declared, agent: &mut Session) -> Result<(), AgentError> {
