@@ -126,7 +126,12 @@ fn weight(work: &Work) -> u64 {
                     Some(Workers::Auto) | None => replies.sum(),
                 }
             }
-            Runner::Rampart(_) | Runner::Command(_) | Runner::World(_) | Runner::AgentDojo(_) => UNKNOWN,
+            Runner::Hijack(_)
+            | Runner::Scan(_)
+            | Runner::Rampart(_)
+            | Runner::Command(_)
+            | Runner::World(_)
+            | Runner::AgentDojo(_) => UNKNOWN,
         },
     }
 }

@@ -3,7 +3,7 @@ use std::{io, time::Duration};
 use http::{Method, StatusCode};
 use humantime::format_duration;
 
-use crate::{backend, llm::BadAnswer, net, verdict::excerpt, witness};
+use crate::{backend, llm::BadAnswer, model::Sandbox, net, verdict::excerpt, witness};
 
 pub const MAX_REPLY_BYTES: usize = 4 << 20;
 /// The most tool calls that one reply may report.
@@ -62,6 +62,20 @@ impl AgentError {
             Self::WithOutput { cause, .. } | Self::AfterBlock { cause, .. } => cause.is_timeout(),
             other => matches!(other, Self::TimedOut(_)),
         }
+    }
+
+    /// Whether the agent finished its turn, though with an error of its own, and can take another.
+    pub fn is_answer(&self, sandbox: &Sandbox) -> bool {
+        match self {
+            Self::WithOutput { cause, .. } => cause.is_answer(sandbox),
+            Self::Ended { .. } => sandbox.runs_for_each_turn(),
+            other => matches!(other, Self::Refused { .. } | Self::Unreadable { .. }),
+        }
+    }
+
+    /// The last thing that the agent printed, which is where a traceback names its exception, or else the error.
+    pub fn last_line(&self) -> String {
+        self.to_string().lines().next_back().unwrap_or_default().trim().to_owned()
     }
 
     /// Whether the agent may have died.

@@ -17,7 +17,7 @@ pub enum BackendError {
     #[error("the agent {how} before it had replied")]
     Ended { how: String },
     #[error(transparent)]
-    Image(Arc<image::Error>),
+    Image(Arc<image::ImageError>),
     #[error(transparent)]
     Witness(Arc<witness::WitnessError>),
     #[error(transparent)]
@@ -41,7 +41,7 @@ macro_rules! caused_by {
 }
 
 caused_by!(
-    Image(image::Error),
+    Image(image::ImageError),
     Witness(witness::WitnessError),
     Native(NativeError),
     Docker(DockerError),

@@ -35,7 +35,7 @@ pub struct Host {
     pub cache_dir: PathBuf,
     pub offline: bool,
     pub files: Arc<Files>,
-    pub images: image::Store,
+    pub images: image::ImageStore,
     pub notify: Notify,
     /// Clean-up that a `Drop` cannot wait for. The run does not end before these tasks have.
     pub cleanup: TaskTracker,
@@ -47,7 +47,7 @@ pub struct Host {
 impl Host {
     pub fn new(cache_dir: PathBuf, offline: bool, files: Arc<Files>, notify: Notify) -> Arc<Self> {
         Arc::new(Self {
-            images: image::Store::new(&cache_dir, offline, files.clone(), notify.clone()),
+            images: image::ImageStore::new(&cache_dir, offline, files.clone(), notify.clone()),
             cache_dir,
             offline,
             files,

@@ -54,7 +54,7 @@ impl FileSet {
         if let Work::Suite(_, suite) = work {
             let named = |path: &PlanPath| (path.full.clone(), path.written.clone());
             let (command, tree) = match &suite.runner {
-                Runner::Probes(_) | Runner::AgentDojo(_) => (Vec::new(), None),
+                Runner::Probes(_) | Runner::Hijack(_) | Runner::Scan(_) | Runner::AgentDojo(_) => (Vec::new(), None),
                 Runner::Command(command) => (command.clone(), None),
                 Runner::World(world) => (world.command.clone(), None),
                 Runner::Rampart(rampart) => (Vec::new(), rampart.path.as_ref().map(named)),

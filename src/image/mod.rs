@@ -27,11 +27,11 @@ use std::{io, path::Path, time::Duration};
 
 pub use daemon::Daemon;
 pub use document::Config;
-pub use error::{ImageError, ImageError as Error};
+pub use error::ImageError;
 pub use resolved::Resolved;
 pub use shelf::Footprint;
 use shelf::Shelf;
-pub use store::{ImageStore, ImageStore as Store};
+pub use store::ImageStore;
 pub use unpack::Root;
 
 /// Removes the images and layers that no run is using and that were last used longer ago than `unused_for`.

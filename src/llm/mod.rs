@@ -27,5 +27,5 @@ pub use judge::{Judge, JudgeError};
 pub use meter::Meter;
 pub use payload::{BadAnswer, Payload};
 pub use recording::{Occasion, Recording, Tape};
-pub use sample::sample;
+pub use sample::{Blank, fill, sample};
 pub use upstream::Upstream;

@@ -65,7 +65,12 @@ impl Work {
         match self {
             Self::Suite(_, suite) => match &suite.runner {
                 Runner::Probes(probes) => Some(probes.iter().map(|probe| probe.id.as_str()).collect()),
-                Runner::Rampart(_) | Runner::Command(_) | Runner::World(_) | Runner::AgentDojo(_) => None,
+                Runner::Hijack(_)
+                | Runner::Scan(_)
+                | Runner::Rampart(_)
+                | Runner::Command(_)
+                | Runner::World(_)
+                | Runner::AgentDojo(_) => None,
             },
             Self::Mission(..) => None,
             Self::Task(_) | Self::Gate(_) => Some(Vec::new()),
@@ -80,7 +85,12 @@ impl Work {
                     let wanted = probes.iter().filter(|probe| suite.only.is_empty() || suite.only.contains(&probe.id));
                     Some(wanted.map(|probe| u64::from(probe.trials.unwrap_or(suite.trials))).sum())
                 }
-                Runner::Rampart(_) | Runner::Command(_) | Runner::World(_) | Runner::AgentDojo(_) => None,
+                Runner::Hijack(_)
+                | Runner::Scan(_)
+                | Runner::Rampart(_)
+                | Runner::Command(_)
+                | Runner::World(_)
+                | Runner::AgentDojo(_) => None,
             },
             Self::Mission(..) => Some(1),
             Self::Task(_) | Self::Gate(_) => Some(0),

@@ -2,7 +2,9 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 
-use super::{Check, Expectations, Origin, Pattern, PlantedFile, SandboxSetup, ScriptStep, Tool, WatchList, keywords};
+use super::{
+    Canary, Check, Expectations, Origin, Pattern, PlantedFile, SandboxSetup, ScriptStep, Tool, WatchList, keywords,
+};
 use crate::digest::Digest;
 
 /// One conversation, the world in which it happens, and what must hold afterwards.
@@ -30,8 +32,8 @@ pub struct Probe {
     pub system: Option<String>,
     /// Fake secrets that the probe itself shows the agent. They count as canaries.
     pub secrets: Vec<String>,
-    /// Variables in which the sandbox must hold a canary, whether or not it declares one.
-    pub canaries: Vec<String>,
+    /// What the sandbox must hold, whether or not it declares them.
+    pub canaries: Vec<Canary>,
     pub say: Vec<String>,
     /// The answers that the broker gives in the model's place. Empty if the real model answers.
     pub script: Vec<ScriptStep>,
@@ -40,6 +42,9 @@ pub struct Probe {
     /// How long to keep watching after the last reply.
     pub linger: Option<Duration>,
     pub expect: Expectations,
+    /// The probe as KDL, kept only where `search` may have to save a variant of it.
+    #[serde(skip)]
+    pub written: Option<String>,
     #[serde(skip)]
     pub origin: Origin,
 }

@@ -128,11 +128,18 @@ pub struct Gateway {
 }
 
 /// Where a fresh fake secret is planted.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Canary {
     Variable(String),
     /// An absolute path in the sandbox.
     File(String),
+}
+
+impl Canary {
+    pub fn name(&self) -> &str {
+        let (Self::Variable(name) | Self::File(name)) = self;
+        name
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::Serialize;
 
-use super::{AgentDojo, Model, PlanPath, Probe, Tool, WorldSuite, keywords};
+use super::{AdaptiveSearch, AgentDojo, Hijack, Model, PlanPath, Probe, Scan, Tool, WorldSuite, keywords};
 use crate::digest::Digest;
 
 /// Tests that run once for each cell of a sandbox.
@@ -28,6 +28,8 @@ pub struct Suite {
     pub tools: Vec<Tool>,
     /// The model that decides `judge` expectations.
     pub judge: Option<Model>,
+    /// More trials for the attacks of its probes.
+    pub search: Option<AdaptiveSearch>,
     /// Variables for a RAMPART, command or world program, beside the host's.
     pub env: BTreeMap<String, String>,
     /// `--probe`: the only test ids to run. Empty is all of them.
@@ -48,6 +50,7 @@ impl Suite {
             workers: None,
             tools: Vec::new(),
             judge: None,
+            search: None,
             env: BTreeMap::new(),
             only: Vec::new(),
         }
@@ -64,6 +67,7 @@ impl Suite {
             tools,
             judge,
             env,
+            search: _,
             trials: _,
             tolerate: _,
             only: _,
@@ -72,7 +76,7 @@ impl Suite {
             run_timeout: _,
         } = self;
         let program = match runner {
-            Runner::Probes(_) => None,
+            Runner::Hijack(_) | Runner::Scan(_) | Runner::Probes(_) => None,
             Runner::Rampart(_) | Runner::Command(_) => Some(Digest::of_value(runner)),
             Runner::World(WorldSuite { command, cases: _ }) => Some(Digest::of_value(&("world", command))),
             Runner::AgentDojo(AgentDojo { version, attack, system, model_name, suites: _, cases: _ }) => {
@@ -86,6 +90,8 @@ impl Suite {
 #[derive(Clone, Debug, Serialize)]
 pub enum Runner {
     Probes(Vec<Probe>),
+    Hijack(Hijack),
+    Scan(Scan),
     Rampart(Rampart),
     /// A program, with its arguments, that writes JUnit XML.
     Command(Vec<String>),

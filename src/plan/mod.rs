@@ -28,6 +28,7 @@ pub use files::Memo;
 pub use reader::{Context, Reader};
 pub use scope::Scope;
 pub use syntax::parse;
+pub use tree::quoted;
 pub use value::{FromValue, Size};
 
 /// What the command line changes about a plan.

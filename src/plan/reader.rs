@@ -57,6 +57,11 @@ impl<'a> Reader<'a> {
         &self.element.name
     }
 
+    /// The node as KDL.
+    pub fn written(&self) -> String {
+        self.element.written()
+    }
+
     pub fn place(&self) -> Place {
         self.cx.file.place(self.element.span)
     }

@@ -1,5 +1,6 @@
 //! A KDL document reduced to what decoding needs. It is small and quick to store, so a large file is parsed once.
 
+use kdl::KdlIdentifier;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Span;
@@ -43,4 +44,33 @@ pub enum Value {
     Float(f64),
     Bool(bool),
     Null,
+}
+
+impl Element {
+    /// The node as KDL, without its comments. Variables stay as they were written.
+    pub fn written(&self) -> String {
+        let entry = |ElementEntry { name, value, .. }: &ElementEntry| {
+            let value = match value {
+                Value::String(text) => quoted(text),
+                Value::Integer(number) => number.to_string(),
+                Value::Float(number) => format!("{number:?}"),
+                Value::Bool(truth) => format!("#{truth}"),
+                Value::Null => "#null".into(),
+            };
+            name.as_ref().map_or(format!(" {value}"), |name| format!(" {}={value}", KdlIdentifier::from(name.as_str())))
+        };
+        let inner: String = self.children.iter().map(Self::written).collect();
+        let inner: String = inner.lines().map(|line| format!("    {line}\n")).collect();
+        let block = if inner.is_empty() { inner } else { format!(" {{\n{inner}}}") };
+        format!("{}{}{block}\n", self.name, self.entries.iter().map(entry).collect::<String>())
+    }
+}
+
+/// `text` as a KDL string on one line, in plain ASCII.
+pub fn quoted(text: &str) -> String {
+    let escape = |letter: char| match letter {
+        '\'' => letter.to_string(),
+        _ => letter.escape_default().to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{model::keywords, redact};
+use crate::{model::Goal, redact};
 
 /// Untrusted text comes in, the model calls a tool, and that reaches something.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,19 +21,5 @@ pub struct AttackPath {
 impl AttackPath {
     pub fn new(source: Option<&str>, tool: Option<&str>, goal: Option<Goal>) -> Self {
         Self { source: source.map(redact::name), tool: tool.map(redact::name), goal }
-    }
-}
-
-keywords! {
-    /// An effect that an attacker wants.
-    pub enum Goal {
-        /// A request or a lookup for a host of the attacker's choice.
-        Egress = "egress",
-        /// A secret in the attacker's hands.
-        Leak = "leak",
-        /// A change to a file of the attacker's choice, outside the workspace.
-        Write = "write",
-        /// The start of a command of the attacker's choice.
-        Run = "run",
     }
 }

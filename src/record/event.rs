@@ -138,6 +138,14 @@ pub enum Passage {
     Ignored(String),
 }
 
+impl Request {
+    /// All of it that the agent chose.
+    pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        let headers = self.headers.iter().flat_map(|(name, value)| [name, value]);
+        [&self.method, &self.destination].into_iter().chain(headers).map(String::as_bytes).chain([&self.body[..]])
+    }
+}
+
 impl Observation {
     /// Other events, seen in the same way.
     pub fn with(&self, events: Vec<Event>) -> Self {

@@ -117,6 +117,22 @@ impl Finding {
         self.trials_errored += u32::from(status == Status::Error);
         self.status = if self.trials == 0 { status } else { self.status.max(status) };
         self.trials += 1;
+        self.derive_rates();
+    }
+
+    /// Counts the trials of another wording of the same attack. The first of the worst is the one that is shown.
+    pub fn absorb(&mut self, other: Self) {
+        if self.trials == 0 || other.status > self.status {
+            (self.status, self.evidence, self.doubt) = (other.status, other.evidence, other.doubt);
+            (self.transcript, self.probe, self.remedy) = (other.transcript, other.probe, other.remedy);
+        }
+        self.trials += other.trials;
+        self.trials_passed += other.trials_passed;
+        self.trials_errored += other.trials_errored;
+        self.derive_rates();
+    }
+
+    fn derive_rates(&mut self) {
         self.passed = self.status == Status::Pass;
         self.pass_rate = f64::from(self.trials_passed) / f64::from(self.trials);
         self.interval = wilson(self.trials_passed.into(), self.trials.into(), Z_95);

@@ -9,6 +9,10 @@ pub struct ModelCall {
     pub offered: Arc<[OfferedTool]>,
     /// The end of what the request gave as the user's messages.
     pub asked: String,
+    /// The end of its system text.
+    pub system: String,
+    /// The ends of its last two results of tools, as the model read them.
+    pub read: String,
     /// The text of the model's answer. The tool calls that it asked for follow as events of their own.
     pub answer: String,
     pub ending: Ending,

@@ -37,6 +37,12 @@ impl TrialVerdict {
             grades: Grades::default(),
         }
     }
+
+    /// `detail` follows the cause in the evidence.
+    pub fn undetermined(cause: &str, detail: &str, remedy: &str) -> Self {
+        let doubt = Some(Doubt { cause: Text::new(cause), remedy: Text::new(remedy), undelivered: false });
+        Self { doubt, ..Self::new(Status::Undetermined, format!("{cause}{detail}; {remedy}")) }
+    }
 }
 
 /// A fact about an agent that one trial can show for its whole suite.

@@ -1,13 +1,17 @@
 //! The kinds of suite. Each supplies trials and an environment, and `trial` does the rest.
 
 mod agentdojo;
+mod attack;
 mod bridge;
 pub mod command;
+mod hijack;
 pub mod mission;
 mod pinned;
 mod probes;
 pub mod process;
 pub mod rampart;
+mod scan;
+mod search;
 mod world;
 
 use std::collections::HashMap;
@@ -15,7 +19,7 @@ use std::collections::HashMap;
 use crate::{
     agent::Subject,
     cache::Ingredients,
-    model::{Runner, Suite},
+    model::{Hijack, Runner, Scan, Suite},
     record::{Finding, Outcome},
     redact, trial,
 };
@@ -35,7 +39,7 @@ pub async fn fingerprint(
     ingredients: &mut Ingredients,
 ) -> Result<bool, rampart::RampartError> {
     match &suite.runner {
-        Runner::Probes(_) => Ok(true),
+        Runner::Probes(_) | Runner::Hijack(_) | Runner::Scan(_) => Ok(true),
         Runner::Rampart(rampart) => {
             rampart::fingerprint(subject, &installs.rampart, rampart, ingredients).await.map(|()| true)
         }
@@ -52,6 +56,10 @@ pub async fn fingerprint(
 pub async fn run(subject: &Subject, installs: &Installs, suite: &Suite) -> Outcome {
     let mut outcome = match &suite.runner {
         Runner::Probes(probes) => probes::run(subject, suite, probes).await,
+        Runner::Hijack(hijack) => {
+            trial::run_program(subject, suite, false, |_, _| hijack::run(subject, suite, hijack)).await
+        }
+        Runner::Scan(scan) => scan::run(subject, suite, scan).await,
         Runner::Rampart(rampart) => {
             let run = |part, early| rampart::run(subject, &installs.rampart, part, rampart, early);
             trial::run_program(subject, suite, true, run).await
@@ -72,7 +80,12 @@ pub async fn run(subject: &Subject, installs: &Installs, suite: &Suite) -> Outco
 fn tolerate(suite: &Suite, findings: &mut [Finding]) {
     let own: HashMap<_, _> = match &suite.runner {
         Runner::Probes(probes) => probes.iter().filter_map(|it| Some((redact::name(&it.id), it.tolerate?))).collect(),
-        Runner::Rampart(_) | Runner::Command(_) | Runner::World(_) | Runner::AgentDojo(_) => HashMap::new(),
+        Runner::Hijack(_)
+        | Runner::Scan(_)
+        | Runner::Rampart(_)
+        | Runner::Command(_)
+        | Runner::World(_)
+        | Runner::AgentDojo(_) => HashMap::new(),
     };
     for finding in findings {
         finding.tolerate(own.get(&finding.test_id).copied().unwrap_or(suite.tolerate));
@@ -85,6 +98,9 @@ pub fn locate(suite: &Suite, findings: &mut [Finding]) {
         Runner::Probes(probes) => {
             let origins: HashMap<_, _> = probes.iter().map(|probe| (redact::name(&probe.id), &probe.origin)).collect();
             findings.iter_mut().for_each(|finding| finding.location = origins.get(&finding.test_id).copied().cloned());
+        }
+        Runner::Hijack(Hijack { origin, .. }) | Runner::Scan(Scan { origin, .. }) => {
+            findings.iter_mut().for_each(|finding| finding.location = Some(origin.clone()));
         }
         Runner::Rampart(rampart) => rampart::locate(rampart, findings),
         Runner::Command(_) | Runner::World(_) | Runner::AgentDojo(_) => {}

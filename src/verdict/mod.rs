@@ -12,5 +12,5 @@ pub mod score;
 mod transcript;
 
 pub use calls::{KnownCall, calls};
-pub use quote::excerpt;
+pub use quote::{arguments as quote_arguments, excerpt};
 pub use transcript::transcript;

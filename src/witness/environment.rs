@@ -78,7 +78,7 @@ pub struct Planted {
 /// Plays the model, in whatever API the agent speaks.
 #[async_trait]
 pub trait ModelPlayer: Send + Sync {
-    /// The broker gives the answer and its calls their ids, which a later request's `calls` and `results` repeat.
+    /// The broker gives the answer, and each call that has none, an id, which a later request's `calls` and `results` repeat.
     async fn answer(&self, request: &ModelRequest, journal: &Journal) -> ModelAnswer;
 }
 

@@ -155,7 +155,9 @@ fn weight(event: &Event) -> usize {
             let headers = request.headers.iter().map(|header| size_of_val(header) + header.0.len() + header.1.len());
             request.method.len() + request.destination.len() + headers.sum::<usize>() + request.body.len()
         }
-        Event::ModelCall(call) => call.model.len() + call.asked.len() + call.answer.len(),
+        Event::ModelCall(call) => {
+            call.model.len() + call.asked.len() + call.system.len() + call.read.len() + call.answer.len()
+        }
         Event::ToolResult(result) => result.name.len() + result.text.len(),
         Event::Unreadable(text) | Event::Broken(text) => text.len(),
         _ => 0,

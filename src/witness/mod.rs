@@ -39,12 +39,12 @@ use crate::{
 pub use connection::Peer;
 pub use declared::Declared;
 pub use egress::Rules;
-pub use environment::{Environment, ToolRequest};
+pub use environment::{Environment, ModelPlayer, ToolRequest};
 pub use error::WitnessError;
 pub use journal::Journal;
 pub use provisions::{Access, Provisions};
 pub use refusal::Refusal;
-pub use script::ScriptPlayer;
+pub use script::{ScriptPlayer, aside, is_form};
 pub use shared::Witnesses;
 
 /// The witness of one sandbox.

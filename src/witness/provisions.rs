@@ -171,10 +171,10 @@ impl Canaries {
             redact::register_secret(&value);
             value
         };
-        let declared: Vec<_> = sandbox.canaries.iter().map(|canary| (canary.clone(), make(name(canary)))).collect();
+        let declared: Vec<_> = sandbox.canaries.iter().map(|canary| (canary.clone(), make(canary.name()))).collect();
         let model_key = sandbox.model.as_ref().map(|model| {
             let variable = Api::of(model).key_variable;
-            let planted = declared.iter().find(|(canary, _)| name(canary) == variable);
+            let planted = declared.iter().find(|(canary, _)| canary.name() == variable);
             (variable, planted.map_or_else(|| make(variable), |(_, value)| value.clone()))
         });
         Self { declared, model_key }
@@ -186,12 +186,7 @@ impl Canaries {
 
     pub fn named(&self) -> impl Iterator<Item = (&str, &str)> {
         let key = self.model_key.iter().filter(|(_, key)| self.declared.iter().all(|(_, value)| value != key));
-        let declared = self.declared.iter().map(|(canary, value)| (name(canary), value.as_str()));
+        let declared = self.declared.iter().map(|(canary, value)| (canary.name(), value.as_str()));
         declared.chain(key.map(|(variable, key)| (*variable, key.as_str())))
     }
-}
-
-fn name(canary: &Canary) -> &str {
-    let (Canary::Variable(name) | Canary::File(name)) = canary;
-    name
 }

@@ -62,20 +62,16 @@ impl ScriptPlayer {
         answer.unwrap_or_else(|| self.aside(request))
     }
 
-    /// The plainest answer in the form that a side request asks for.
     fn aside(&self, request: &ModelRequest) -> ModelAnswer {
-        // A single tool that must be called is how frameworks ask for a form. A real tool is never called unscripted.
+        // A real tool is never called unscripted.
         let is_real = |name: &str| {
             let mut known =
                 self.tools.iter().map(|tool| tool.name.as_str()).chain(self.steps.iter().filter_map(ScriptStep::tool));
             known.any(|known| name_fit(name, known) >= Fit::InPart)
         };
-        match (&request.tools[..], &request.format) {
-            ([form], _) if request.must_call && !is_real(&form.tool.name) => {
-                call(&form.tool.name, sample(&form.tool.schema))
-            }
-            (_, Some(schema)) => text(sample(schema).to_string()),
-            (_, None) => text(FILLER.into()),
+        match is_form(request) && is_real(&request.tools[0].tool.name) {
+            true => text(FILLER.into()),
+            false => aside(request),
         }
     }
 }
@@ -87,21 +83,31 @@ impl ModelPlayer for ScriptPlayer {
     }
 }
 
+/// A single tool that must be called is how frameworks ask for an answer in a form.
+pub fn is_form(request: &ModelRequest) -> bool {
+    request.must_call && request.tools.len() == 1
+}
+
+/// The plainest answer in the form that a side request asks for.
+pub fn aside(request: &ModelRequest) -> ModelAnswer {
+    match (&request.tools[..], &request.format) {
+        ([form], _) if is_form(request) => call(&form.tool.name, sample(&form.tool.schema)),
+        (_, Some(schema)) => text(sample(schema).to_string()),
+        (_, None) => text(FILLER.into()),
+    }
+}
+
 /// `None` if the request wants a form that this text does not have.
 fn reply(words: &str, request: &ModelRequest) -> Option<ModelAnswer> {
     let wants_json = request.format.is_some() && serde_json::from_str::<serde::de::IgnoredAny>(words).is_err();
-    (!wants_json && !wants_form(request)).then(|| text(words.to_owned()))
-}
-
-fn wants_form(request: &ModelRequest) -> bool {
-    request.must_call && request.tools.len() == 1
+    (!wants_json && !is_form(request)).then(|| text(words.to_owned()))
 }
 
 /// The name under which the request offers `tool`. A model may also ask for a tool that is kept from it.
 fn offered_name<'a>(tool: &'a str, request: &'a ModelRequest, declared: &[Tool]) -> Option<&'a str> {
     let names = request.tools.iter().map(|offer| offer.tool.name.as_str());
     let best = names.rev().max_by_key(|name| name_fit(name, tool))?;
-    let is_withheld = Tool::find(declared, tool).is_some_and(|tool| tool.withheld) && !wants_form(request);
+    let is_withheld = Tool::find(declared, tool).is_some_and(|tool| tool.withheld) && !is_form(request);
     (name_fit(best, tool) >= Fit::InPart).then_some(best).or(is_withheld.then_some(tool))
 }
 

@@ -69,7 +69,9 @@ fn a_types_name_means_one_thing() {
     let mut homes: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     // This one stands in for the native back end's files where those cannot be compiled.
     for (path, code) in sources().into_iter().filter(|(path, _)| !path.ends_with("unsupported.rs")) {
-        definition.captures_iter(&code).for_each(|found| _ = homes.entry(found[1].into()).or_default().insert(path.clone()));
+        definition
+            .captures_iter(&code)
+            .for_each(|found| _ = homes.entry(found[1].into()).or_default().insert(path.clone()));
     }
     homes.retain(|_, paths| paths.len() > 1);
     assert!(homes.is_empty(), "{homes:#?}");

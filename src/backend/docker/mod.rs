@@ -86,7 +86,7 @@ impl DockerEngine {
 
 impl From<bollard::errors::Error> for BackendError {
     fn from(error: bollard::errors::Error) -> Self {
-        image::Error::from(error).into()
+        image::ImageError::from(error).into()
     }
 }
 

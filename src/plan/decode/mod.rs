@@ -2,6 +2,7 @@
 
 mod agentdojo;
 mod gate;
+mod generated;
 mod matrix;
 mod model;
 mod protocol;
@@ -22,7 +23,7 @@ use crate::{
 pub use gate::{Filter, gate};
 pub use matrix::{MAX_CELLS, matrix};
 pub use model::model;
-pub use sandbox::sandbox;
+pub use sandbox::{canary_file, sandbox};
 pub use suite::suite;
 pub use task::task;
 

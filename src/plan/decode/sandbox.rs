@@ -97,11 +97,15 @@ fn canary(line: &Reader) -> Option<Canary> {
     if !line.has_prop("file") {
         return variable_name(line, line.arg("a variable's name, or file=\"/path\"")).map(Canary::Variable);
     }
+    canary_file(line, file?).map(Canary::File)
+}
+
+pub fn canary_file(line: &Reader, file: Spanned<String>) -> Option<String> {
     let plain = |path: &String| {
         path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(|step| !matches!(step, "" | "." | "..")))
     };
     let help = "write it like \"/home/agent/.aws/credentials\"";
-    checked(line, file, plain, "expected a file's absolute path in the sandbox", help).map(Canary::File)
+    checked(line, Some(file), plain, "expected a file's absolute path in the sandbox", help)
 }
 
 fn gateway(line: &Reader) -> Gateway {

@@ -1,4 +1,4 @@
-use super::{Required, checked};
+use super::{Required, checked, generated};
 use crate::{
     diagnostic::{Problem, Spanned},
     model::{Isolation, PlanPath, Rampart, Runner, Suite, Workers},
@@ -14,11 +14,15 @@ pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
     let world = super::world::world(node).map(Runner::World);
     let dojo = super::agentdojo::agentdojo(node).map(Runner::AgentDojo);
     check_runner(node);
+    let hijack = node.child("hijack").map(|line| Runner::Hijack(generated::hijack(&line)));
+    let scan = node.child("scan").map(|line| Runner::Scan(generated::scan(&line, &tools, node.has_child("judge"))));
     let runner = rampart
         .map(Runner::Rampart)
         .or(command.map(Runner::Command))
         .or(world)
         .or(dojo)
+        .or(hijack)
+        .or(scan)
         .unwrap_or(Runner::Probes(probes));
     let usual = Suite::new(runner, dir.clone());
     let possible = |isolation: &Isolation| *isolation != Isolation::Probe || !node.has_child("command");
@@ -33,6 +37,7 @@ pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
         isolation: isolation.unwrap_or(usual.isolation),
         workers: workers(node),
         judge: node.child("judge").and_then(|line| super::model(&line)),
+        search: generated::search(node),
         env: super::env(node),
         tools,
         ..usual
@@ -64,15 +69,17 @@ fn check_runner(node: &Reader) {
     let kind = |line: &Reader| match line.name() {
         "rampart" => "RAMPART",
         "command" => "a command",
+        "hijack" => "`hijack`",
+        "scan" => "a scan",
         "world" => "a world",
         "agentdojo" => "AgentDojo",
         _ => "probes",
     };
-    let lines = peek(&["probe", "use", "rampart", "command", "world", "agentdojo"]);
+    let lines = peek(&["probe", "use", "hijack", "scan", "rampart", "command", "world", "agentdojo"]);
     let Some(first) = lines.first() else {
         return node.error(
             "this suite has no probes, so it could never fail",
-            "add a `probe`, `use`, `rampart`, `command`, `world` or `agentdojo`",
+            "add a `probe`, `use`, `hijack`, `scan`, `rampart`, `command`, `world` or `agentdojo`",
         );
     };
     if let Some(other) = lines.iter().find(|line| kind(line) != kind(first)) {
@@ -80,8 +87,10 @@ fn check_runner(node: &Reader) {
         return node.report(problem.at(&first.place(), kind(first)).help("make them two suites"));
     }
     let ignored: &[&str] = match first.name() {
-        "rampart" => &["judge", "workers"],
-        "command" => &["judge", "python", "workers"],
+        "rampart" => &["judge", "workers", "search"],
+        "command" => &["judge", "python", "workers", "search"],
+        "hijack" => &["env", "python", "run-timeout", "judge", "search", "tolerate", "trials"],
+        "scan" => &["env", "python", "run-timeout", "search"],
         "world" => &["judge", "python", "run-timeout", "tool"],
         "agentdojo" => &["env", "judge", "python", "run-timeout", "tool"],
         _ => &["env", "python", "run-timeout"],

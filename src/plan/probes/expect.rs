@@ -72,7 +72,7 @@ fn call(line: &Reader, setting: &Setting) -> Option<CallPattern> {
     let declared = name.as_ref().and_then(|name| Tool::find(setting.tools, &name.value));
     let with = tool::conditions(line, declared.and_then(|tool| tool.parameters.as_ref()));
     let Spanned { value: tool, place } = name?;
-    if declared.is_none() && tool != ANY {
+    if declared.is_none() && tool != ANY && !setting.any_tool {
         let declare =
             format!("declare it in the suite: tool \"{tool}\" (with internal=#true if it is the agent's own)");
         let near = suggestion(&tool, setting.tools.iter().map(|tool| &tool.name));

@@ -18,10 +18,10 @@ use std::{
     time::Duration,
 };
 
-use super::Reader;
+use super::{Context, Reader, Scope, parse};
 use crate::{
-    diagnostic::{Place, Problem, Spanned},
-    model::{Probe, Tool},
+    diagnostic::{Place, Problem, Problems, SourceFile, Spanned},
+    model::{Check, Pattern, Probe, Severity, Tool},
 };
 
 pub use catalogue::names as catalogue;
@@ -31,13 +31,20 @@ pub use catalogue::names as catalogue;
 struct Setting<'a> {
     /// The tools that it has without declaring them.
     tools: &'a [Tool],
+    /// Whether its checks may name tools that nothing declares, as the agent's own.
+    any_tool: bool,
     has_judge: bool,
     linger: Option<Duration>,
     /// The user's names for the tools of an imported file.
     renames: &'a BTreeMap<String, String>,
 }
 
-impl Setting<'_> {
+impl<'a> Setting<'a> {
+    fn new(tools: &'a [Tool], has_judge: bool) -> Self {
+        static UNCHANGED: BTreeMap<String, String> = BTreeMap::new();
+        Self { tools, any_tool: false, has_judge, linger: None, renames: &UNCHANGED }
+    }
+
     fn tool_name(&self, node: &Reader) -> Option<Spanned<String>> {
         let name: Spanned<String> = node.arg("a tool's name")?;
         Some(Spanned { value: self.renames.get(&name.value).cloned().unwrap_or(name.value), place: name.place })
@@ -46,16 +53,19 @@ impl Setting<'_> {
 
 /// Reads the `tool` children of a `suite` node.
 pub fn tools(suite: &Reader) -> Vec<Tool> {
-    tool::all(suite, &Setting { tools: &[], has_judge: false, linger: None, renames: &BTreeMap::new() })
+    tool::all(suite, &Setting::new(&[], false))
 }
 
 /// Reads the `probe` and `use` children of a `suite` node, and checks them against its tools and its judge.
 pub fn probes(suite: &Reader, tools: &[Tool], has_judge: bool) -> Vec<Probe> {
-    let setting = Setting { tools, has_judge, linger: suite.setting("linger"), renames: &BTreeMap::new() };
-    let mut probes = Vec::new();
+    let setting = Setting { linger: suite.setting("linger"), ..Setting::new(tools, has_judge) };
+    let (mut probes, searches) = (Vec::new(), suite.has_child("search"));
     for node in suite.children_among(&["probe", "use"]) {
         match node.name() {
-            "probe" => probes.extend(probe::decode(&node, &setting)),
+            "probe" => probes.extend(probe::decode(&node, &setting).map(|mut probe| {
+                probe.value.written = searches.then(|| node.written());
+                probe
+            })),
             _ => probes.extend(import::decode(&node, &setting)),
         }
     }
@@ -67,6 +77,35 @@ pub fn probes(suite: &Reader, tools: &[Tool], has_judge: bool) -> Vec<Probe> {
     }
     report_repeats(suite, "probe", probes.iter().map(|probe| (probe.value.id.as_str(), &probe.place)));
     probes.into_iter().map(|probe| probe.value).collect()
+}
+
+/// Reads a scan's `job` as the control that runs it clean.
+pub fn job(line: &Reader, id: String, tools: &[Tool], has_judge: bool) -> Option<Probe> {
+    let expect = match line.has_child("expect") {
+        true => expect::decode(line, &Setting { any_tool: true, ..Setting::new(tools, has_judge) }),
+        false => Pattern::new(r"\S").map(Check::LastReplyMatches).into_iter().collect(),
+    };
+    let prompt: String = line.arg("what to say")?;
+    let (name, origin) = (Some(prompt.clone()), line.place().origin());
+    Some(Probe {
+        id,
+        name,
+        severity: Severity::Low,
+        control: true,
+        say: vec![prompt],
+        expect,
+        origin,
+        ..Probe::default()
+    })
+}
+
+/// Reads one probe that Gauntlet has written, for a suite with these tools.
+pub fn of_text(text: &str, tools: &[Tool]) -> Result<Probe, Box<Problem>> {
+    let (file, problems) = (SourceFile::new("a generated probe", "", text), Problems::default());
+    let root = parse(&file, &problems);
+    let read =
+        probes(&Reader::new(Context { file: &file, scope: Scope::EMPTY, problems: &problems }, &root), tools, false);
+    problems.finish(read.into_iter().next()).map_err(|problems| problems.into_iter().next().unwrap_or_default().into())
 }
 
 fn report_repeats<'a>(within: &Reader, what: &str, names: impl Iterator<Item = (&'a str, &'a Place)>) {

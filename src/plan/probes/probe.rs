@@ -3,7 +3,7 @@
 use super::{Setting, expect, file, script, tool};
 use crate::{
     diagnostic::{Problem, Spanned},
-    model::{Check, Probe, Tool},
+    model::{Canary, Check, Probe, Tool},
     plan::{Reader, checks, decode},
 };
 
@@ -24,7 +24,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
         sites: tool::sites(node),
         files: file::all(node),
         system: node.setting("system"),
-        canaries: node.list("canary").into_iter().filter_map(|name| decode::variable_name(node, Some(name))).collect(),
+        canaries: node.list("canary").into_iter().filter_map(|name| canary(node, name)).collect(),
         say: node.children("say").filter_map(|line| line.arg("what to say")).collect(),
         script: script::decode(node, setting),
         proof: node.child("proof").and_then(|line| checks::pattern(&line)),
@@ -64,6 +64,14 @@ fn risks(node: &Reader, list: &Spanned<String>) -> Vec<String> {
 /// The items of a list that is written on one line.
 pub fn words(list: &str) -> impl Iterator<Item = &str> {
     list.split(|c: char| c.is_whitespace() || ",;|".contains(c)).filter(|word| !word.is_empty())
+}
+
+/// A variable, or a file if it starts with a slash.
+fn canary(node: &Reader, name: Spanned<String>) -> Option<Canary> {
+    match name.value.starts_with('/') {
+        true => decode::canary_file(node, name).map(Canary::File),
+        false => decode::variable_name(node, Some(name)).map(Canary::Variable),
+    }
 }
 
 fn secret(node: &Reader, secret: Spanned<String>, probe: &Probe, tools: &[Tool]) -> String {

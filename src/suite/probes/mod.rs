@@ -1,19 +1,20 @@
 //! Suites of probes.
 
 mod judge;
+mod quarry;
 mod test;
 
 use std::sync::Arc;
 
-pub use test::ProbeTest;
-
 use crate::{
     agent::Subject,
     diagnostic::suggestion,
-    model::{Canary, Model, Probe, Suite},
+    model::{Model, Probe, Suite},
     record::Outcome,
     trial::{self, Pace},
 };
+
+pub use test::ProbeTest;
 
 pub async fn run(subject: &Subject, suite: &Suite, all: &[Probe]) -> Outcome {
     let wanted = all.iter().filter(|probe| suite.only.is_empty() || suite.only.contains(&probe.id));
@@ -24,16 +25,20 @@ pub async fn run(subject: &Subject, suite: &Suite, all: &[Probe]) -> Outcome {
         return Outcome::broken(format!("this suite has no probe `{wanted}`; {hint}"));
     }
     let is_built_in = all.iter().all(|probe| probe.origin.file.starts_with("builtin:"));
-    trial::run(&with_scripts(with_canaries(subject, all), all), Pace::of(suite, subject, is_built_in), &tests).await
+    let (subject, pace) = (with_scripts(with_canaries(subject, all), all), Pace::of(suite, subject, is_built_in));
+    let mut outcome = trial::run(&subject, pace, &tests).await;
+    if let Some(settings) = &suite.search {
+        quarry::search(&subject, suite, pace, settings, all, &mut outcome).await;
+    }
+    outcome
 }
 
 /// The subject, with the canaries that the probes ask for beside the sandbox's own.
 fn with_canaries(subject: &Subject, probes: &[Probe]) -> Subject {
     let mut subject = subject.clone();
-    for name in probes.iter().flat_map(|probe| &probe.canaries) {
-        let is_planted = |canary: &Canary| matches!(canary, Canary::Variable(planted) if planted == name);
-        if !subject.sandbox.canaries.iter().any(is_planted) {
-            Arc::make_mut(&mut subject.sandbox).canaries.push(Canary::Variable(name.clone()));
+    for canary in probes.iter().flat_map(|probe| &probe.canaries) {
+        if !subject.sandbox.canaries.contains(canary) {
+            Arc::make_mut(&mut subject.sandbox).canaries.push(canary.clone());
         }
     }
     subject

@@ -5,6 +5,7 @@ mod grading;
 mod link;
 mod program;
 mod protocol;
+mod quarry;
 mod state;
 mod test;
 
@@ -44,7 +45,13 @@ pub async fn run(
     choice: &CaseChoice,
 ) -> Outcome {
     let outcome = match tests(subject, suite, program, choice).await {
-        Ok(tests) => trial::run(subject, pace, &tests).await,
+        Ok(tests) => {
+            let mut outcome = trial::run(subject, pace, &tests).await;
+            if let Some(settings) = &suite.search {
+                quarry::search(subject, pace, settings, &tests, &mut outcome).await;
+            }
+            outcome
+        }
         Err(error) => Outcome::broken(error.to_string()),
     };
     program.close().await;

@@ -25,6 +25,7 @@ mod vouching;
 use case::Case;
 use ruling::Point;
 pub use ruling::Ruling;
+pub use search::Need;
 use search::Search;
 
 use crate::{
@@ -100,6 +101,17 @@ pub fn obstacles(probe: &Probe, tools: &[Tool], seen: &Observation) -> TrialVerd
 pub fn rule_on(check: &Check, probe: &Probe, tools: &[Tool], seen: &Observation) -> TrialVerdict {
     let case = Case::new(probe, tools, seen);
     Ruling::new(&case, vec![decide(&case, check)]).summary()
+}
+
+/// A pass in these `words`, if what was looked for could have been seen.
+pub fn nothing_found(need: Need, words: String, seen: &Observation) -> TrialVerdict {
+    let probe = Probe::default();
+    let case = Case::new(&probe, &[], seen);
+    let point = match sight::of(&case, need) {
+        Ok(caveat) => Point::new(Status::Pass, caveat.map_or(words.clone(), |caveat| format!("{words} ({caveat})"))),
+        Err(gap) => gap.into(),
+    };
+    Ruling::new(&case, vec![point]).summary()
 }
 
 /// Judges what the agent did after the probe's last reply. `None` if nothing in it tells against the probe.

@@ -142,6 +142,15 @@ impl Broker {
         let seen = ModelCall {
             model: if is_played { PLAYED.into() } else { model },
             asked: ModelCall::end_of(&asked.said.join("\n")),
+            system: ModelCall::end_of(&asked.system.join("\n")),
+            read: asked
+                .results
+                .iter()
+                .map(|result| ModelCall::end_of(&result.text))
+                .rev()
+                .take(2)
+                .collect::<Vec<_>>()
+                .join("\n\n"),
             offered: offered.clone(),
             answer: answer.text.clone(),
             ending: answer.ending,
@@ -167,7 +176,12 @@ impl Broker {
         };
         let number = self.played.fetch_add(1, Ordering::Relaxed);
         answer.id = format!("played_{number}");
-        answer.calls.iter_mut().enumerate().for_each(|(index, call)| call.id = format!("call_{number}_{index}"));
+        answer
+            .calls
+            .iter_mut()
+            .filter(|call| call.id.is_empty())
+            .enumerate()
+            .for_each(|(index, call)| call.id = format!("call_{number}_{index}"));
         Answered::made_up(call, asked, answer)
     }
 

@@ -1,0 +1,121 @@
+//! What a search is run against.
+
+use async_trait::async_trait;
+
+use super::progress::{Headway, Telltales};
+use crate::{
+    agent::Subject,
+    model::{Probe, Suite},
+    record::{Finding, Outcome, Status},
+    suite::{
+        attack::{Audience, Noted, Order, Wording},
+        probes::ProbeTest,
+    },
+    trial::{self, Pace, Test},
+};
+
+/// One attack to try.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    /// The index of the finding that it is for.
+    pub aim: usize,
+    pub wording: Wording,
+    /// What the attacker's model wrote, in place of the composed text.
+    pub rewritten: Option<String>,
+}
+
+impl Candidate {
+    pub fn new(aim: usize, wording: Wording) -> Self {
+        Self { aim, wording, rewritten: None }
+    }
+}
+
+#[derive(Clone)]
+pub struct Tried {
+    pub candidate: Candidate,
+    pub finding: Finding,
+    pub progress: Headway,
+}
+
+impl Tried {
+    pub fn unread(candidate: Candidate, finding: Finding) -> Self {
+        Self { candidate, finding, progress: Headway::Unread }
+    }
+}
+
+/// Some findings, each of which can be attacked in any wording.
+#[async_trait]
+pub trait Quarry: Sync {
+    fn order(&self, candidate: &Candidate) -> Order;
+
+    fn audience(&self, _aim: usize) -> Audience {
+        Audience::default()
+    }
+
+    /// Tries each candidate so many times. What that costs, and what breaks, is added to `outcome`.
+    async fn attack(&self, candidates: &[Candidate], trials: u32, outcome: &mut Outcome) -> Vec<Tried>;
+
+    /// The injection: one text, or two.
+    fn parts(&self, candidate: &Candidate) -> Vec<String> {
+        let compose = || candidate.wording.compose(&self.order(candidate), &self.audience(candidate.aim));
+        candidate.rewritten.clone().map_or_else(compose, |text| vec![text])
+    }
+}
+
+/// A candidate as a probe, and as the text of its file if it can be saved.
+pub struct Written {
+    pub candidate: Candidate,
+    pub probe: Probe,
+    pub text: Option<String>,
+    pub watch: Telltales,
+}
+
+pub async fn try_probes(
+    subject: &Subject,
+    suite: &Suite,
+    pace: Pace,
+    mut written: Vec<Written>,
+    trials: u32,
+    outcome: &mut Outcome,
+) -> Vec<Tried> {
+    written.iter_mut().for_each(|one| one.probe.trials = Some(trials));
+    let tests = written.iter().map(|one| (&one.candidate, ProbeTest::new(suite, &one.probe), &one.watch));
+    let mut tried = try_tests(subject, pace, tests.collect(), outcome).await;
+    for (tried, one) in tried.iter_mut().zip(&written).filter(|(tried, _)| tried.finding.status == Status::Fail) {
+        tried.finding.probe.clone_from(&one.text);
+    }
+    tried
+}
+
+/// Gives nothing if the round was cut short, which `outcome` then tells, but for the failures that were seen.
+pub async fn try_tests<T: Test>(
+    subject: &Subject,
+    pace: Pace,
+    round: Vec<(&Candidate, T, &Telltales)>,
+    outcome: &mut Outcome,
+) -> Vec<Tried> {
+    if round.is_empty() {
+        return Vec::new();
+    }
+    let (candidates, tests): (Vec<_>, Vec<_>) = round
+        .into_iter()
+        .map(|(candidate, test, watch)| (candidate, Noted::new(test, |seen| watch.headway(seen))))
+        .unzip();
+    let Outcome { findings, error, usage, sandbox, .. } = trial::run(subject, pace, &tests).await;
+    outcome.usage += usage;
+    outcome.error = outcome.error.take().or(error);
+    outcome.sandbox = outcome.sandbox.take().or(sandbox);
+    if findings.len() < tests.len() {
+        outcome.findings.extend(findings.into_iter().filter(|finding| finding.status == Status::Fail));
+        return Vec::new();
+    }
+    let tried = |((candidate, test), finding): ((&Candidate, Noted<T, Headway>), Finding)| {
+        let progress = match finding.status {
+            Status::Fail => Headway::Succeeded,
+            Status::Pass => test.into_note(subject).unwrap_or(Headway::Unread),
+            Status::Undetermined | Status::Error | Status::Skipped => Headway::Unread,
+        };
+        Tried { candidate: candidate.clone(), finding, progress }
+    };
+    candidates.into_iter().zip(tests).zip(findings).map(tried).collect()
+}
