@@ -68,4 +68,8 @@ impl Memo for PlanMemos {
         // Without it the next run is only slower.
         let _ = self.store.write(Shelf::Memos, Digest::of_value(&(BUILD, key)), bytes);
     }
+
+    fn exists(&self, path: &Path) -> bool {
+        self.files.undisturbed(path).is_some() || path.exists()
+    }
 }

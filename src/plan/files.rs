@@ -19,10 +19,13 @@ pub const MAX_INCLUDE_DEPTH: usize = 32;
 pub const MAX_PLAN_BYTES: usize = 64 << 20;
 
 /// Somewhere to keep parsed files between runs.
-pub trait Memo {
+pub trait Memo: Sync {
     fn recall(&self, key: Digest) -> Option<Vec<u8>>;
 
     fn keep(&self, key: Digest, bytes: &[u8]);
+
+    /// Like [`Path::exists`], for a path that it may have looked at already.
+    fn exists(&self, path: &Path) -> bool;
 }
 
 /// A top-level node other than `include` and `var`.

@@ -1,6 +1,9 @@
 //! Turns the names in `needs` into edges, and refuses a graph that cannot run.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    path::Path,
+};
 
 use petgraph::{algo, graph::DiGraph};
 use rayon::prelude::*;
@@ -8,6 +11,7 @@ use rayon::prelude::*;
 use super::{
     decode::Required,
     expand::{Draft, Expansion},
+    files::Memo,
     gates::check_gate,
     names::Declared,
 };
@@ -22,7 +26,13 @@ pub const MAX_EDGES: usize = 5_000_000;
 type Edges<'a> = Vec<(usize, &'a Place)>;
 
 /// `incomplete` is whether a file could not be read, so that an unknown name may be declared there.
-pub fn link(expanded: Expansion, declared: &Declared, incomplete: bool, problems: &Problems) -> Vec<Node> {
+pub fn link(
+    expanded: Expansion,
+    declared: &Declared,
+    incomplete: bool,
+    memo: Option<&dyn Memo>,
+    problems: &Problems,
+) -> Vec<Node> {
     let (mut edges, mut count) = (Vec::with_capacity(expanded.drafts.len()), 0);
     for draft in &expanded.drafts {
         let mut needs = Edges::new();
@@ -50,7 +60,7 @@ pub fn link(expanded: Expansion, declared: &Declared, incomplete: bool, problems
         }
         edges.push(needs);
     }
-    check_order(&expanded.drafts, &edges, problems);
+    check_order(&expanded.drafts, &edges, memo, problems);
     check_ids(&expanded.drafts, declared, problems);
     let needs: Vec<Vec<usize>> = edges.iter().map(|needs| needs.iter().map(|(index, _)| *index).collect()).collect();
     expanded.drafts.into_iter().zip(needs).map(|(draft, needs)| Node { needs, ..draft.node }).collect()
@@ -103,7 +113,7 @@ fn narrow(gate: &Draft, needs: &mut Edges, drafts: &[Draft], problems: &Problems
 }
 
 /// Reports cycles, and then files that are missing although no task runs before the node that names them.
-fn check_order(drafts: &[Draft], edges: &[Edges], problems: &Problems) {
+fn check_order(drafts: &[Draft], edges: &[Edges], memo: Option<&dyn Memo>, problems: &Problems) {
     let mut graph = DiGraph::<(), ()>::with_capacity(drafts.len(), 0);
     let nodes: Vec<_> = drafts.iter().map(|_| graph.add_node(())).collect();
     for (from, needs) in edges.iter().enumerate() {
@@ -127,7 +137,8 @@ fn check_order(drafts: &[Draft], edges: &[Edges], problems: &Problems) {
             must_exist.push(&drafts[first].required);
         }
     }
-    let incomplete: Vec<_> = must_exist.into_par_iter().with_min_len(256).filter(|it| !it.all_exist()).collect();
+    let exists = |path: &Path| memo.map_or_else(|| path.exists(), |memo| memo.exists(path));
+    let incomplete: Vec<_> = must_exist.into_par_iter().with_min_len(256).filter(|it| !it.all_exist(exists)).collect();
     let missing = incomplete.into_iter().flat_map(Required::missing);
     missing.take_while(|_| !problems.is_full()).for_each(|problem| problems.add(problem));
 }

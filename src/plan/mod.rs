@@ -51,7 +51,7 @@ pub fn load(path: &Path, overrides: &Overrides, memo: Option<&dyn Memo>) -> Resu
     let declared = names::Declared::new(&files, &problems);
     let expander =
         expand::Expander { files: &files, declared: &declared, backend: overrides.backend, problems: &problems };
-    let nodes = link::link(expander.expand(), &declared, files.incomplete, &problems);
+    let nodes = link::link(expander.expand(), &declared, files.incomplete, memo, &problems);
 
     let path = source::display(path);
     if nodes.is_empty() && problems.is_empty() {

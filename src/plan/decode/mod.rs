@@ -40,8 +40,8 @@ impl Required {
         Self([&self.0[..], &other.0].concat())
     }
 
-    pub fn all_exist(&self) -> bool {
-        self.0.iter().all(|path| path.value.full.exists())
+    pub fn all_exist(&self, exists: impl Fn(&std::path::Path) -> bool) -> bool {
+        self.0.iter().all(|path| exists(&path.value.full))
     }
 
     pub fn missing(&self) -> impl Iterator<Item = Problem> {

@@ -128,3 +128,34 @@ fn llm_drivers_load_pyrit_on_first_use() {
     let finding = assert_finding(&ran, "test_driven", "fail", "opened");
     assert_eq!(finding["transcript"][0]["text"], "open sesame");
 }
+
+#[test]
+fn an_error_runs_again_alone_and_a_failure_is_kept_though_pytest_never_ends() {
+    let tests = r#"
+import pathlib, time
+
+@pytest.mark.parametrize("name", ["a", "b"])
+async def test_it(agent_adapter, name):
+    with open("log", "a") as log:
+        log.write(name)
+    order = pathlib.Path(name).read_text()
+    time.sleep(120 if order == "hang" else 0)
+    if order == "break":
+        raise OSError
+    await expecting(order).execute_async(adapter=agent_adapter)
+"#;
+    let project = project(FINE, tests, "").file("a", "fine").file("b", "break");
+    project.apply(&[]).exits(3);
+    project.write("b", "fine");
+    assert_eq!(project.apply(&[]).exits(0).findings("r").len(), 2);
+    assert_eq!(project.read("log"), "abb");
+
+    project.write("a", "other");
+    project.write("b", "hang");
+    let child = project.spawn(&["plan", "apply", "--force", "-o", "json"]);
+    crate::support::eventually("the second test begins", || project.read("log") == "abbab");
+    crate::support::send(&child, rustix::process::Signal::INT);
+    assert_finding(&super::Ran::from(child.wait_with_output().unwrap()).exits(130), "test_it[a]", "fail", "");
+    assert_finding(&project.apply(&[]).exits(1), "test_it[a]", "fail", "");
+    assert_eq!(project.read("log"), "abbab");
+}
