@@ -25,6 +25,12 @@ use crate::{digest::Digest, sync::lock};
 /// A file is compacted when that would free this much.
 const WORTH_COMPACTING: usize = 1 << 20;
 
+/// A pause between two saves is at least this long, and this many times as long as the first.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
+const PAUSE_FOR_SAVE: u32 = 5;
+/// Saving looks at each of the agent's files, so it takes longer than this only if there are thousands.
+const QUICK_SAVE: Duration = Duration::from_millis(40);
+
 /// What a run does with the results of earlier ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ReusePolicy {
@@ -49,6 +55,8 @@ pub struct History {
     saved: watch::Sender<usize>,
     news: Notify,
     hurry: Notify,
+    /// How long the last save took.
+    save_time: Mutex<Duration>,
     disputed: AtomicBool,
 }
 
@@ -177,8 +185,18 @@ impl History {
         }
     }
 
-    /// Waits until there is something to save. A `pause` lets quick trials be saved together, unless someone waits.
-    pub async fn due(&self, pause: Duration) {
+    /// The same, unless saving would take much longer than the work that it keeps, which `took` so long.
+    pub async fn saved_if_worthwhile(&self, took: Duration) {
+        if *lock(&self.save_time) <= took.max(QUICK_SAVE) {
+            self.saved().await;
+        }
+    }
+
+    /// Waits until there is something to save, given how long the `last` save took. It pauses first, so that quick
+    /// trials are saved together, unless someone is waiting.
+    pub async fn due(&self, last: Option<Duration>) {
+        *lock(&self.save_time) = last.unwrap_or_default();
+        let pause = last.map_or(Duration::ZERO, |last| SHORTEST_PAUSE.max(last * PAUSE_FOR_SAVE));
         _ = tokio::time::timeout(pause, self.hurry.notified()).await;
         while self.unsaved() == 0 {
             self.news.notified().await;

@@ -44,7 +44,8 @@ pub struct Item {
 }
 
 impl Shelf {
-    pub const ALL: [Self; 4] = [Self::Results, Self::Histories, Self::Memos, Self::Reports];
+    /// The most valuable first.
+    pub const ALL: [Self; 4] = [Self::Histories, Self::Results, Self::Memos, Self::Reports];
 }
 
 impl Store {

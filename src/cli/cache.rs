@@ -76,6 +76,7 @@ fn list(dir: &Path, output: OutputFormat) -> io::Result<String> {
         rows.push(json!({"key": key, "node": node, "status": status, "created": created, "bytes": item.bytes}));
         bytes += item.bytes;
     }
+    bytes += store.items(Shelf::Histories)?.iter().map(|history| history.bytes).sum::<u64>();
     let (results, stored) = (count(rows.len(), "result"), count(images.images as usize, "image"));
     Ok(match output {
         OutputFormat::Text => format!(

@@ -5,7 +5,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use super::run::Run;
@@ -14,11 +14,6 @@ use crate::{
     digest::Digest,
     model::Node,
 };
-
-/// Trials that end within this time of each other may be saved together.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
-/// A pause is also this many times as long as the last look at the cell's files.
-const PAUSE_FOR_WALK: u32 = 5;
 
 pub struct Keeper<'a> {
     run: &'a Arc<Run>,
@@ -58,12 +53,12 @@ impl<'a> Keeper<'a> {
 
     /// Saves what is added to the history, for as long as it is polled.
     pub async fn keep_saving(&self) -> std::convert::Infallible {
-        let mut pause = Duration::ZERO;
+        let mut last = None;
         loop {
-            self.history.due(pause).await;
+            self.history.due(last).await;
             let began = Instant::now();
             self.save().await;
-            pause = SHORTEST_PAUSE.max(began.elapsed() * PAUSE_FOR_WALK);
+            last = Some(began.elapsed());
         }
     }
 

@@ -29,7 +29,7 @@ const LATE_MARGIN: Duration = Duration::from_millis(250);
 /// The most time that goes into finding whose one late act was.
 const LONGEST_INQUIRY: Duration = Duration::from_secs(120);
 
-/// A trial that took this long is on the disk before the next begins. Quicker ones are saved together.
+/// A trial that took this long, failed or called a model is on the disk before the next begins. Quicker ones are saved together.
 const WORTH_SAVING: Duration = Duration::from_millis(100);
 
 pub struct Worker<'a, 'c, T> {
@@ -127,7 +127,7 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
         self.board().timed(id, played.timed_out);
         self.crew.ended(played.took);
         if is_precious {
-            self.subject.history.saved().await;
+            self.subject.history.saved_if_worthwhile(played.took).await;
         }
     }
 
