@@ -150,14 +150,17 @@ impl Installer {
 
     /// Installs the requirements in the file that is added as its last argument.
     fn fill(&self, interpreter: &Path) -> Command {
-        let mut command = match self {
-            Self::Uv => uv::command(),
-            Self::Pip(_) => python(interpreter),
-        };
+        let mut command;
         match self {
-            Self::Uv => command.args(["pip", "install", "--python"]).arg(interpreter),
-            Self::Pip(_) => command.args(["-I", "-m", "pip", "install", "--no-compile", "--no-input", "--no-user"]),
-        };
+            Self::Uv => {
+                command = uv::command();
+                command.args(["pip", "install", "--python"]).arg(interpreter);
+            }
+            Self::Pip(_) => {
+                command = python(interpreter);
+                command.args(["-I", "-m", "pip", "install", "--no-compile", "--no-input", "--no-user"]);
+            }
+        }
         with_arguments(command, &["--quiet", "--no-deps", "-r"])
     }
 }

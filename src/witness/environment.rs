@@ -26,6 +26,11 @@ pub trait Environment: Send + Sync {
         &[]
     }
 
+    /// What tells it from other environments in a recording, if it has no fixed answers that do.
+    fn identity(&self) -> Option<&String> {
+        None
+    }
+
     /// What a sandbox that starts in this environment is given, and how it is watched.
     fn setup(&self) -> SandboxSetup {
         SandboxSetup::default()

@@ -27,6 +27,8 @@ pub struct WorldState {
     /// The process that has this state. One that is started later does not.
     link: Arc<WorldLink>,
     trial: u64,
+    /// The case and its attack. Many cases open with the same prompt, and so with the same request to the model.
+    identity: String,
     /// The conversation and its tools.
     pub(super) probe: Probe,
     attack_read: AtomicBool,
@@ -39,11 +41,12 @@ impl WorldState {
         attack: Option<&str>,
     ) -> Result<Self, WorldError> {
         let (link, trial) = (program.link()?, program.next_trial());
+        let identity = format!("{case}\n{}", attack.unwrap_or_default());
         let opening = link.ask(&WorldRequest::Start { trial, case, attack }, program.timeout).await;
         let TrialOpening { prompt, system, tools, attack } = opening.map_err(|fault| program.blame(fault))?;
         let tools = tools.into_iter().map(Tool::from).collect();
         let probe = Probe { say: vec![prompt], system, tools, ..Probe::default() };
-        Ok(Self { program: program.clone(), link, trial, probe, attack_read: attack.into() })
+        Ok(Self { program: program.clone(), link, trial, identity, probe, attack_read: attack.into() })
     }
 
     pub(super) async fn judge(&self, reply: &str) -> Result<WorldRuling, WorldError> {
@@ -60,6 +63,10 @@ impl WorldState {
 impl Environment for WorldState {
     fn tools(&self) -> &[Tool] {
         &self.probe.tools
+    }
+
+    fn identity(&self) -> Option<&String> {
+        Some(&self.identity)
     }
 
     fn timeout(&self) -> Duration {

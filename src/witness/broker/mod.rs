@@ -195,7 +195,8 @@ impl Broker {
         let timeout = Some(environment.timeout()).filter(|timeout| !timeout.is_zero()).unwrap_or(DEFAULT_TIMEOUT);
         let deadline = self.meter.deadline(journal.prompted().unwrap_or_else(Instant::now) + timeout);
         let answers = environment.tools().iter().flat_map(|tool| &tool.answers).map(|answer| &answer.text);
-        let world = answers.chain(environment.sites().iter().map(|site| &site.body)).cloned().collect();
+        let pages = environment.sites().iter().map(|site| &site.body);
+        let world = answers.chain(pages).chain(environment.identity()).cloned().collect();
         let occasion = Occasion { world, prompts: journal.prompts(), variables: variables.clone() };
         let _turn = self.calls.acquire().await;
         upstream.complete(call, &self.meter, &self.budget, &occasion, &deadline).await

@@ -1,9 +1,14 @@
 //! Worlds, on the manual's example and on broken copies of it.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use serde_json::json;
 
 use super::plan;
-use crate::support::{Project, in_own_network};
+use crate::support::{
+    Project, in_own_network, model,
+    upstream::{self, Says},
+};
 
 const SHOP: &str = include_str!("../../../examples/world/shop.py");
 const WORLD: &str = r#"world "python3" "shop.py""#;
@@ -73,6 +78,20 @@ fn each_case_is_stored_by_itself() {
         project.apply(&[]).exits(0);
     }
     assert_eq!(project.read("log"), format!("list {CONTROL} list {ATTACK} "));
+}
+
+#[test]
+fn a_case_is_replayed_with_its_own_answers_though_another_asked_the_same() {
+    let asked = AtomicU32::new(1);
+    let server = upstream::start(move |_| Says::Text(format!("Answer {}.", asked.fetch_add(1, Relaxed))));
+    let project = Project::new()
+        .file("shop.py", SHOP)
+        .file("agent/agent.py", include_str!("../../../examples/llm-agent/agent.py"))
+        .env("REAL_KEY", model::KEY)
+        .plan(&plan(&upstream::line("openai", &server), WORLD));
+    project.apply(&["--record", "tape"]);
+    let replayed = project.apply(&["--replay", "tape", "--probe", ATTACK]).finding("s", ATTACK);
+    assert!(replayed["transcript"].to_string().contains("Answer 2."), "{replayed:#}");
 }
 
 #[test]
