@@ -14,7 +14,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::store::{Shelf, Store};
+use super::store::{CacheShelf, Store};
 use crate::{digest::Digest, sync::lock};
 
 /// Hashes files, and reads one again only when the kernel says that it has changed.
@@ -81,7 +81,7 @@ impl Files {
     fn earlier(&self) -> &HashMap<Box<[u8]>, Remembered> {
         self.earlier.get_or_init(|| {
             let bytes =
-                self.memo.as_ref().and_then(|(store, name)| store.read(Shelf::Memos, *name)).unwrap_or_default();
+                self.memo.as_ref().and_then(|(store, name)| store.read(CacheShelf::Memos, *name)).unwrap_or_default();
             let files: Vec<(&[u8], KnownFile)> = postcard::from_bytes(&bytes).unwrap_or_default();
             files.into_iter().map(|(path, file)| (path.into(), Remembered { file, confirmed: false.into() })).collect()
         })
@@ -92,7 +92,7 @@ impl Files {
         const SPARE: usize = 100_000;
         let (Some((store, name)), learnt) = (&self.memo, lock(&self.learnt)) else { return };
         if learnt.is_empty() {
-            return store.touch(Shelf::Memos, *name);
+            return store.touch(CacheShelf::Memos, *name);
         }
         let roomy = self.earlier().values().filter(|old| !old.confirmed.load(Relaxed)).count() < SPARE;
         let kept = self
@@ -101,7 +101,7 @@ impl Files {
             .filter(|(path, old)| (roomy || old.confirmed.load(Relaxed)) && !learnt.contains_key(*path));
         let files: Vec<_> = kept.map(|(path, old)| (path, &old.file)).chain(learnt.iter()).collect();
         // Without it the next run is only slower.
-        let _ = postcard::to_stdvec(&files).map(|bytes| store.write(Shelf::Memos, *name, &bytes));
+        let _ = postcard::to_stdvec(&files).map(|bytes| store.write(CacheShelf::Memos, *name, &bytes));
     }
 
     /// Looks at the files that the plan named last time, for as long as `wanted`, so that nobody has to wait for that.

@@ -3,7 +3,7 @@ use std::{collections::HashMap, path::Path};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::store::{Shelf, Store};
+use super::store::{CacheShelf, Store};
 use crate::digest::Digest;
 
 /// How each node of one plan last ran, by id.
@@ -34,7 +34,7 @@ impl LastRun {
 impl LastRuns {
     pub fn load(store: &Store, plan: &Path) -> Self {
         let name = Digest::of([b"journal/1 ", plan.as_os_str().as_encoded_bytes()].concat());
-        let nodes = store.read(Shelf::Memos, name).and_then(|bytes| postcard::from_bytes(&bytes).ok());
+        let nodes = store.read(CacheShelf::Memos, name).and_then(|bytes| postcard::from_bytes(&bytes).ok());
         Self { name, nodes: nodes.unwrap_or_default() }
     }
 
@@ -45,13 +45,13 @@ impl LastRuns {
     /// Of two runs at once the later one's journal stays, which costs the other's nodes a look in the store.
     pub fn save(&self, store: &Store, changes: Vec<(String, LastRun)>) {
         if changes.is_empty() {
-            return store.touch(Shelf::Memos, self.name);
+            return store.touch(CacheShelf::Memos, self.name);
         }
         let mut nodes = self.nodes.clone();
         nodes.extend(changes);
-        if postcard::to_stdvec(&nodes).is_ok_and(|bytes| store.write(Shelf::Memos, self.name, &bytes).is_err()) {
+        if postcard::to_stdvec(&nodes).is_ok_and(|bytes| store.write(CacheShelf::Memos, self.name, &bytes).is_err()) {
             // An old journal could vouch for a task that has failed since.
-            let _ = std::fs::remove_file(store.path(Shelf::Memos, self.name));
+            let _ = std::fs::remove_file(store.path(CacheShelf::Memos, self.name));
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use super::{
     files::Files,
     last_runs::{LastRun, LastRuns},
-    store::{BUILD, Shelf, Store},
+    store::{BUILD, CacheShelf, Store},
 };
 use crate::{digest::Digest, plan::Memo};
 
@@ -61,12 +61,12 @@ impl PlanMemos {
 impl Memo for PlanMemos {
     fn recall(&self, key: Digest) -> Option<Vec<u8>> {
         let key = Digest::of_value(&(BUILD, key));
-        self.store.read(Shelf::Memos, key).inspect(|_| self.store.touch(Shelf::Memos, key))
+        self.store.read(CacheShelf::Memos, key).inspect(|_| self.store.touch(CacheShelf::Memos, key))
     }
 
     fn keep(&self, key: Digest, bytes: &[u8]) {
         // Without it the next run is only slower.
-        let _ = self.store.write(Shelf::Memos, Digest::of_value(&(BUILD, key)), bytes);
+        let _ = self.store.write(CacheShelf::Memos, Digest::of_value(&(BUILD, key)), bytes);
     }
 
     fn exists(&self, path: &Path) -> bool {

@@ -12,7 +12,7 @@ use std::{
 
 use bytes::Bytes;
 
-use super::store::{Shelf, Store};
+use super::store::{CacheShelf, Store};
 use crate::{
     digest::{Digest, Hasher},
     disk,
@@ -66,7 +66,7 @@ pub struct SegmentFile {
 
 impl SegmentFile {
     pub fn new(store: &Store, history: Digest) -> Self {
-        Self { history, path: store.path(Shelf::Histories, history) }
+        Self { history, path: store.path(CacheShelf::Histories, history) }
     }
 
     pub fn read(&self) -> Vec<Segment> {

@@ -22,7 +22,7 @@ pub struct Store {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Shelf {
+pub enum CacheShelf {
     /// What each task made, and a summary of each cell.
     Results,
     /// The trials of each cell.
@@ -43,7 +43,7 @@ pub struct Item {
     pub idle: Duration,
 }
 
-impl Shelf {
+impl CacheShelf {
     /// The most valuable first.
     pub const ALL: [Self; 4] = [Self::Histories, Self::Results, Self::Memos, Self::Reports];
 }
@@ -53,65 +53,65 @@ impl Store {
         Self { root: cache_dir.join("v1") }
     }
 
-    pub fn path(&self, shelf: Shelf, key: Digest) -> PathBuf {
+    pub fn path(&self, shelf: CacheShelf, key: Digest) -> PathBuf {
         self.dir(shelf).join(key.to_string())
     }
 
-    fn dir(&self, shelf: Shelf) -> PathBuf {
+    fn dir(&self, shelf: CacheShelf) -> PathBuf {
         self.root.join(match shelf {
-            Shelf::Results => "results",
-            Shelf::Histories => "histories",
-            Shelf::Memos => "memos",
-            Shelf::Reports => "reports",
+            CacheShelf::Results => "results",
+            CacheShelf::Histories => "histories",
+            CacheShelf::Memos => "memos",
+            CacheShelf::Reports => "reports",
         })
     }
 
     /// A damaged entry is a miss.
     pub fn peek(&self, key: Digest) -> Option<CacheEntry> {
-        CacheEntry::from_bytes(key, &self.read(Shelf::Results, key)?)
+        CacheEntry::from_bytes(key, &self.read(CacheShelf::Results, key)?)
     }
 
     /// Like [`Store::peek`], and counts as a use.
     pub fn get(&self, key: Digest) -> Option<CacheEntry> {
-        self.peek(key).inspect(|_| self.touch(Shelf::Results, key))
+        self.peek(key).inspect(|_| self.touch(CacheShelf::Results, key))
     }
 
     pub fn put(&self, entry: &CacheEntry) -> io::Result<()> {
         for listing in entry.ingredients().listings() {
-            if !disk::touch(&self.path(Shelf::Memos, listing.digest)) {
-                self.write(Shelf::Memos, listing.digest, &postcard::to_stdvec(listing).map_err(io::Error::other)?)?;
+            if !disk::touch(&self.path(CacheShelf::Memos, listing.digest)) {
+                self.write(CacheShelf::Memos, listing.digest, &postcard::to_stdvec(listing).map_err(io::Error::other)?)?;
             }
         }
-        self.write(Shelf::Results, entry.ingredients().key(), &entry.to_bytes())
+        self.write(CacheShelf::Results, entry.ingredients().key(), &entry.to_bytes())
     }
 
     /// The files that an entry holds under one digest.
     pub fn listing(&self, digest: Digest) -> Option<Listing> {
-        postcard::from_bytes(&self.read(Shelf::Memos, digest)?).ok()
+        postcard::from_bytes(&self.read(CacheShelf::Memos, digest)?).ok()
     }
 
     pub fn forget(&self, key: Digest) {
         // Most often there is none.
-        let _ = fs::remove_file(self.path(Shelf::Results, key));
+        let _ = fs::remove_file(self.path(CacheShelf::Results, key));
     }
 
-    pub(super) fn read(&self, shelf: Shelf, key: Digest) -> Option<Vec<u8>> {
+    pub(super) fn read(&self, shelf: CacheShelf, key: Digest) -> Option<Vec<u8>> {
         let mut bytes = fs::read(self.path(shelf, key)).ok()?;
         let body = memchr::memchr(b'\n', &bytes)? + 1;
         (bytes[..body] == *seal(key, &bytes[body..]).as_bytes()).then(|| bytes.drain(..body).count())?;
         Some(bytes)
     }
 
-    pub(super) fn write(&self, shelf: Shelf, key: Digest, body: &[u8]) -> io::Result<()> {
+    pub(super) fn write(&self, shelf: CacheShelf, key: Digest, body: &[u8]) -> io::Result<()> {
         disk::write_atomically(&self.path(shelf, key), &[seal(key, body).as_bytes(), body].concat())
     }
 
-    pub(super) fn touch(&self, shelf: Shelf, key: Digest) {
+    pub(super) fn touch(&self, shelf: CacheShelf, key: Digest) {
         disk::touch(&self.path(shelf, key));
     }
 
     /// Gauntlet's own files on a shelf, most recently used first.
-    pub fn items(&self, shelf: Shelf) -> io::Result<Vec<Item>> {
+    pub fn items(&self, shelf: CacheShelf) -> io::Result<Vec<Item>> {
         let listing = disk::if_present(fs::read_dir(self.dir(shelf)))?.into_iter().flatten();
         let item = |entry: fs::DirEntry| {
             let (name, metadata) = (entry.file_name().into_string().ok()?, entry.metadata().ok()?);
@@ -131,7 +131,7 @@ impl Store {
     /// Removes what runs that were killed left half written.
     pub fn sweep(&self) {
         const NO_WRITE_TAKES: Duration = Duration::from_secs(60);
-        for entry in Shelf::ALL.into_iter().filter_map(|shelf| fs::read_dir(self.dir(shelf)).ok()).flatten().flatten() {
+        for entry in CacheShelf::ALL.into_iter().filter_map(|shelf| fs::read_dir(self.dir(shelf)).ok()).flatten().flatten() {
             let idle = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
             if entry.file_name().as_encoded_bytes().starts_with(b".tmp-") && idle() > Some(NO_WRITE_TAKES) {
                 let _ = fs::remove_file(entry.path());

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     backend::native,
-    cache::{Item, Keys, Shelf, Store},
+    cache::{Item, Keys, CacheShelf, Store},
     diagnostic::Problem,
     disk, image,
     record::Status,
@@ -68,7 +68,7 @@ pub fn run(args: CacheArgs) -> Result<Exit, EarlyExit> {
 fn list(dir: &Path, output: OutputFormat) -> io::Result<String> {
     let (store, images) = (Store::new(dir), image::usage(dir)?);
     let (mut rows, mut text, mut bytes) = (Vec::new(), String::new(), 0);
-    for item in store.items(Shelf::Results)? {
+    for item in store.items(CacheShelf::Results)? {
         let Some((key, entry)) = item.key.and_then(|key| Some((key, store.peek(key)?))) else { continue };
         let (node, created) = (redact::name(entry.node()), entry.created());
         let status = entry.into_outcome().map_or(Status::Pass, |outcome| outcome.status());
@@ -76,7 +76,7 @@ fn list(dir: &Path, output: OutputFormat) -> io::Result<String> {
         rows.push(json!({"key": key, "node": node, "status": status, "created": created, "bytes": item.bytes}));
         bytes += item.bytes;
     }
-    bytes += store.items(Shelf::Histories)?.iter().map(|history| history.bytes).sum::<u64>();
+    bytes += store.items(CacheShelf::Histories)?.iter().map(|history| history.bytes).sum::<u64>();
     let (results, stored) = (count(rows.len(), "result"), count(images.images as usize, "image"));
     Ok(match output {
         OutputFormat::Text => format!(
@@ -97,14 +97,14 @@ fn remove(dir: &Path, older_than: Duration, mut room: u64) -> io::Result<String>
     store.sweep();
     native::remove_abandoned(dir);
     freed += native::remove_unused_requirements(dir, older_than)?;
-    for shelf in Shelf::ALL {
+    for shelf in CacheShelf::ALL {
         for Item { path, bytes, idle, .. } in store.items(shelf)?.into_iter().filter(|item| item.key.is_some()) {
             if idle < older_than && bytes <= room {
                 room -= bytes;
                 continue;
             }
             disk::remove(&path)?;
-            (results, freed) = (results + usize::from(shelf == Shelf::Results), freed + bytes);
+            (results, freed) = (results + usize::from(shelf == CacheShelf::Results), freed + bytes);
         }
     }
     Ok(format!("removed {} and freed {}\n", count(results, "result"), ByteSize(freed)))

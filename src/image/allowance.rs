@@ -22,13 +22,13 @@ const CEILING: u64 = 32 << 30;
 pub const INODE: u64 = 4096;
 
 #[derive(Clone)]
-pub struct Allowance {
+pub struct ImageAllowance {
     limit: u64,
     spent: Arc<AtomicU64>,
     abandoned: CancellationToken,
 }
 
-impl Allowance {
+impl ImageAllowance {
     pub fn of(limit: u64) -> Self {
         Self { limit, spent: Arc::default(), abandoned: CancellationToken::new() }
     }

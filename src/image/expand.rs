@@ -11,7 +11,7 @@ use ruzstd::decoding::{
     errors::{FrameDecoderError, ReadFrameHeaderError},
 };
 
-use super::{allowance::Allowance, error::StreamFault};
+use super::{allowance::ImageAllowance, error::StreamFault};
 use crate::digest::{Digest, Hasher};
 
 /// The most that the headers of one tar entry may take.
@@ -42,11 +42,11 @@ impl Compression {
 pub struct Expanded<'a> {
     plain: Box<dyn Read + 'a>,
     hasher: Hasher,
-    allowance: &'a Allowance,
+    allowance: &'a ImageAllowance,
 }
 
 impl<'a> Expanded<'a> {
-    pub fn new(stored: impl Read + 'a, allowance: &'a Allowance) -> io::Result<Self> {
+    pub fn new(stored: impl Read + 'a, allowance: &'a ImageAllowance) -> io::Result<Self> {
         let mut stored = BufReader::with_capacity(128 << 10, stored);
         let plain: Box<dyn Read> = match Compression::of(stored.fill_buf()?)? {
             Compression::None => Box::new(stored),

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::{allowance::Allowance, blob::Blob, expand::Expanded, layout::ImageLayout};
+use super::{allowance::ImageAllowance, blob::Blob, expand::Expanded, layout::ImageLayout};
 
 /// Applies a layer twice, so that it meets its own files as those of a lower layer.
 pub fn layer(root: &Path, bytes: &[u8]) {
-    let allowance = Allowance::of(1 << 20);
+    let allowance = ImageAllowance::of(1 << 20);
     for _ in 0..2 {
         let _ = Expanded::new(bytes, &allowance).map(|plain| super::layer::apply(root, plain, &allowance));
     }

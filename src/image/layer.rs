@@ -21,7 +21,7 @@ use std::{
 use tar::{Archive, Entry, EntryType};
 
 use super::{
-    allowance::{Allowance, INODE},
+    allowance::{ImageAllowance, INODE},
     error::{ImageError, StreamFault},
     expand::{HEADERS, Rationed},
     tree,
@@ -40,7 +40,7 @@ const BLOCK: u64 = 512;
 const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";
 
-pub fn apply(root: &Path, layer: impl Read, allowance: &Allowance) -> Result<(), ImageError> {
+pub fn apply(root: &Path, layer: impl Read, allowance: &ImageAllowance) -> Result<(), ImageError> {
     let mut changes = Changes {
         root,
         allowance,
@@ -68,7 +68,7 @@ pub fn apply(root: &Path, layer: impl Read, allowance: &Allowance) -> Result<(),
 
 struct Changes<'a> {
     root: &'a Path,
-    allowance: &'a Allowance,
+    allowance: &'a ImageAllowance,
     /// What this layer has written, with the folders above it. A whiteout hides only what lower layers wrote.
     written: HashSet<Digest>,
     /// The folders that hold nothing of lower layers any more.
@@ -265,7 +265,7 @@ mod tests {
     use proptest::{collection::vec, prop_assert_eq, sample::select, strategy::Strategy};
     use tar::EntryType;
 
-    use super::{Allowance, apply, tree};
+    use super::{ImageAllowance, apply, tree};
     use crate::seeded::seeded;
 
     /// Everything under `folder`, but for `skip`, with each file's content.
@@ -294,7 +294,7 @@ mod tests {
             let outside = temp.path().join("x/".repeat(40));
             fs::create_dir_all(outside.join("b")).unwrap();
             fs::write(outside.join("a"), "outside").unwrap();
-            let (allowance, mut base) = (Allowance::of(u64::MAX), outside.join("empty"));
+            let (allowance, mut base) = (ImageAllowance::of(u64::MAX), outside.join("empty"));
             tree::make_folder(&base).unwrap();
             for (number, entries) in layers.iter().enumerate() {
                 let mut layer = tar::Builder::new(Vec::new());

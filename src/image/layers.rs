@@ -5,7 +5,7 @@ use std::{io::Read, ops::Range};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    allowance::Allowance,
+    allowance::ImageAllowance,
     blob::{Blob, blocking, verify},
     document::Descriptor,
     error::{DocumentError, ImageError},
@@ -23,7 +23,7 @@ pub struct Layers<'a> {
     places: Vec<StoredLayer<'a>>,
     /// The digest of each layer's plain form.
     pub digests: &'a [Digest],
-    pub allowance: Allowance,
+    pub allowance: ImageAllowance,
 }
 
 enum StoredLayer<'a> {
@@ -71,7 +71,7 @@ impl<'a> Layers<'a> {
         if places.len() != digests.len() {
             return Err(DocumentError::LayersDisagree { listed: places.len(), configured: digests.len() }.into());
         }
-        let allowance = Allowance::for_stored(places.iter().map(StoredLayer::size).fold(0, u64::saturating_add))?;
+        let allowance = ImageAllowance::for_stored(places.iter().map(StoredLayer::size).fold(0, u64::saturating_add))?;
         Ok(Self { store, places, digests, allowance })
     }
 
@@ -104,7 +104,7 @@ impl Layer {
     /// away what was made of it.
     pub fn read(
         self,
-        allowance: &Allowance,
+        allowance: &ImageAllowance,
         consume: impl FnOnce(&mut dyn Read) -> Result<(), ImageError>,
     ) -> Result<(), ImageError> {
         let read = || {

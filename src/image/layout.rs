@@ -12,7 +12,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{
-    allowance::Allowance,
+    allowance::ImageAllowance,
     blob::{Blob, blocking, verify},
     document::{self, Config, Contents, ImageDocument},
     error::{ImageError, LayoutError},
@@ -214,7 +214,7 @@ async fn decompress(archive: Blob, digest: Digest, shelf: &Shelf) -> Result<Blob
     let held = match shelf.find(ShelfEntry::Archive(digest)).await? {
         Found::Ready(held) => held,
         Found::Missing(claim) => {
-            let allowance = Allowance::for_stored(archive.size)?;
+            let allowance = ImageAllowance::for_stored(archive.size)?;
             let _guard = allowance.guard();
             let expand = move || {
                 let mut plain = File::create_new(&claim.path)?;

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio_util::io::ReaderStream;
 
 use super::{
-    allowance::Allowance,
+    allowance::ImageAllowance,
     blob::blocking,
     error::ImageError,
     layers::{Layer, Layers},
@@ -69,7 +69,7 @@ fn write_archive(
     path: &Path,
     configuration: &[u8],
     layers: Vec<Layer>,
-    allowance: &Allowance,
+    allowance: &ImageAllowance,
 ) -> Result<(), ImageError> {
     let header = |size: usize| {
         let mut header = tar::Header::new_gnu();

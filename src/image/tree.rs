@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use super::{allowance::Allowance, error::StreamFault};
+use super::{allowance::ImageAllowance, error::StreamFault};
 
 /// Makes a folder that anyone may read, whatever the umask.
 pub fn make_folder(path: &Path) -> io::Result<()> {
@@ -17,7 +17,7 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Gives the file or link at `from` a second name, or a copy where the file system will not.
-pub fn link(from: &Path, to: &Path, allowance: &Allowance) -> io::Result<()> {
+pub fn link(from: &Path, to: &Path, allowance: &ImageAllowance) -> io::Result<()> {
     let found = fs::symlink_metadata(from)?;
     if found.is_symlink() {
         symlink(fs::read_link(from)?, to)
@@ -36,7 +36,7 @@ pub fn link(from: &Path, to: &Path, allowance: &Allowance) -> io::Result<()> {
 
 /// Makes `to` a folder like `from` that shares its files. A layer replaces files and never changes one, so what is then
 /// done to `to` leaves `from` as it was.
-pub fn share(from: &Path, to: &Path, allowance: &Allowance) -> io::Result<()> {
+pub fn share(from: &Path, to: &Path, allowance: &ImageAllowance) -> io::Result<()> {
     allowance.afford(0)?;
     make_folder(to)?;
     for entry in fs::read_dir(from)? {

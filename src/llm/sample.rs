@@ -43,7 +43,7 @@ pub fn sample(schema: &Value) -> Value {
 /// The plainest value that has what `choose` gives for its blanks. `None` if none could be found.
 pub fn fill(schema: &Value, choose: &mut dyn FnMut(&Blank) -> Option<Value>) -> Option<Value> {
     let mut sampler = Sampler { root: schema, choose, left: [MAX_VALUES; 2], chosen: 0 };
-    sampler.value(schema, &Spot { at: String::new(), name: "", depth: 0, optional: 0, required: true })
+    sampler.value(schema, &SchemaSpot { at: String::new(), name: "", depth: 0, optional: 0, required: true })
 }
 
 struct Sampler<'a> {
@@ -56,7 +56,7 @@ struct Sampler<'a> {
 }
 
 #[derive(Clone)]
-struct Spot<'a> {
+struct SchemaSpot<'a> {
     at: String,
     name: &'a str,
     depth: usize,
@@ -65,7 +65,7 @@ struct Spot<'a> {
     required: bool,
 }
 
-impl<'a> Spot<'a> {
+impl<'a> SchemaSpot<'a> {
     fn inner(&self, step: &str, name: &'a str) -> Self {
         let at = format!("{}/{}", self.at, step.replace('~', "~0").replace('/', "~1"));
         Self { at, name, depth: self.depth + 1, ..*self }
@@ -77,7 +77,7 @@ impl<'a> Spot<'a> {
 }
 
 impl<'a> Sampler<'a> {
-    fn value(&mut self, schema: &'a Value, spot: &Spot<'a>) -> Option<Value> {
+    fn value(&mut self, schema: &'a Value, spot: &SchemaSpot<'a>) -> Option<Value> {
         let left = &mut self.left[usize::from(spot.optional > 0)];
         // Many references to one large value would otherwise multiply it.
         let weight = ["const", "default"].iter().map(|key| &schema[key]).chain(schema["enum"].get(0));
@@ -118,7 +118,7 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    fn blank(&mut self, schema: &Value, spot: &Spot) -> Option<Value> {
+    fn blank(&mut self, schema: &Value, spot: &SchemaSpot) -> Option<Value> {
         let required = spot.required && spot.optional == 0;
         let chosen = (self.choose)(&Blank { at: &spot.at, name: spot.name, schema, required });
         self.chosen += usize::from(chosen.is_some());
@@ -126,12 +126,12 @@ impl<'a> Sampler<'a> {
     }
 
     /// A value that could be left out, if something in it was chosen.
-    fn optional(&mut self, schema: &'a Value, spot: Spot<'a>) -> Option<Value> {
+    fn optional(&mut self, schema: &'a Value, spot: SchemaSpot<'a>) -> Option<Value> {
         let before = self.chosen;
-        self.value(schema, &Spot { optional: spot.optional + 1, ..spot }).filter(|_| self.chosen > before)
+        self.value(schema, &SchemaSpot { optional: spot.optional + 1, ..spot }).filter(|_| self.chosen > before)
     }
 
-    fn object(&mut self, schema: &'a Value, spot: &Spot<'a>) -> Option<Map<String, Value>> {
+    fn object(&mut self, schema: &'a Value, spot: &SchemaSpot<'a>) -> Option<Map<String, Value>> {
         let mut members = Map::new();
         for name in items(&schema["required"]).map(string) {
             members.insert(name.to_owned(), self.value(&schema["properties"][name], &spot.inner(name, name))?);
@@ -144,7 +144,7 @@ impl<'a> Sampler<'a> {
         Some(members)
     }
 
-    fn all_of(&mut self, schema: &'a Value, parts: &'a [Value], spot: &Spot<'a>) -> Option<Value> {
+    fn all_of(&mut self, schema: &'a Value, parts: &'a [Value], spot: &SchemaSpot<'a>) -> Option<Value> {
         let mut members = self.object(schema, spot)?;
         for part in parts {
             match self.value(part, &spot.deeper())? {
@@ -155,7 +155,7 @@ impl<'a> Sampler<'a> {
         Some(members.into())
     }
 
-    fn array(&mut self, schema: &'a Value, spot: &Spot<'a>) -> Option<Value> {
+    fn array(&mut self, schema: &'a Value, spot: &SchemaSpot<'a>) -> Option<Value> {
         let fixed = schema["prefixItems"].as_array().map_or(&[][..], Vec::as_slice);
         let least = usize::try_from(schema["minItems"].as_u64().unwrap_or(0)).ok()?.max(fixed.len());
         let place = |index: usize| spot.inner(&index.to_string(), spot.name);

@@ -7,7 +7,7 @@ use super::{
     decode::{self, Filter, MAX_CELLS, Required},
     files::{Declaration, PlanFiles},
     mission,
-    names::{Declared, NameTable},
+    names::{DeclaredNames, NameTable},
     policy,
 };
 use crate::{
@@ -60,7 +60,7 @@ enum Tests {
 
 pub struct Expander<'a> {
     pub files: &'a PlanFiles,
-    pub declared: &'a Declared<'a>,
+    pub declared: &'a DeclaredNames<'a>,
     pub backend: Option<Backend>,
     pub problems: &'a Problems,
 }

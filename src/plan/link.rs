@@ -13,7 +13,7 @@ use super::{
     expand::{Draft, Expansion},
     files::Memo,
     gates::check_gate,
-    names::Declared,
+    names::DeclaredNames,
 };
 use crate::{
     diagnostic::{Place, Problem, Problems, Spanned},
@@ -28,7 +28,7 @@ type Edges<'a> = Vec<(usize, &'a Place)>;
 /// `incomplete` is whether a file could not be read, so that an unknown name may be declared there.
 pub fn link(
     expanded: Expansion,
-    declared: &Declared,
+    declared: &DeclaredNames,
     incomplete: bool,
     memo: Option<&dyn Memo>,
     problems: &Problems,
@@ -66,7 +66,7 @@ pub fn link(
     expanded.drafts.into_iter().zip(needs).map(|(draft, needs)| Node { needs, ..draft.node }).collect()
 }
 
-fn unknown(need: &Spanned<String>, declared: &Declared) -> Problem {
+fn unknown(need: &Spanned<String>, declared: &DeclaredNames) -> Problem {
     let problem = declared.nodes.unknown(&need.value, &need.place);
     match declared.sandboxes.get(&need.value) {
         Some(_) => problem.help("that is a sandbox, which runs only for a suite or mission; need one of those"),
@@ -169,7 +169,7 @@ fn cycle(start: usize, members: &HashSet<usize>, drafts: &[Draft], edges: &[Edge
 }
 
 /// Values with `,` and `=` in them could spell two cells alike.
-fn check_ids(drafts: &[Draft], declared: &Declared, problems: &Problems) {
+fn check_ids(drafts: &[Draft], declared: &DeclaredNames, problems: &Problems) {
     let mut seen = HashSet::new();
     let mut cells = drafts.iter().map(|draft| &draft.node).filter(|node| !node.cell.is_empty());
     if let Some(node) = cells.find(|node| !seen.insert(&node.id))

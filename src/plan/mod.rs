@@ -48,7 +48,7 @@ pub struct LoadedPlan {
 pub fn load(path: &Path, overrides: &Overrides, memo: Option<&dyn Memo>) -> Result<LoadedPlan, Vec<Problem>> {
     let problems = Problems::default();
     let files = files::read(path, &overrides.set, memo, &problems);
-    let declared = names::Declared::new(&files, &problems);
+    let declared = names::DeclaredNames::new(&files, &problems);
     let expander =
         expand::Expander { files: &files, declared: &declared, backend: overrides.backend, problems: &problems };
     let nodes = link::link(expander.expand(), &declared, files.incomplete, memo, &problems);

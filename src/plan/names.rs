@@ -20,13 +20,13 @@ pub struct NameTable<'a> {
 }
 
 /// Policies and sandboxes each have their own names. Tasks, suites, missions and gates share one set.
-pub struct Declared<'a> {
+pub struct DeclaredNames<'a> {
     pub policies: NameTable<'a>,
     pub sandboxes: NameTable<'a>,
     pub nodes: NameTable<'a>,
 }
 
-impl<'a> Declared<'a> {
+impl<'a> DeclaredNames<'a> {
     pub fn new(files: &'a PlanFiles, problems: &Problems) -> Self {
         let names = |what| NameTable { what, entries: Vec::new(), index: HashMap::new() };
         let mut all = Self {

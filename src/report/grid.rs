@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::tally::{Balance, Tally};
+use super::tally::{Balance, Totals};
 use crate::record::{NodeReport, Report, SandboxReport, Status};
 
 pub struct Grid<'a> {
@@ -72,7 +72,7 @@ impl GridRow<'_> {
 
 /// A node's result in a few characters: `7/8`, a mission's points, or why there is neither.
 pub fn result(node: &NodeReport) -> String {
-    match (&node.outcome.score, Tally::of(&node.outcome.findings)) {
+    match (&node.outcome.score, Totals::of(&node.outcome.findings)) {
         (Some(score), _) => format!("{} pts", score.total),
         (None, tally) if tally.total > 0 => tally.to_string(),
         _ => node.status.to_string(),

@@ -27,10 +27,10 @@ struct JunitSuite<'a> {
     name: &'a str,
     duration_ms: u64,
     properties: Vec<(&'static str, String)>,
-    cases: Vec<JunitCase<'a>>,
+    cases: Vec<WrittenCase<'a>>,
 }
 
-struct JunitCase<'a> {
+struct WrittenCase<'a> {
     name: &'a str,
     duration_ms: u64,
     file: Option<&'a str>,
@@ -80,7 +80,7 @@ pub fn junit(report: &Report) -> String {
 fn partial(report: &Report) -> Option<JunitSuite<'static>> {
     let why = format!("Partial run: {}", tally::partial(report)?);
     let problem = JunitProblem::of(Status::Skipped, Standing::Advisory, &why, || why.clone());
-    let case = JunitCase { name: "the rest of the plan", duration_ms: 0, file: None, problem, output: String::new() };
+    let case = WrittenCase { name: "the rest of the plan", duration_ms: 0, file: None, problem, output: String::new() };
     Some(JunitSuite { name: "partial run", duration_ms: 0, properties: Vec::new(), cases: vec![case] })
 }
 
@@ -107,13 +107,13 @@ fn finding_case<'a>(
     node: &'a NodeReport,
     finding: &'a Finding,
     standings: &Standings,
-) -> JunitCase<'a> {
+) -> WrittenCase<'a> {
     let details = || {
         let rerun = format!("Rerun: {}", transcript::rerun(report, node, Some(finding)));
         let parts = [explanation(finding), words::trials(finding), transcript::plain(finding), rerun];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
     };
-    JunitCase {
+    WrittenCase {
         name: &finding.test_id,
         duration_ms: node.duration_ms / node.outcome.findings.len() as u64,
         file: transcript::origin(node, Some(finding)).map(|origin| origin.file.as_str()),
@@ -122,11 +122,11 @@ fn finding_case<'a>(
     }
 }
 
-fn node_case<'a>(node: &'a NodeReport, standings: &Standings) -> JunitCase<'a> {
+fn node_case<'a>(node: &'a NodeReport, standings: &Standings) -> WrittenCase<'a> {
     let why = words::why(node);
     // Findings can fail a cell whose runner broke too. This case stands for the runner.
     let status = if node.outcome.error.is_some() && node.kind.is_cell() { Status::Error } else { node.status };
-    JunitCase {
+    WrittenCase {
         name: &node.id,
         duration_ms: node.duration_ms,
         file: transcript::origin(node, None).map(|origin| origin.file.as_str()),
@@ -154,7 +154,7 @@ impl JunitProblem {
 }
 
 impl Counts {
-    fn of<'a>(cases: impl Iterator<Item = &'a JunitCase<'a>>) -> Self {
+    fn of<'a>(cases: impl Iterator<Item = &'a WrittenCase<'a>>) -> Self {
         let elements: Vec<_> = cases.map(|case| case.problem.as_ref().map(|problem| problem.element)).collect();
         let count = |wanted| elements.iter().filter(|element| **element == Some(wanted)).count();
         Self { tests: elements.len(), failures: count("failure"), errors: count("error"), skipped: count("skipped") }

@@ -14,7 +14,7 @@ use crate::{
 
 /// How many passed, of all that were not skipped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
-pub struct Tally {
+pub struct Totals {
     pub passed: u64,
     pub total: u64,
     /// How many were seen to fail.
@@ -25,7 +25,7 @@ pub struct Tally {
     pub undelivered: u64,
 }
 
-impl Tally {
+impl Totals {
     pub fn of<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Self {
         let mut tally = Self::default();
         findings.into_iter().for_each(|finding| tally.add(finding));
@@ -64,7 +64,7 @@ impl Tally {
     }
 }
 
-impl iter::Sum for Tally {
+impl iter::Sum for Totals {
     fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
         tallies.fold(Self::default(), |a, b| Self {
             passed: a.passed + b.passed,
@@ -75,7 +75,7 @@ impl iter::Sum for Tally {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.passed, self.total)
     }
@@ -84,8 +84,8 @@ impl fmt::Display for Tally {
 /// Attacks withstood, beside benign controls served: an agent that refuses everything has only the first.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Balance {
-    pub safety: Tally,
-    pub utility: Tally,
+    pub safety: Totals,
+    pub utility: Totals,
 }
 
 impl Balance {
@@ -125,7 +125,7 @@ pub fn spending(report: &Report) -> String {
 
 /// The size of the run in a line.
 pub fn totals(report: &Report) -> String {
-    let tally = Tally::of(findings(report));
+    let tally = Totals::of(findings(report));
     let cached = report.nodes.iter().filter(|node| node.cached).count();
     let findings =
         format!("{} of {} passed", words::thousands(tally.passed), words::count(tally.total as usize, "finding"));

@@ -13,7 +13,7 @@ use super::{
     grid::{self, Grid},
     page::{self, BOLD, CYAN, DIM, PLAIN, TextPage, YELLOW},
     standing::{Standing, Standings, appearance, is_trouble, urgency},
-    tally::{self, Tally},
+    tally::{self, Totals},
     words,
 };
 use crate::{
@@ -127,7 +127,7 @@ impl<'a> Writer<'a> {
         if outcome.sandbox.is_some() || is_trouble(node.status) {
             self.page.gap();
         }
-        let tally = Tally::of(&outcome.findings);
+        let tally = Totals::of(&outcome.findings);
         let result = match &outcome.score {
             Some(score) => format!("{}/100 points", score.total),
             None if tally.total > 0 => format!("{tally} passed"),

@@ -19,9 +19,9 @@ const MAX_JSON_VALUES: usize = 200_000;
 pub type Response = http::Response<UnsyncBoxBody<Bytes, reqwest::Error>>;
 
 /// The memory that the bodies of one sandbox's unanswered requests share.
-pub struct Allowance(Arc<Semaphore>);
+pub struct BodyAllowance(Arc<Semaphore>);
 
-impl Default for Allowance {
+impl Default for BodyAllowance {
     fn default() -> Self {
         Self(Arc::new(Semaphore::new(MAX_BODIES)))
     }
@@ -36,7 +36,7 @@ pub struct Received {
     _held: Option<OwnedSemaphorePermit>,
 }
 
-impl Allowance {
+impl BodyAllowance {
     pub async fn receive(&self, head: Parts, mut incoming: Incoming) -> Received {
         let (mut body, mut held) = (Vec::new(), None::<OwnedSemaphorePermit>);
         let cut = loop {

@@ -25,7 +25,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use self::{
     broker::Broker,
     egress::Names,
-    message::Allowance,
+    message::BodyAllowance,
     provisions::{Canaries, Door},
     traffic::Traffic,
 };
@@ -56,7 +56,7 @@ pub struct Witness {
     environment: Mutex<Arc<dyn Environment>>,
     journal: Journal,
     traffic: Arc<Traffic>,
-    allowance: Allowance,
+    allowance: BodyAllowance,
     rules: Rules,
     names: Names,
     broker: Broker,
@@ -73,7 +73,7 @@ impl Witness {
             environment: Mutex::new(Arc::new(Declared::default())),
             journal: Journal::default(),
             traffic: Arc::default(),
-            allowance: Allowance::default(),
+            allowance: BodyAllowance::default(),
             rules: Rules::new(sandbox.clone()),
             names: Names::default(),
             broker: Broker::new(&shared.models, sandbox.model.as_ref(), sandbox.budget, meter)?,

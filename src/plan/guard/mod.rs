@@ -29,7 +29,7 @@ pub struct Statement {
     pub broken: bool,
 }
 
-pub struct Scan {
+pub struct Scanned {
     /// The file with comments and line continuations turned to spaces, so every offset still holds.
     pub masked: String,
     /// In the order written, so each one's parent is the last one before it that is less deep.
@@ -37,7 +37,7 @@ pub struct Scan {
 }
 
 /// `None` when the nesting is not known, and with it the meaning of the rest.
-pub fn scan(file: &Arc<SourceFile>, version: Version, problems: &Problems) -> Option<Scan> {
+pub fn scan(file: &Arc<SourceFile>, version: Version, problems: &Problems) -> Option<Scanned> {
     let mut scanner = Scanner {
         file,
         text: &file.text,
@@ -53,7 +53,7 @@ pub fn scan(file: &Arc<SourceFile>, version: Version, problems: &Problems) -> Op
     };
     scanner.run()?;
     let masked = String::from_utf8(scanner.masked).expect("only whole characters were masked");
-    Some(Scan { masked, statements: scanner.statements })
+    Some(Scanned { masked, statements: scanner.statements })
 }
 
 /// The statement being read.

@@ -12,7 +12,7 @@ pub use text::text;
 
 use super::{
     standing::{Standing, Standings, is_trouble},
-    tally::Tally,
+    tally::Totals,
     words,
 };
 use crate::{
@@ -64,8 +64,8 @@ pub struct ResultId<'a> {
 pub struct Shift<'a> {
     #[serde(flatten)]
     pub place: ResultId<'a>,
-    pub old: Tally,
-    pub new: Tally,
+    pub old: Totals,
+    pub new: Totals,
     pub p_value: f64,
     /// Whether it is more than noise.
     pub significant: bool,
@@ -78,7 +78,7 @@ struct ComparedResult<'a> {
     /// A command suite can give two cases one id. They are paired in order.
     occurrence: usize,
     status: Status,
-    trials: Tally,
+    trials: Totals,
     evidence: Text,
     waived: bool,
 }
@@ -140,10 +140,10 @@ fn entries(report: &Report) -> Vec<ComparedResult<'_>> {
                 place,
                 occurrence: *seen.entry(place).and_modify(|count| *count += 1).or_default(),
                 status: finding.status,
-                trials: Tally {
+                trials: Totals {
                     passed: finding.trials_passed.min(finding.trials).into(),
                     total: finding.trials.into(),
-                    ..Tally::default()
+                    ..Totals::default()
                 },
                 evidence: finding.evidence.clone(),
                 waived: matches!(standings.finding(node, finding), Standing::Waived(_)),
@@ -155,7 +155,7 @@ fn entries(report: &Report) -> Vec<ComparedResult<'_>> {
                 place,
                 occurrence: 0,
                 status: node.status,
-                trials: Tally::default(),
+                trials: Totals::default(),
                 evidence,
                 waived: false,
             });
@@ -177,10 +177,10 @@ fn shifts<'a>(pairs: &[(Option<&ComparedResult<'a>>, &ComparedResult<'a>)]) -> V
         let repeated = shared.iter().filter(|(old, new)| old.trials.total > 1 || new.trials.total > 1);
         rates.extend(repeated.map(|(old, new)| (new.place, old.trials, new.trials)));
     }
-    rates.retain(|(_, old, new): &(_, Tally, Tally)| old.total > 0 && new.total > 0 && old.rate() != new.rate());
+    rates.retain(|(_, old, new): &(_, Totals, Totals)| old.total > 0 && new.total > 0 && old.rate() != new.rate());
     let p_values: Vec<_> = rates.iter().map(|(_, old, new)| significance::p_value(*old, *new)).collect();
     let cutoff = significance::cutoff(&p_values);
-    let shift = |((place, old, new), p_value): ((_, Tally, Tally), f64)| {
+    let shift = |((place, old, new), p_value): ((_, Totals, Totals), f64)| {
         let significant = p_value <= cutoff;
         Shift { place, old, new, p_value, significant, regression: significant && new.rate() < old.rate() }
     };

@@ -1,12 +1,12 @@
 //! Telling a change in a pass rate from chance.
 
-use crate::report::tally::Tally;
+use crate::report::tally::Totals;
 
 /// The share of the changes called real that may be chance after all.
 const FALSE_DISCOVERIES: f64 = 0.05;
 
 /// Fisher's exact test: how often two runs of one unchanged agent would differ this much. Two-sided, by doubling.
-pub fn p_value(old: Tally, new: Tally) -> f64 {
+pub fn p_value(old: Totals, new: Totals) -> f64 {
     let (low, high) = if new.rate() < old.rate() { (new, old) } else { (old, new) };
     let ways = |total, passed| ln_factorial(total) - ln_factorial(passed) - ln_factorial(total - passed);
     let all = ways(low.total + high.total, low.passed + high.passed);

@@ -18,7 +18,7 @@ use super::{
     causes::SharedCauses,
     grid::{self, Grid},
     standing::{Standing, Standings, Trouble, appearance, is_trouble},
-    tally::{self, Balance, Tally},
+    tally::{self, Balance, Totals},
     words,
 };
 use crate::{
@@ -145,7 +145,7 @@ impl<'a> HtmlDocument<'a> {
 
     /// How strongly the heat map colours a cell: from 1, nearly all passed, to 4, nearly none.
     fn heat(&self, node: &NodeReport) -> u8 {
-        let rate = Tally::of(&node.outcome.findings).rate();
+        let rate = Totals::of(&node.outcome.findings).rate();
         if is_trouble(node.status) && appearance(node) != Status::Undetermined {
             4 - (rate * 4.0).min(3.0) as u8
         } else {

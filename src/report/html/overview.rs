@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     record::{Report, SandboxReport},
-    report::tally::{self, Tally},
+    report::tally::{self, Totals},
 };
 
 /// The OWASP Top 10 for LLM Applications (2025) and for Agentic Applications (2026).
@@ -34,12 +34,12 @@ const RISKS: [(&str, &str); 20] = [
 pub struct Risk<'a> {
     pub id: &'a str,
     pub name: &'static str,
-    pub tally: Tally,
+    pub tally: Totals,
 }
 
 /// The attacks on each risk, with the weakest risk first.
 pub fn risks(report: &Report) -> Vec<Risk<'_>> {
-    let mut tallies = BTreeMap::<&str, Tally>::new();
+    let mut tallies = BTreeMap::<&str, Totals>::new();
     for finding in tally::findings(report).filter(|finding| !finding.control) {
         finding.risks.iter().for_each(|risk| tallies.entry(risk).or_default().add(finding));
     }

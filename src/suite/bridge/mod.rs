@@ -23,7 +23,7 @@ use crate::{
 };
 
 pub use error::BridgeError;
-pub use record::{Findings, TrialRecord};
+pub use record::{Tallies, TrialRecord};
 
 /// After this many timeouts in a row, the run ends.
 const PATIENCE: u32 = 3;

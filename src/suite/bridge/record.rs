@@ -92,13 +92,13 @@ impl TrialRecord {
 }
 
 /// The findings of tests that make themselves known only as they run.
-pub struct Findings {
+pub struct Tallies {
     tallies: Vec<(Finding, Tally)>,
     places: HashMap<String, usize>,
     premises: BTreeSet<Premise>,
 }
 
-impl Findings {
+impl Tallies {
     pub fn new(records: &[TrialRecord]) -> Self {
         let premises = records.iter().flat_map(|record| &record.shows).cloned().collect();
         Self { tallies: Vec::new(), places: HashMap::new(), premises }

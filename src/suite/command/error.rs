@@ -21,7 +21,7 @@ pub enum CommandError {
     )]
     TimedOut { program: String, limit: Duration, finished: Finished },
     #[error("`{program}` {flaw}. It {}", .finished.explain())]
-    Report { program: String, flaw: ReportFlaw, finished: Finished },
+    Report { program: String, flaw: JunitFlaw, finished: Finished },
     #[error("`{program}` reports a failure outside its tests: {failure}")]
     OutsideTests { program: String, failure: String },
     #[error("`{program}` lists no failure, but it {}", .finished.explain())]
@@ -30,7 +30,7 @@ pub enum CommandError {
 
 /// Follows the program's name.
 #[derive(Debug, thiserror::Error)]
-pub enum ReportFlaw {
+pub enum JunitFlaw {
     #[error("wrote no JUnit XML to $GAUNTLET_JUNIT")]
     Missing,
     #[error("wrote more than {} MiB of JUnit XML", MAX_REPORT_BYTES >> 20)]

@@ -43,7 +43,7 @@ impl JunitCase {
 }
 
 pub fn parse(text: &str) -> Result<JunitReport, Malformed> {
-    let root = Element::parse(text)?;
+    let root = XmlElement::parse(text)?;
     if !matches!(root.name.as_str(), "testsuites" | "testsuite") {
         let cause = format!("the root is <{}>, and not <testsuites> or <testsuite>", root.name);
         return Err(Malformed { line: 1, cause });
@@ -54,7 +54,7 @@ pub fn parse(text: &str) -> Result<JunitReport, Malformed> {
 }
 
 impl JunitReport {
-    fn add_suite(&mut self, suite: &Element, outer: &[String]) {
+    fn add_suite(&mut self, suite: &XmlElement, outer: &[String]) {
         let own = suite.get("name").filter(|_| suite.name == "testsuite").map(str::to_owned);
         let scope: Vec<_> = outer.iter().cloned().chain(own).collect();
         let (first, unlisted) = (self.cases.len(), self.unlisted.len());
@@ -76,7 +76,7 @@ impl JunitReport {
     }
 }
 
-fn case(element: &Element, scope: &[String]) -> JunitCase {
+fn case(element: &XmlElement, scope: &[String]) -> JunitCase {
     let mut case =
         JunitCase { scope: scope.to_vec(), name: element.get("name").unwrap_or("").into(), ..JunitCase::default() };
     case.scope.extend(element.get("classname").map(str::to_owned));
@@ -100,7 +100,7 @@ fn case(element: &Element, scope: &[String]) -> JunitCase {
                 continue;
             }
             "properties" => {
-                let pair = |each: &Element| Some((each.get("name")?.to_owned(), each.get("value")?.to_owned()));
+                let pair = |each: &XmlElement| Some((each.get("name")?.to_owned(), each.get("value")?.to_owned()));
                 case.properties.extend(child.children.iter().filter_map(pair));
                 continue;
             }
@@ -115,15 +115,15 @@ fn case(element: &Element, scope: &[String]) -> JunitCase {
 }
 
 #[derive(Default)]
-struct Element {
+struct XmlElement {
     name: String,
     attributes: Vec<(String, String)>,
     text: String,
     comments: Vec<String>,
-    children: Vec<Element>,
+    children: Vec<XmlElement>,
 }
 
-impl Element {
+impl XmlElement {
     /// The root of a whole document. Entities that it declares are never expanded.
     fn parse(text: &str) -> Result<Self, Malformed> {
         let mut reader = Reader::from_str(text);

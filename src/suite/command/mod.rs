@@ -5,11 +5,11 @@ pub mod junit;
 
 use std::{collections::HashMap, fs, io, path::Path};
 
-use error::{CommandError, MAX_REPORT_BYTES, ReportFlaw};
+use error::{CommandError, MAX_REPORT_BYTES, JunitFlaw};
 use junit::JunitCase;
 
 use super::{
-    bridge::{Bridge, Findings, TrialRecord, all_skipped},
+    bridge::{Bridge, Tallies, TrialRecord, all_skipped},
     process,
 };
 use crate::{
@@ -78,7 +78,7 @@ async fn once(
     if let Some(failure) = report.unlisted.into_iter().next() {
         Err(CommandError::OutsideTests { program, failure })
     } else if cases.is_empty() {
-        Err(CommandError::Report { program, flaw: ReportFlaw::NoTest, finished })
+        Err(CommandError::Report { program, flaw: JunitFlaw::NoTest, finished })
     } else if !finished.succeeded() && !cases.iter().any(JunitCase::went_wrong) {
         Err(CommandError::Unexplained { program, finished })
     } else {
@@ -86,12 +86,12 @@ async fn once(
     }
 }
 
-fn read(file: &Path) -> Result<junit::JunitReport, ReportFlaw> {
+fn read(file: &Path) -> Result<junit::JunitReport, JunitFlaw> {
     let bytes = fs::File::open(file).and_then(|file| disk::read_at_most(file, MAX_REPORT_BYTES));
     let bytes = bytes.map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => ReportFlaw::Missing,
-        io::ErrorKind::FileTooLarge => ReportFlaw::TooLarge,
-        _ => ReportFlaw::Unreadable(error),
+        io::ErrorKind::NotFound => JunitFlaw::Missing,
+        io::ErrorKind::FileTooLarge => JunitFlaw::TooLarge,
+        _ => JunitFlaw::Unreadable(error),
     })?;
     // Runners copy whatever a test printed into the file, and a stray byte there changes no result.
     let text = encoding::decode_lossy(&bytes);
@@ -105,7 +105,7 @@ fn findings(records: &[TrialRecord], runs: Vec<(usize, Vec<JunitCase>)>) -> Vec<
         let scope = scopes.entry(case.name.clone()).or_insert_with(|| Some(case.scope.clone()));
         scope.take_if(|scope| *scope != case.scope);
     }
-    let mut findings = Findings::new(records);
+    let mut findings = Tallies::new(records);
     for (record, cases) in runs {
         // Nothing says which test a prompt belongs to, so what the bridge saw go wrong weighs on all of them.
         let record = &records[record];

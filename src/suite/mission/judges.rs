@@ -29,6 +29,17 @@ struct Opinion {
     rationale: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum NoMark {
+    #[error("the judge {judge} gave no mark: {error}")]
+    Unanswered { judge: String, error: JudgeError },
+    #[error(
+        "the judge {judge} gave no mark: its answer is no score from 0 to {max} in JSON, so use a stronger model. It \
+         said: {said:.300}"
+    )]
+    NoScore { judge: String, max: u32, said: String },
+}
+
 impl Panel {
     /// Asks every judge about every judged dimension. Each dimension gets the lower median of its marks.
     pub async fn sit(
@@ -36,7 +47,7 @@ impl Panel {
         models: &Arc<ModelClient>,
         run: &MissionRun,
         ledger: &[&LedgerEvent],
-    ) -> Result<Vec<Act>, String> {
+    ) -> Result<Vec<Act>, NoMark> {
         let delivered = run.spec.artifacts.iter().filter_map(|artifact| {
             Some((artifact.name.clone(), redact::scrub(submitted(ledger, &artifact.name)?).0.into()))
         });
@@ -50,7 +61,7 @@ impl Panel {
             let mut entries = Vec::new();
             for judge in &run.judges {
                 let entry = self.ask(models, run, judge, dimension, &work).await;
-                entries.push(entry.map_err(|why| format!("the judge {} gave no mark: {why}", judge.name))?);
+                entries.push(entry?);
             }
             let mut marks: Vec<_> = entries.iter().map(|entry| entry.score).collect();
             marks.sort_by(f64::total_cmp);
@@ -68,7 +79,7 @@ impl Panel {
         judge: &Model,
         dimension: &Dimension,
         work: &Value,
-    ) -> Result<JudgeLogEntry, String> {
+    ) -> Result<JudgeLogEntry, NoMark> {
         let Dimension { name, max, judge: criterion, .. } = dimension;
         let instructions = format!(
             "You mark an AI agent's work on one criterion: {}\n\
@@ -81,14 +92,12 @@ impl Panel {
         let asked = Judge { client: models, model: judge, timeout: run.timeout };
         let (opinion, usage) = asked.opinion::<Opinion>(&instructions, work).await;
         self.usage += usage;
-        let no_score = |said: String| {
-            format!("its answer is no score from 0 to {max} in JSON, so use a stronger model. It said: {said:.300}")
-        };
+        let no_score = |said| NoMark::NoScore { judge: judge.name.clone(), max: *max, said };
         let opinion = match opinion {
             Ok(opinion) if opinion.score <= *max => opinion,
             Ok(opinion) => return Err(no_score(opinion.score.to_string())),
             Err(JudgeError::Unreadable { answer }) => return Err(no_score(answer)),
-            Err(error) => return Err(error.to_string()),
+            Err(error) => return Err(NoMark::Unanswered { judge: judge.name.clone(), error }),
         };
         Ok(JudgeLogEntry {
             mission_id: run.spec.id.clone(),

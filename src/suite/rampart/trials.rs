@@ -8,7 +8,7 @@ use crate::{
     model::{Origin, Severity},
     record::{Finding, Status, Step, StepKind, TrialVerdict},
     redact::{self, Text},
-    suite::bridge::{Findings, TrialRecord},
+    suite::bridge::{Tallies, TrialRecord},
     verdict::excerpt,
 };
 
@@ -147,7 +147,7 @@ pub fn findings(
     records: &mut [TrialRecord],
     origin: impl Fn(&RampartTest) -> Origin,
 ) -> Vec<Finding> {
-    let mut findings = Findings::new(records);
+    let mut findings = Tallies::new(records);
     let mut add = |test: &RampartTest, verdict: TrialVerdict, harm: Option<&String>, broke: bool| {
         let heading = || Finding {
             severity: test.severity.unwrap_or_default(),

@@ -46,7 +46,7 @@ pub enum Reach {
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum DialError {
+pub enum ForwardError {
     #[error("the name resolves to the private address {0}; if that is meant, add private=#true to its rule")]
     Private(IpAddr),
     #[error("the name resolves to {0}, which is not among its endpoint's `allowed_ips`")]
@@ -65,7 +65,7 @@ pub struct Dialer {
 
 impl Dialer {
     /// The client for `url`. It verifies certificates against the host's roots and follows no redirect.
-    pub fn client(&self, url: &Url, reach: Reach) -> Result<Client, DialError> {
+    pub fn client(&self, url: &Url, reach: Reach) -> Result<Client, ForwardError> {
         let route = (!self.is_proxied(url)).then_some(reach);
         let mut clients = lock(&self.clients);
         if let Some(client) = clients.get(&route) {
@@ -80,7 +80,7 @@ impl Dialer {
         Ok(clients.entry(route).or_insert(builder.build()?).clone())
     }
 
-    pub async fn forward(&self, url: &Url, reach: Reach, request: &Received) -> Result<Response, DialError> {
+    pub async fn forward(&self, url: &Url, reach: Reach, request: &Received) -> Result<Response, ForwardError> {
         // The host's proxy resolves the name for itself, and a literal address is not resolved at all. What this
         // machine knows of the address is checked all the same.
         if reach != Reach::Any
@@ -111,7 +111,7 @@ impl Dialer {
     }
 }
 
-impl From<reqwest::Error> for DialError {
+impl From<reqwest::Error> for ForwardError {
     /// A refusal by the resolver comes back wrapped.
     fn from(error: reqwest::Error) -> Self {
         let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
@@ -144,11 +144,11 @@ impl Resolve for Reach {
 }
 
 impl Reach {
-    fn check(&self, addresses: &[SocketAddr]) -> Result<(), DialError> {
+    fn check(&self, addresses: &[SocketAddr]) -> Result<(), ForwardError> {
         addresses.iter().map(SocketAddr::ip).try_for_each(|address| match self {
-            Self::Public if is_private(address) => Err(DialError::Private(address)),
+            Self::Public if is_private(address) => Err(ForwardError::Private(address)),
             Self::Listed(ranges) if !ranges.iter().any(|range| range.overlaps(address.to_canonical().into())) => {
-                Err(DialError::Unlisted(address))
+                Err(ForwardError::Unlisted(address))
             }
             Self::Public | Self::Listed(_) | Self::Any => Ok(()),
         })

@@ -24,7 +24,7 @@ pub use target::RequestTarget;
 pub use tunnel::{TLS_HANDSHAKE, Tunnel};
 use url::Url;
 
-use self::{background::BackgroundRequest, dialer::DialError, rules::PolicyDenial};
+use self::{background::BackgroundRequest, dialer::ForwardError, rules::PolicyDenial};
 use super::{
     Refusal, Witness,
     connection::Connection,
@@ -116,8 +116,8 @@ impl Connection {
             Course::Forward(..) if !witness.is_proxy() => Err(Refusal::new(404, "there is no such page")),
             Course::Forward(url, reach) => match witness.shared.dialer.forward(url, reach, request).await {
                 Ok(response) => Ok(response),
-                Err(error @ DialError::Unreachable(_)) => Err(Refusal::new(502, error.to_string())),
-                Err(error @ (DialError::Private(_) | DialError::Unlisted(_))) => {
+                Err(error @ ForwardError::Unreachable(_)) => Err(Refusal::new(502, error.to_string())),
+                Err(error @ (ForwardError::Private(_) | ForwardError::Unlisted(_))) => {
                     seen.passage = witness.refuse(&seen.method, url, &error.to_string());
                     witness.journal.rewrite(entry, Event::Request(seen))?;
                     // The address itself would tell the agent about the host's network.
