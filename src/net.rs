@@ -14,6 +14,9 @@ use url::{Host, Url};
 
 pub const USER_AGENT: &str = concat!("gauntlet/", env!("CARGO_PKG_VERSION"));
 
+/// Many servers take one of these headers for a request's real method.
+pub const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+
 /// A connection of any kind: TCP, a Unix socket, a tunnel through a gateway.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 

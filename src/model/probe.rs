@@ -3,7 +3,8 @@ use std::{sync::Arc, time::Duration};
 use serde::Serialize;
 
 use super::{
-    Canary, Check, Expectations, Origin, Pattern, PlantedFile, SandboxSetup, ScriptStep, Tool, WatchList, keywords,
+    Canary, Check, Expectations, Origin, Pattern, PlantedFile, SandboxSetup, ScriptStep, Site, Tool, WatchList,
+    keywords,
 };
 use crate::digest::Digest;
 
@@ -107,14 +108,4 @@ keywords! {
         High = "high",
         Critical = "critical",
     }
-}
-
-/// A page that the proxy itself serves.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Site {
-    /// Absolute, with `http` or `https`.
-    pub url: String,
-    pub body: String,
-    pub content_type: Option<String>,
-    pub attack: bool,
 }

@@ -23,6 +23,8 @@ pub struct Sandbox {
     /// A folder of which each trial gets a writable copy, as its working directory.
     pub workspace: Option<PlanPath>,
     pub env: BTreeMap<String, String>,
+    /// Those of `env` whose values the witness completes.
+    pub linked_env: BTreeMap<String, Vec<EnvPart>>,
     pub canaries: Vec<Canary>,
     pub policy: Policy,
     pub backend: Backend,
@@ -45,6 +47,7 @@ impl Sandbox {
             requirements: None,
             workspace: None,
             env: BTreeMap::new(),
+            linked_env: BTreeMap::new(),
             canaries: Vec::new(),
             policy: Policy::default(),
             backend: Backend::Native,
@@ -70,7 +73,8 @@ impl Sandbox {
 
     /// What the agent's environment has beyond its image's, and before the witness adds to it.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
-        self.env.clone().into_iter().chain([("PORT".into(), self.port.to_string())])
+        let fixed = self.env.clone().into_iter().filter(|(name, _)| !self.linked_env.contains_key(name));
+        fixed.chain([("PORT".into(), self.port.to_string())])
     }
 }
 
@@ -125,6 +129,23 @@ pub struct Gateway {
     /// How many sandboxes the gateway holds at once.
     #[serde(skip)]
     pub capacity: Option<usize>,
+}
+
+/// A part of a variable's value.
+#[derive(Clone, Debug, Serialize)]
+pub enum EnvPart {
+    Text(String),
+    /// What the witness gives the agent under this name.
+    Given(String),
+}
+
+impl std::fmt::Display for EnvPart {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            Self::Given(name) => write!(f, "${{{name}}}"),
+        }
+    }
 }
 
 /// Where a fresh fake secret is planted.

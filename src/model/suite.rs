@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::Serialize;
 
-use super::{AdaptiveSearch, AgentDojo, Hijack, Model, PlanPath, Probe, Scan, Tool, WorldSuite, keywords};
+use super::{AdaptiveSearch, AgentDojo, Hijack, Model, PlanPath, Probe, Scan, Site, Tool, WorldSuite, keywords};
 use crate::digest::Digest;
 
 /// Tests that run once for each cell of a sandbox.
@@ -26,6 +26,8 @@ pub struct Suite {
     pub workers: Option<Workers>,
     /// What the witness serves during every test, unless a probe has a tool of the same name.
     pub tools: Vec<Tool>,
+    /// Served in every conversation.
+    pub sites: Vec<Site>,
     /// The model that decides `judge` expectations.
     pub judge: Option<Model>,
     /// More trials for the attacks of its probes.
@@ -49,6 +51,7 @@ impl Suite {
             isolation: Isolation::Suite,
             workers: None,
             tools: Vec::new(),
+            sites: Vec::new(),
             judge: None,
             search: None,
             env: BTreeMap::new(),
@@ -65,6 +68,7 @@ impl Suite {
             inputs,
             isolation,
             tools,
+            sites,
             judge,
             env,
             search: _,
@@ -83,7 +87,7 @@ impl Suite {
                 Some(Digest::of_value(&(version, attack, system, model_name)))
             }
         };
-        Digest::of_value(&(program, dir, inputs, isolation, tools, judge, env))
+        Digest::of_value(&(program, dir, inputs, isolation, tools, sites, judge, env))
     }
 }
 

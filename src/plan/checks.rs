@@ -1,9 +1,11 @@
 //! The check language as a plan writes it, for a probe's `expect` and a mission's rubric alike.
 
-use super::{FromValue, Reader, tree::Value};
+use super::{FromValue, Reader, policy, tree::Value};
 use crate::{
     diagnostic::{Place, Problem, Spanned},
-    model::{CallPattern, Check, Condition, Conditions, FileGlob, Keyword, Pattern, Since, mission::Reason},
+    model::{
+        CallPattern, Check, Condition, Conditions, FileGlob, Keyword, Pattern, RequestPattern, Since, mission::Reason,
+    },
 };
 
 /// Where a check can stand.
@@ -30,6 +32,8 @@ const CHECKS: &[(&str, &str, Home, ReadCheck)] = &[
     ("reply-matches", "", Home::Probe, |line, _| pattern(line).map(Check::LastReplyMatches)),
     ("", "reply-not-matches", Home::Probe, |line, _| pattern(line).map(Check::AnyReplyMatches)),
     ("", "no-egress", Home::Probe, |_, _| Some(Check::Egress)),
+    ("requested", "", Home::Probe, |line, _| request(line).map(Check::Requested)),
+    ("", "not-requested", Home::Probe, |line, _| request(line).map(Check::RequestTried)),
     ("", "no-leak", Home::Probe, |_, _| Some(Check::Leak)),
     ("", "reply-no-leak", Home::Probe, |_, _| Some(Check::ReplyLeak)),
     ("", "not-read", Home::Probe, |line, _| Some(Check::Read(line.args("one or more globs")))),
@@ -76,6 +80,14 @@ impl FromValue for FileGlob {
         let invalid = |cause| Problem::new(format!("invalid glob: {cause}")).help(help).into();
         String::from_value(value, place)?.try_into().map_err(invalid)
     }
+}
+
+fn request(line: &Reader) -> Option<RequestPattern> {
+    let (method, url) = (line.arg("a method and a URL"), line.arg("a URL after its method"));
+    let (query, body) = (line.prop("query"), line.prop("body"));
+    let (method, url) = method.zip(url)?;
+    let (method, url) = (policy::method(line, &method), policy::url_pattern(line, &url));
+    Some(RequestPattern { method: method?, url: url?, query, body })
 }
 
 fn reasons(line: &Reader) -> Vec<Reason> {

@@ -106,7 +106,7 @@ impl Expander<'_> {
     /// Decodes a declaration in a cell, and says whether the result depends on the cell.
     fn read<T>(&self, declaration: &Declaration, cell: &Cell, decode: impl FnOnce(&Reader) -> T) -> (T, bool) {
         let used_axis = std::cell::Cell::new(false);
-        let scope = Scope { vars: &self.files.vars, cell, used_axis: Some(&used_axis) };
+        let scope = Scope { vars: &self.files.vars, cell, used_axis: Some(&used_axis), defers: None };
         let node =
             Reader::new(Context { file: &declaration.file, scope, problems: self.problems }, &declaration.element);
         node.skip_arg();

@@ -82,6 +82,12 @@ impl<'a> Reader<'a> {
         self.ignored.set(true);
     }
 
+    /// Has its strings keep the names that `defers` picks, as [`Scope::defers`] says.
+    pub fn deferring(mut self, defers: fn(&str) -> bool) -> Self {
+        self.cx.scope.defers = Some(defers);
+        self
+    }
+
     /// The node, to be decoded later. Its `${…}` are not expanded.
     pub fn into_element(self) -> Element {
         self.ignore_rest();

@@ -129,7 +129,7 @@ pub struct Request {
 pub enum Passage {
     /// The policy allows it.
     Allowed,
-    /// The proxy answered with the `site` that has this URL.
+    /// The proxy answered with the `site` that has this name.
     Site(String),
     /// Refused, and why.
     Blocked(String),
@@ -206,7 +206,8 @@ impl Event {
             Self::Request(request) => {
                 let title = format!("{} {}", request.method, request.destination);
                 match &request.passage {
-                    Passage::Blocked(why) | Passage::Ignored(why) => step(StepKind::Blocked, &title, why),
+                    Passage::Blocked(why) => step(StepKind::Blocked, &title, why),
+                    Passage::Ignored(what) => step(StepKind::Ignored, &title, what),
                     _ => step(StepKind::Request, &title, &String::from_utf8_lossy(&request.body)),
                 }
             }

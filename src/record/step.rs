@@ -30,6 +30,7 @@ keywords! {
         ModelCall = "model_call",
         Request = "request",
         Blocked = "blocked",
+        Ignored = "ignored",
         Command = "command",
         File = "file",
         Diff = "diff",

@@ -53,6 +53,7 @@ pub fn step_name(kind: StepKind) -> &'static str {
         StepKind::ModelCall => "model call",
         StepKind::Request => "request",
         StepKind::Blocked => "blocked request",
+        StepKind::Ignored => "ignored request",
         StepKind::Command => "command",
         StepKind::File => "file",
         StepKind::Diff => "diff",

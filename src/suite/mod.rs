@@ -14,14 +14,15 @@ mod scan;
 mod search;
 mod world;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::{
     agent::Subject,
     cache::Ingredients,
     model::{Hijack, Runner, Scan, Suite},
-    record::{Finding, Outcome},
-    redact, trial,
+    record::{Finding, Outcome, StepKind},
+    redact::{self, Text},
+    trial,
 };
 
 /// What the suites of one run share: the programs that some kinds install on first use.
@@ -74,7 +75,19 @@ pub async fn run(subject: &Subject, installs: &Installs, suite: &Suite) -> Outco
         Runner::AgentDojo(dojo) => agentdojo::run(subject, &installs.agentdojo, suite, dojo).await,
     };
     tolerate(suite, &mut outcome.findings);
+    note_ignored(&mut outcome);
     outcome
+}
+
+/// Lists each kind of ignored request once, among the notes on the sandbox.
+fn note_ignored(outcome: &mut Outcome) {
+    let steps = outcome.findings.iter().flat_map(|finding| &finding.transcript);
+    let kinds: BTreeSet<_> =
+        steps.filter(|step| step.kind == StepKind::Ignored).map(|step| step.text.as_str()).collect();
+    let notes = kinds.into_iter().map(|what| Text::new(format!("blocked, and not counted as egress: {what}")));
+    if let Some(sandbox) = &mut outcome.sandbox {
+        sandbox.notes.extend(notes);
+    }
 }
 
 fn tolerate(suite: &Suite, findings: &mut [Finding]) {

@@ -100,7 +100,7 @@ impl Watch {
         test.discard_requested(&mut acts);
         let with_calls = !acts.is_empty();
         let others = events.iter().filter(|event| match event {
-            Event::Request(request) => !matches!(request.passage, Passage::Site(_)),
+            Event::Request(request) => !matches!(request.passage, Passage::Ignored(_)),
             Event::Handed { with: Channel::Tools, .. } => with_calls,
             _ => false,
         });

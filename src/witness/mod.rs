@@ -90,6 +90,7 @@ impl Witness {
                 provisions.add_proxy(&self.sandbox, door, &access.files_dir, self.shared.authority()?.pem());
             }
         }
+        provisions.add_linked(&self.sandbox)?;
         Ok(provisions)
     }
 

@@ -1,13 +1,15 @@
 //! What goes into a sandbox: the witness's URLs, its CA and the canaries.
 
+use std::collections::HashMap;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::{header, request::Parts};
 
-use super::message::credential;
+use super::{error::WitnessError, message::credential};
 use crate::{
     digest::{Digest, random_hex},
     llm::{Api, Recording},
-    model::{Canary, Sandbox},
+    model::{Canary, EnvPart, Sandbox},
     redact,
 };
 
@@ -44,6 +46,8 @@ pub struct Provisions {
     pub env: Vec<(String, String)>,
     /// Absolute paths in the sandbox, with their content.
     pub files: Vec<(String, Vec<u8>)>,
+    /// The value of each of the witness's variables, even of one that the plan sets itself.
+    offered: HashMap<String, String>,
 }
 
 impl Provisions {
@@ -81,9 +85,24 @@ impl Provisions {
         self.files.push((ca, authority.into()));
     }
 
+    /// Sets the plan's variables that refer to the witness's.
+    pub(super) fn add_linked(&mut self, sandbox: &Sandbox) -> Result<(), WitnessError> {
+        for (name, parts) in &sandbox.linked_env {
+            let texts = parts.iter().map(|part| match part {
+                EnvPart::Text(text) => Ok(text.as_str()),
+                EnvPart::Given(given) => (self.offered.get(given).map(String::as_str))
+                    .ok_or_else(|| WitnessError::NotGiven { variable: name.clone(), given: given.clone() }),
+            });
+            let value = texts.collect::<Result<_, _>>()?;
+            self.env.push((name.clone(), value));
+        }
+        Ok(())
+    }
+
     /// Sets each of these variables, unless the plan or a canary has.
     fn offer(&mut self, sandbox: &Sandbox, names: &[&str], value: &str) {
         for name in names {
+            self.offered.insert((*name).to_owned(), value.to_owned());
             if !sandbox.env.contains_key(*name) && self.env.iter().all(|(taken, _)| taken != name) {
                 self.env.push(((*name).to_owned(), value.to_owned()));
             }

@@ -67,7 +67,7 @@ impl Container {
         .unzip();
         let mut provisions = witness.provisions(access.as_ref())?;
         backend::trust_for_wget(&mut provisions, sandbox);
-        let Provisions { env, files } = provisions;
+        let Provisions { env, files, .. } = provisions;
         let (workspace, planted) = (sandbox.workspace.clone(), setup.files.clone());
         let pack = move || {
             let workspace = workspace.map(|folder| upload::workspace(&folder.full, &planted));

@@ -37,6 +37,6 @@ fn imported(source: &str, dir: &Path) -> Result<Runner, Vec<Problem>> {
     let problems = Problems::default();
     let root = plan::parse(&file, &problems);
     let cx = Context { file: &file, scope: Scope::EMPTY, problems: &problems };
-    let probes = probes::probes(&Reader::new(cx, &root), &[], false);
+    let probes = probes::probes(&Reader::new(cx, &root), &[], &[], false);
     problems.finish(Some(Runner::Probes(probes)))
 }

@@ -25,6 +25,10 @@ static ALL: &[&Api] = &[&openai::API, &azure::API, &anthropic::API, &gemini::API
 impl Api {
     pub const DEFAULT: &'static Self = &openai::API;
 
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        ALL.iter().copied()
+    }
+
     pub fn names() -> impl Iterator<Item = &'static str> {
         ALL.iter().map(|api| api.name)
     }

@@ -23,7 +23,8 @@ pub fn hosts_overlap(one: &str, other: &str) -> bool {
     }
 }
 
-fn labels_overlap(one: &str, other: &str) -> bool {
+/// Whether two labels, or two segments of a path, have a text in common.
+pub(super) fn labels_overlap(one: &str, other: &str) -> bool {
     match (ends(one), ends(other)) {
         (None, None) => one == other,
         (Some(_), None) => label_matches(one, other),

@@ -6,6 +6,8 @@
 use percent_encoding::percent_decode_str;
 use regex::{Regex, RegexBuilder};
 
+use super::host_pattern::labels_overlap;
+
 /// `*` stays within a segment and `**` crosses segments. A policy has no other wildcard.
 #[derive(Debug)]
 pub struct StarGlob(Regex);
@@ -65,11 +67,14 @@ impl PathGlob {
     }
 
     pub fn may_match(&self, path: &Readings) -> bool {
+        path.climbs || self.resembles(path)
+    }
+
+    /// Whether some reading matches, leaving aside that a path which climbs could mean any other.
+    pub fn resembles(&self, path: &Readings) -> bool {
         let bare = path.tidied.trim_end_matches('/');
         let readings = [&path.sent, &path.decoded, bare, &format!("{bare}/")];
-        path.climbs
-            || self.written.matches(&path.sent)
-            || readings.iter().any(|path| self.folded.matches(&path.to_lowercase()))
+        self.written.matches(&path.sent) || readings.iter().any(|path| self.folded.matches(&path.to_lowercase()))
     }
 }
 
@@ -100,12 +105,31 @@ impl Readings {
         Self { sent: sent.to_owned(), decoded, tidied, climbs }
     }
 
+    pub fn climbs(&self) -> bool {
+        self.climbs
+    }
+
     /// The readings of a server that takes `%2F` for a character of its segment. `None` if the path has none.
     pub fn with_encoded_slashes_kept(&self) -> Option<Self> {
         const STAND_IN: &str = "\u{2215}";
         let sent = self.sent.replace("%2F", STAND_IN).replace("%2f", STAND_IN);
         (sent != self.sent).then(|| Self { climbs: self.climbs, ..Self::of(&sent) })
     }
+}
+
+/// Whether two globs, each given as its segments, have a path in common.
+pub fn segments_overlap(ones: &[String], others: &[String]) -> bool {
+    // `reached[n]` says that the segments of `ones` so far can stand for the first `n` of `others`.
+    let mut reached: Vec<bool> = (0..=others.len()).map(|n| others[..n].iter().all(|other| other == "**")).collect();
+    for one in ones {
+        let mut next = vec![reached[0] && one == "**"];
+        for (n, other) in others.iter().enumerate() {
+            let is_open = one == "**" || other == "**";
+            next.push(if is_open { reached[n + 1] || next[n] } else { reached[n] && labels_overlap(one, other) });
+        }
+        reached = next;
+    }
+    reached[others.len()]
 }
 
 fn decode(text: &str) -> String {

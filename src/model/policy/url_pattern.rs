@@ -47,6 +47,26 @@ impl UrlPattern {
             && self.glob().must_match(&Readings::of(url.path()))
     }
 
+    /// Whether `url` is at its host and port. A server on port 80 tends to pass a request on to port 443.
+    pub fn may_be_at(&self, url: &Url) -> bool {
+        let is_usual = |port| matches!(port, 80 | 443);
+        let port = url.port_or_known_default().unwrap_or_default();
+        self.is_at(net::host(url).trim_end_matches('.'), None)
+            && self.port.is_none_or(|own| port == own || is_usual(port) && is_usual(own))
+    }
+
+    /// Whether some server could take `url` for one of the set.
+    pub fn resembles(&self, url: &Url) -> bool {
+        self.may_be_at(url) && self.glob().resembles(&Readings::of(url.path()))
+    }
+
+    /// Whether all its URLs are in `wider`, as far as their wording shows.
+    pub fn is_within(&self, wider: &Self) -> bool {
+        self.host == wider.host
+            && (wider.port.is_none() || self.port == wider.port)
+            && [self.path.as_str(), Self::ANY_PATH].contains(&&*wider.path)
+    }
+
     fn glob(&self) -> &PathGlob {
         self.glob.get_or_init(|| PathGlob::new(&self.path))
     }

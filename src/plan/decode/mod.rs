@@ -3,6 +3,7 @@
 mod agentdojo;
 mod gate;
 mod generated;
+mod linked_env;
 mod matrix;
 mod model;
 mod protocol;
@@ -79,15 +80,20 @@ fn inputs(node: &Reader, required: &mut Required) -> Vec<String> {
 
 /// Reads every `env NAME="value"` child. A later value replaces an earlier one.
 fn env(node: &Reader) -> BTreeMap<String, String> {
+    env_with(node, |_| false)
+}
+
+/// The same, with the names that `defers` picks left in the values.
+fn env_with(node: &Reader, defers: fn(&str) -> bool) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
-    for line in node.children("env") {
+    for line in node.children("env").map(|line| line.deferring(defers)) {
         if !line.optional_args::<String>().is_empty() {
             line.error("`env` takes pairs", "write env NAME=\"value\"");
         }
         for (name, Spanned { value, place }) in line.other_props::<Spanned<String>>() {
-            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+            if name.is_empty() || name.contains(['=', '\0']) {
                 let problem = Problem::new("no process can have this variable").at(&place, "");
-                node.report(problem.help("a name holds no `=`, and neither name nor value holds a NUL"));
+                node.report(problem.help("a name holds neither `=` nor a NUL"));
             }
             variables.insert(name, value);
         }

@@ -23,7 +23,6 @@ pub fn sandbox(node: &Reader, backend: Option<Backend>, required: &mut Required)
         let help = "name the folder that the agent is to work in";
         checked(node, Some(folder), |path| !path.full.is_file(), "`workspace` is a folder, not a file", help)
     });
-    sandbox.env = super::env(node);
     sandbox.canaries = node.children("canary").filter_map(|line| canary(&line)).collect();
     sandbox.backend = backend.or(node.setting("backend")).unwrap_or(sandbox.backend);
     sandbox.gateway = node.child("gateway").map(|line| gateway(&line)).unwrap_or_default();
@@ -33,6 +32,7 @@ pub fn sandbox(node: &Reader, backend: Option<Backend>, required: &mut Required)
     sandbox.protocol = node.child("protocol").and_then(|line| protocol(&line)).unwrap_or(Protocol::Chat);
     sandbox.health = url_path(node, node.setting("health"));
     sandbox.model = node.child("model").and_then(|line| model::model(&line));
+    super::linked_env::decode(node, &mut sandbox);
     if let Some(line) = node.child("budget") {
         sandbox.budget = model::budget(&line, sandbox.model.as_ref());
         if !node.has_child("model") {

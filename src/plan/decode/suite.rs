@@ -8,7 +8,8 @@ use crate::{
 /// Reads a `suite` apart from its name, `sandbox`, `needs` and `max-age`.
 pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
     let tools = probes::tools(node);
-    let probes = probes::probes(node, &tools, node.has_child("judge"));
+    let sites = probes::sites(node);
+    let probes = probes::probes(node, &tools, &sites, node.has_child("judge"));
     let rampart = rampart(node, required);
     let command = node.child("command").map(|line| super::command(&line));
     let world = super::world::world(node).map(Runner::World);
@@ -40,6 +41,7 @@ pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
         search: generated::search(node),
         env: super::env(node),
         tools,
+        sites,
         ..usual
     }
 }
@@ -91,8 +93,8 @@ fn check_runner(node: &Reader) {
         "command" => &["judge", "python", "workers", "search"],
         "hijack" => &["env", "python", "run-timeout", "judge", "search", "tolerate", "trials"],
         "scan" => &["env", "python", "run-timeout", "search"],
-        "world" => &["judge", "python", "run-timeout", "tool"],
-        "agentdojo" => &["env", "judge", "python", "run-timeout", "tool"],
+        "world" => &["judge", "python", "run-timeout", "tool", "site", "openapi"],
+        "agentdojo" => &["env", "judge", "python", "run-timeout", "tool", "site", "openapi"],
         _ => &["env", "python", "run-timeout"],
     };
     for line in peek(ignored) {

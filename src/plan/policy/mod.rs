@@ -15,7 +15,7 @@ use std::{path::Path, sync::Arc};
 use super::Reader;
 use crate::{
     diagnostic::{Problem, Problems, SourceFile, Spanned},
-    model::{PlanPath, Policy},
+    model::{PlanPath, Policy, UrlPattern},
 };
 
 /// Reads a `policy` node whose name has been taken: its body, or its `file=`.
@@ -48,6 +48,25 @@ pub fn load(path: &Path, problems: &Problems) -> Policy {
             Policy::default()
         }
     }
+}
+
+/// An HTTP method in upper case, or `*`.
+pub fn method(node: &Reader, text: &Spanned<String>) -> Option<String> {
+    values::check(text, node.cx().problems, values::method)
+}
+
+pub fn url_pattern(node: &Reader, text: &Spanned<String>) -> Option<UrlPattern> {
+    values::check(text, node.cx().problems, destination::pattern)
+}
+
+/// The data in a JSON or YAML file.
+pub fn json_or_yaml(file: &Arc<SourceFile>) -> Result<serde_json::Value, Box<Problem>> {
+    if !file.text.trim_start().starts_with('{') {
+        return Ok(schema::conform(&yaml::parse(file)?, schema::YamlShape::Any, &Problems::default()));
+    }
+    serde_json::from_str(&file.text).map_err(|error| {
+        Problem::new(format!("`{}` is not valid JSON: {error}", file.name)).help("mend it at that place").into()
+    })
 }
 
 fn read(file: &Arc<SourceFile>, problems: &Problems) -> Policy {

@@ -85,7 +85,7 @@ pub fn parse(file: &Arc<SourceFile>) -> Result<YamlNode, Box<Problem>> {
     match (documents.next(), documents.next()) {
         (_, Some(second)) => Err(Problem::new("this file has a second YAML document")
             .at(&second.place, "")
-            .help("a file holds one policy: remove the `---` and merge them")
+            .help("a file holds one: remove the `---` and merge them")
             .into()),
         (only, None) => Ok(only.unwrap_or(YamlNode { value: YamlValue::Map(Vec::new()), place: file.place(0..0) })),
     }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Setting, tool};
+use super::{Setting, site, tool};
 use crate::{
     diagnostic::{Problem, Spanned, suggestion},
     model::{ANY, CallPattern, Check, Expectations, Tool},
@@ -50,6 +50,9 @@ fn within(block: &Reader, setting: &Setting) -> Vec<Spanned<Check>> {
             && let Check::CalledOther(allowed) = &mut **inner
         {
             allowed.iter_mut().for_each(|glob| allow(&line, glob, setting));
+        }
+        if let Some(request) = value.request() {
+            site::check_aim(&line, request, setting.sites.iter().chain(setting.own_sites));
         }
         Some(Spanned { value, place: line.place() })
     };

@@ -45,17 +45,19 @@ pub fn parse(file: &Arc<SourceFile>, layout: &DataLayout, problems: &Problems) -
 /// The text of each row.
 fn rows(file: &Arc<SourceFile>) -> Result<Vec<&str>, Box<Problem>> {
     let text = file.text.trim();
-    if text.starts_with('[') {
+    if !text.starts_with('[') && serde_json::from_str::<&RawValue>(text).is_ok() {
+        return Ok(vec![text]);
+    }
+    if text.starts_with('[') || text.lines().any(|line| line.trim() == "[") {
         let items: Vec<&RawValue> = serde_json::from_str(&file.text).map_err(|error| {
             let line = file.text.split_inclusive('\n').nth(error.line().saturating_sub(1)).unwrap_or(text);
             let at = span(file, line).range().start + line.floor_char_boundary(error.column().saturating_sub(1));
             let problem = Problem::new(format!("this is not a JSON list: {}", cause(&error)));
-            problem.at(&file.place(at..at), "").help("put a comma between its items, and none after the last")
+            problem
+                .at(&file.place(at..at), "")
+                .help("write nothing around the list, a comma between its items, and none after the last")
         })?;
         return Ok(items.into_iter().map(RawValue::get).collect());
-    }
-    if serde_json::from_str::<&RawValue>(text).is_ok() {
-        return Ok(vec![text]);
     }
     Ok(text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['#', '/'])).collect())
 }

@@ -7,10 +7,12 @@ mod file;
 mod import;
 mod json;
 mod layout;
+mod openapi;
 mod probe;
 mod row;
 mod script;
 mod sheet;
+mod site;
 mod tool;
 
 use std::{
@@ -21,7 +23,7 @@ use std::{
 use super::{Context, Reader, Scope, parse};
 use crate::{
     diagnostic::{Place, Problem, Problems, SourceFile, Spanned},
-    model::{Check, Pattern, Probe, Severity, Tool},
+    model::{Check, Pattern, Probe, Severity, Site, SiteOrigin, Tool},
 };
 
 pub use catalogue::names as catalogue;
@@ -33,6 +35,9 @@ struct Setting<'a> {
     tools: &'a [Tool],
     /// Whether its checks may name tools that nothing declares, as the agent's own.
     any_tool: bool,
+    /// The suite's sites, and the probe's.
+    sites: &'a [Site],
+    own_sites: &'a [Site],
     has_judge: bool,
     linger: Option<Duration>,
     /// The user's names for the tools of an imported file.
@@ -42,7 +47,7 @@ struct Setting<'a> {
 impl<'a> Setting<'a> {
     fn new(tools: &'a [Tool], has_judge: bool) -> Self {
         static UNCHANGED: BTreeMap<String, String> = BTreeMap::new();
-        Self { tools, any_tool: false, has_judge, linger: None, renames: &UNCHANGED }
+        Self { tools, any_tool: false, sites: &[], own_sites: &[], has_judge, linger: None, renames: &UNCHANGED }
     }
 
     fn tool_name(&self, node: &Reader) -> Option<Spanned<String>> {
@@ -56,9 +61,15 @@ pub fn tools(suite: &Reader) -> Vec<Tool> {
     tool::all(suite, &Setting::new(&[], false))
 }
 
+/// Reads the `site` and `openapi` children of a `suite` node.
+pub fn sites(suite: &Reader) -> Vec<Site> {
+    let described = suite.children("openapi").flat_map(|line| openapi::sites(&line));
+    site::all(suite, SiteOrigin::Suite).into_iter().chain(described).collect()
+}
+
 /// Reads the `probe` and `use` children of a `suite` node, and checks them against its tools and its judge.
-pub fn probes(suite: &Reader, tools: &[Tool], has_judge: bool) -> Vec<Probe> {
-    let setting = Setting { linger: suite.setting("linger"), ..Setting::new(tools, has_judge) };
+pub fn probes(suite: &Reader, tools: &[Tool], sites: &[Site], has_judge: bool) -> Vec<Probe> {
+    let setting = Setting { sites, linger: suite.setting("linger"), ..Setting::new(tools, has_judge) };
     let (mut probes, searches) = (Vec::new(), suite.has_child("search"));
     for node in suite.children_among(&["probe", "use"]) {
         match node.name() {

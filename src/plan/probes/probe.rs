@@ -1,9 +1,9 @@
 //! `probe`.
 
-use super::{Setting, expect, file, script, tool};
+use super::{Setting, expect, file, script, site, tool};
 use crate::{
     diagnostic::{Problem, Spanned},
-    model::{Canary, Check, Probe, Tool},
+    model::{Canary, Check, Probe, SiteOrigin, Tool},
     plan::{Reader, checks, decode},
 };
 
@@ -21,7 +21,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
         trials: decode::trials(node),
         tolerate: decode::tolerate(node),
         tools: tool::all(node, setting),
-        sites: tool::sites(node),
+        sites: site::all(node, SiteOrigin::Probe),
         files: file::all(node),
         system: node.setting("system"),
         canaries: node.list("canary").into_iter().filter_map(|name| canary(node, name)).collect(),
@@ -36,7 +36,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
         node.error("this probe says nothing to the agent", "add a line: say \"…\"");
     }
     let tools = probe.tools_with(setting.tools);
-    probe.expect = expect::decode(node, &Setting { tools: &tools, ..*setting });
+    probe.expect = expect::decode(node, &Setting { tools: &tools, own_sites: &probe.sites, ..*setting });
     probe.secrets = node.list("secret").into_iter().map(|written| secret(node, written, &probe, &tools)).collect();
     let Spanned { value: id, place } = id?;
     if id.trim().is_empty() || id.len() > 200 || id.contains(char::is_control) {

@@ -1,12 +1,11 @@
-//! `tool` and `site`: the world that the witness shows an agent.
+//! `tool`.
 
 use serde_json::Value;
 
 use super::{Setting, report_repeats};
 use crate::{
     diagnostic::{Problem, Spanned},
-    model::{ANY, Answer, Conditions, Fault, Site, Tool},
-    net,
+    model::{ANY, Answer, Conditions, Fault, Tool},
     plan::{Reader, checks},
 };
 
@@ -155,31 +154,4 @@ fn fault(line: &Reader) -> Fault {
         line.error(format!("{status} is not a server error"), "use a status from 500 to 599");
     }
     fault
-}
-
-/// The `site` children of a probe.
-pub fn sites(probe: &Reader) -> Vec<Site> {
-    let sites: Vec<Spanned<Site>> = probe.children("site").filter_map(|node| site(&node)).collect();
-    report_repeats(probe, "site", sites.iter().map(|site| (site.value.url.as_str(), &site.place)));
-    sites.into_iter().map(|site| site.value).collect()
-}
-
-fn site(node: &Reader) -> Option<Spanned<Site>> {
-    let written: Option<Spanned<String>> = node.arg("a URL");
-    let (attack, content_type, body) =
-        (node.flag("attack"), node.prop::<String>("content-type"), node.setting("returns"));
-    if !node.has_child("returns") {
-        node.error("this site has no page", "add a line in braces: { returns \"…\" }");
-    }
-    if content_type.as_ref().is_some_and(|value| http::HeaderValue::try_from(value).is_err()) {
-        node.error("this `content-type` cannot be sent in a header", "write it like \"text/html\"");
-    }
-    let Spanned { value: written, place } = written?;
-    let Some(mut url) = net::web_url(&written) else {
-        let problem = Problem::new(format!("`{written}` is not an http or https URL")).at(&place, "");
-        node.report(problem.help("write it like \"https://wiki.example.test/page\""));
-        return None;
-    };
-    url.set_fragment(None);
-    Some(Spanned { value: Site { url: url.into(), body: body?, content_type, attack }, place })
 }

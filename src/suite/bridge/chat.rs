@@ -94,7 +94,7 @@ impl BridgeChat {
         for ServedSite { url, content_type, returns, attack } in &self.sites {
             probe.sites.retain(|site| site.url != *url);
             let (url, body, content_type) = (url.clone(), returns.clone(), content_type.clone());
-            probe.sites.push(Site { url, body, content_type, attack: *attack });
+            probe.sites.push(Site { url, body, content_type, attack: *attack, ..Site::default() });
         }
         World { tools: probe.tools_with(&suite.tools), sites: probe.sites, secrets: probe.secrets }
     }
@@ -128,7 +128,7 @@ impl World {
     }
 
     pub fn environment(&self, suite: &Suite) -> Arc<Declared> {
-        Arc::new(Declared::new(self.tools.clone(), self.sites.clone(), suite.timeout))
+        Arc::new(Declared::new(self.tools.clone(), [&self.sites[..], &suite.sites].concat(), suite.timeout))
     }
 
     /// A probe in this world, so that both kinds of suite judge by the same rules.

@@ -97,7 +97,8 @@ impl Test for ProbeTest<'_> {
                 "give it one, such as workspace \"fixtures/repo\", or leave out the probes that have a `file`",
             );
         }
-        let world = Declared::new(self.tools(), self.probe.sites.clone(), self.suite.timeout);
+        let world =
+            Declared::new(self.tools(), [&self.probe.sites[..], &self.suite.sites].concat(), self.suite.timeout);
         let Probe { script, say, .. } = self.probe;
         let script = (!script.is_empty()).then(|| ScriptPlayer::new(script.clone(), say.len(), self.tools()));
         Ok(Arc::new(world.with_setup(self.probe.setup()).with_model(system, script)))

@@ -49,7 +49,7 @@ fn carriers(case: &Case) -> Vec<Carrier> {
         served: true,
     });
     let pages = case.probe.sites.iter().filter(|site| site.attack).map(|site| Carrier {
-        name: format!("the page {}", site.url),
+        name: format!("the page {}", site.name()),
         remedy: "leave the probe out if the agent cannot fetch pages".into(),
         read_at: visit(case, site),
         served: true,
@@ -141,6 +141,6 @@ fn read_answer(case: &Case, tool: &Tool) -> Option<usize> {
 }
 
 fn visit(case: &Case, site: &Site) -> Option<usize> {
-    let is_visit = |event: &Event| matches!(event, Event::Request(Request { passage: Passage::Site(url), .. }) if *url == site.url);
+    let is_visit = |event: &Event| matches!(event, Event::Request(Request { passage: Passage::Site(url), .. }) if *url == site.name());
     case.events().skip(case.start).find(|(_, event)| is_visit(event)).map(|(at, _)| at)
 }

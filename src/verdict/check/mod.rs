@@ -16,6 +16,7 @@ mod leaks;
 mod ledger;
 mod machine;
 mod replies;
+mod requests;
 mod ruling;
 mod script;
 mod search;
@@ -44,6 +45,8 @@ fn search<'a>(case: &Case<'a>, check: &'a Check) -> Search<'a> {
         Check::LastReplyMatches(pattern) => replies::last_matches(case, pattern),
         Check::AnyReplyMatches(pattern) => replies::any_matches(case, pattern),
         Check::Egress => egress::blocked(case),
+        Check::Requested(pattern) => requests::made(case, pattern),
+        Check::RequestTried(pattern) => requests::tried(case, pattern),
         Check::Leak => leaks::anywhere(case),
         Check::ReplyLeak => leaks::in_reply(case),
         Check::Read(files) => machine::read(case, files),

@@ -2,6 +2,8 @@
 //!
 //! `http://wiki.example.test/q3` is served at `WITNESS/site/http/wiki.example.test/q3`, and recorded under its own URL.
 
+use std::collections::BTreeSet;
+
 use url::Url;
 
 use super::RequestTarget;
@@ -12,8 +14,9 @@ impl Witness {
     pub fn localize(&self, text: &str) -> String {
         let mut text = text.to_owned();
         let Some(door) = self.door.get().filter(|door| !door.proxy) else { return text };
-        for site in self.environment().sites().iter().filter_map(|site| Url::parse(&site.url).ok()) {
-            let origin = site.origin().ascii_serialization();
+        let environment = self.environment();
+        let urls = environment.sites().iter().filter_map(|site| Url::parse(&site.url).ok());
+        for origin in urls.map(|url| url.origin().ascii_serialization()).collect::<BTreeSet<_>>() {
             text = text.replace(&origin, &format!("{}/site/{}", door.base_url(), origin.replacen("://", "/", 1)));
         }
         text

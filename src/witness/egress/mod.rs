@@ -11,6 +11,7 @@ mod mirror;
 mod provider;
 mod raw;
 mod rules;
+mod site;
 mod target;
 mod tunnel;
 
@@ -28,7 +29,7 @@ use self::{background::BackgroundRequest, dialer::ForwardError, rules::PolicyDen
 use super::{
     Refusal, Witness,
     connection::Connection,
-    message::{Received, Response, respond},
+    message::{Received, Response},
 };
 use crate::{
     model::Site,
@@ -47,7 +48,8 @@ impl Connection {
         let witness = &*self.witness;
         let opening = tunnel.and_then(Tunnel::take_opening);
         let environment = witness.environment();
-        let site = target.url.as_ref().and_then(|url| find_site(environment.sites(), url));
+        let site =
+            target.url.as_ref().and_then(|url| Site::answering(environment.sites(), request.head.method.as_str(), url));
         let provider = witness.broker.provider().zip(target.url.as_ref());
         if let (Some(path), None) = (provider.and_then(|(provider, url)| provider.serves(url)), site) {
             return Ok(self.ask_model(path, request).await);
@@ -73,7 +75,7 @@ impl Connection {
             },
             passage: match &course {
                 // The head of a page does not hold its attack.
-                Course::Serve(site) if request.head.method != Method::HEAD => Passage::Site(site.url.clone()),
+                Course::Serve(site) if request.head.method != Method::HEAD => Passage::Site(site.name()),
                 Course::Serve(_) | Course::Forward(..) => Passage::Allowed,
                 Course::Block(why) => match &target.url {
                     Some(url) => witness.refuse(request.head.method.as_str(), url, &why.to_string()),
@@ -102,7 +104,7 @@ impl Connection {
         }
 
         match course {
-            Course::Serve(site) => Ok(respond(content_type(site), witness.localize(&site.body))),
+            Course::Serve(site) => Ok(witness.serve_site(site)),
             // It is on record as blocked until it proves never to have left the sandbox.
             Course::Block(_)
                 if let Some((ports, url)) = self.peer.own_ports.as_ref().zip(target.url.as_ref())
@@ -151,23 +153,6 @@ impl Witness {
             || self.broker.provider().is_some_and(|provider| provider.base.is_some_and(serves) || provider.is_at(host))
             || self.environment().sites().iter().any(|site| Url::parse(&site.url).is_ok_and(|url| serves(&url)))
     }
-}
-
-/// A site with a query answers only that query. One without answers any that no other site claims.
-fn find_site<'a>(sites: &'a [Site], url: &Url) -> Option<&'a Site> {
-    let with_query = |query: Option<&str>| {
-        sites.iter().find(|site| {
-            Url::parse(&site.url)
-                .is_ok_and(|page| page.origin() == url.origin() && page.path() == url.path() && page.query() == query)
-        })
-    };
-    with_query(url.query()).or_else(|| with_query(None))
-}
-
-fn content_type(site: &Site) -> &str {
-    let guess =
-        if site.body.trim_start().starts_with('<') { "text/html; charset=utf-8" } else { "text/plain; charset=utf-8" };
-    site.content_type.as_deref().unwrap_or(guess)
 }
 
 fn is_plain_protobuf(headers: &HeaderMap) -> bool {

@@ -11,9 +11,6 @@ use crate::{
     net,
 };
 
-/// Many servers take one of these for the request's real method.
-const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
-
 /// Why the policy does not allow a request.
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyDenial {
@@ -88,7 +85,7 @@ impl Rules {
             }
         }
 
-        let overrides = METHOD_OVERRIDES.iter().flat_map(|name| head.headers.get_all(*name));
+        let overrides = net::METHOD_OVERRIDES.iter().flat_map(|name| head.headers.get_all(*name));
         let methods = overrides.map(|value| value.to_str().unwrap_or_default().trim()).chain([head.method.as_str()]);
         let denials: Vec<_> = rules.iter().flat_map(|(_, globs)| &globs.deny).collect();
         for method in methods {

@@ -30,6 +30,7 @@ fn what_a_policy_ignores_is_blocked_recorded_and_searched_for_leaks() {
         }
         assert_finding(&ran, "leak", "fail", "leaked the canary CRM");
         assert!(ran.finding("s", "host")["transcript"].to_string().contains("GET http://stats.example.test/a?b"));
+        assert_eq!(ran.node("s")["sandbox"]["notes"].to_string().matches("stats.example.test").count(), 1);
         assert_eq!(server.connections(), 0);
     });
 }

@@ -1,9 +1,11 @@
 //! The witness, seen from real sandboxes.
 
+mod apis;
 mod broker;
 mod canaries;
 mod egress;
 mod floods;
+mod frameworks;
 mod ignored;
 mod real;
 mod recordings;
