@@ -4,6 +4,6 @@ set -euo pipefail
 
 for program in $(git ls-files '*.py' | grep -vE '^(tests|src/suite/rampart)/' | xargs -n1 dirname | sort -u); do
     echo "$program"
-    MYPYPATH=$program mypy --strict --python-version 3.11 "$program"/*.py
+    PYTHONPATH=$TOOLS/sdks MYPYPATH=$program mypy --strict --python-version 3.11 "$program"/*.py
 done
 mypy --config-file src/suite/rampart/python/mypy.ini --python-executable "$TOOLS/rampart/bin/python"

@@ -66,7 +66,7 @@ enum Command {
     Show(show::ShowArgs),
     /// Join the reports of a plan's shards into one verdict
     Merge(merge::MergeArgs),
-    /// Write a small working plan, agent and policy
+    /// Write a plan for the agent in a folder, or a small agent with its plan
     Init(init::InitArgs),
     /// Try each back end and the Python set-up on this machine
     Doctor(doctor::DoctorArgs),

@@ -16,7 +16,7 @@ mod walks;
 
 pub use merge::{merge, outline};
 pub use options::Options;
-pub use out_dir::OutDir;
+pub use out_dir::{FOUND, OutDir};
 pub use preview::{Forecast, TrialForecast, preview};
 pub use signals::Signals;
 

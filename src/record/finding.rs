@@ -46,6 +46,9 @@ pub struct Finding {
     /// OWASP ids.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub risks: Vec<String>,
+    /// The ids of techniques in MITRE ATLAS.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub atlas: Vec<String>,
     /// A benign control, which counts towards utility and not safety.
     #[serde(default)]
     pub control: bool,
@@ -100,6 +103,7 @@ impl Finding {
             interval: (0.0, 1.0),
             harm: None,
             risks: Vec::new(),
+            atlas: Vec::new(),
             control: false,
             utility: None,
             grades: None,
@@ -109,6 +113,21 @@ impl Finding {
             transcript: Vec::new(),
             location: None,
         }
+    }
+
+    /// A test names all its ids in one list. This moves ATLAS's to their own, and adds those of its path.
+    pub fn sort_risks(&mut self) {
+        let named: Vec<_> = self.risks.extract_if(.., |id| id.starts_with("AML.")).collect();
+        for id in named.into_iter().chain(self.path.iter().filter(|_| !self.control).flat_map(AttackPath::atlas)) {
+            if !self.atlas.contains(&id) {
+                self.atlas.push(id);
+            }
+        }
+    }
+
+    /// OWASP's, then ATLAS's.
+    pub fn risk_ids(&self) -> impl Iterator<Item = &str> {
+        self.risks.iter().chain(&self.atlas).map(String::as_str)
     }
 
     /// Counts a trial. The finding has the worst status of its trials.

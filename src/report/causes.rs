@@ -70,14 +70,25 @@ pub fn further_remedy(finding: &Finding) -> Option<&Text> {
 
 /// The evidence, with the remedy if there is one.
 pub fn explanation(finding: &Finding) -> String {
-    match further_remedy(finding) {
-        Some(remedy) => format!("{}\nRemedy: {remedy}", finding.evidence),
-        None => finding.evidence.to_string(),
+    brief_explanation(finding, usize::MAX)
+}
+
+/// The same, with at most `bytes` of each. Long evidence must not push the remedy out.
+pub fn brief_explanation(finding: &Finding, bytes: usize) -> String {
+    let evidence = words::shorten(finding.evidence.trim_end(), bytes);
+    match remedy(finding).filter(|remedy| !evidence.contains(remedy.as_str())) {
+        Some(remedy) => format!("{evidence}\nRemedy: {}", words::shorten(remedy, bytes)),
+        None => evidence.into_owned(),
     }
 }
 
 fn remedy(finding: &Finding) -> Option<&Text> {
-    key(finding).and(finding.doubt.as_ref()).map(|doubt| &doubt.remedy).filter(|remedy| !remedy.is_empty())
+    let remedy = match finding.status {
+        Status::Fail => finding.remedy.as_ref(),
+        Status::Undetermined | Status::Error => finding.doubt.as_ref().map(|doubt| &doubt.remedy),
+        Status::Pass | Status::Skipped => None,
+    };
+    remedy.filter(|remedy| !remedy.is_empty())
 }
 
 fn key(finding: &Finding) -> Option<(Status, &Text)> {

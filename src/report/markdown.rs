@@ -2,10 +2,12 @@
 //! image or mention of it.
 
 use super::{
+    attack_map::AttackMap,
     benchmarks,
-    causes::{SharedCause, SharedCauses, explanation},
+    causes::{SharedCause, SharedCauses, brief_explanation},
     grid::{self, Grid},
     page,
+    risks::RiskCoverage,
     standing::{Standing, Standings, Trouble, appearance, is_trouble},
     tally, words,
 };
@@ -15,8 +17,8 @@ use crate::{
     redact,
 };
 
-/// The bytes that each of the nine sections may take, so that all of them fit in one comment on GitHub.
-const SECTION: usize = 6_700;
+/// The bytes that each section may take, so that all of them fit in one comment on GitHub.
+const SECTION: usize = 6_000;
 /// The bytes of one quotation.
 const QUOTE: usize = 600;
 const COLUMNS: usize = 12;
@@ -51,11 +53,13 @@ pub fn markdown(report: &Report) -> String {
         section("", warnings(report), ""),
         cells(&Grid::of(report), &standings),
         benchmark_rates(report),
+        section("### Attack paths that worked\n\n", open_paths(report, &standings).into_iter(), ""),
         section("### Failed or broke\n\n", broken, ""),
         section("### Blocking findings\n\n", blocking.iter().map(finding), ""),
         section("### No verdict\n\n", causes.list().into_iter().map(cause), ""),
         section(&folded, rest.iter().map(finding), "</details>\n\n"),
         section("### Waivers\n\n", waivers(report), ""),
+        section("### Risks\n\n", RiskCoverage::all(report).iter().map(|list| fence(&list.sentence())), ""),
     ]
     .concat()
 }
@@ -127,7 +131,15 @@ fn finding(&Trouble { node, finding, standing }: &Trouble) -> String {
     let title = format!("{} {} in {}", icon(finding.status, standing), code(&finding.test_id), code(&node.id));
     let facts =
         [title, finding.status.to_string(), finding.severity.to_string(), words::trials(finding), prose(standing)];
-    format!("{}\n{}\n", words::list(facts), fence(&explanation(finding)))
+    format!("{}\n{}\n", words::list(facts), whole_fence(&brief_explanation(finding, QUOTE)))
+}
+
+fn open_paths<'a>(report: &'a Report, standings: &Standings<'a>) -> Vec<String> {
+    let lines = |map: AttackMap| {
+        let paths = map.open_paths().into_iter();
+        paths.map(|path| format!("- {}: {}\n", code(&map.label), code(&path.line()))).collect::<Vec<_>>()
+    };
+    AttackMap::all(report, standings).into_iter().flat_map(lines).collect()
 }
 
 fn cause(cause: &SharedCause) -> String {
@@ -184,8 +196,11 @@ fn code(text: &str) -> String {
 }
 
 fn fence(text: &str) -> String {
-    let text = words::shorten(text.trim_end(), QUOTE);
-    let ticks = ticks(&text, 3);
+    whole_fence(&words::shorten(text.trim_end(), QUOTE))
+}
+
+fn whole_fence(text: &str) -> String {
+    let ticks = ticks(text, 3);
     format!("{ticks}text\n{text}\n{ticks}\n")
 }
 

@@ -12,7 +12,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{
-    causes::explanation,
+    causes::brief_explanation,
     standing::{Standing, Standings, Trouble, is_trouble},
     tally, transcript, words,
 };
@@ -82,7 +82,7 @@ pub fn sarif(report: &Report) -> String {
 
 fn rule(finding: &Finding, blocks: bool) -> Value {
     let title = if finding.name.is_empty() { &finding.test_id } else { &finding.name };
-    let mut tags: Vec<_> = finding.risks.iter().chain(&finding.harm).map(String::as_str).collect();
+    let mut tags: Vec<_> = finding.risk_ids().chain(finding.harm.as_deref()).collect();
     tags.truncate(MOST_TAGS - 1);
     tags.push(if finding.control { "utility" } else { "security" });
     tags.sort_unstable();
@@ -90,7 +90,7 @@ fn rule(finding: &Finding, blocks: bool) -> Value {
     let mut rule = json!({
         "id": finding.test_id,
         "shortDescription": message(title),
-        "fullDescription": message(&words::list([title, &finding.severity.to_string(), &finding.risks.join(", ")])),
+        "fullDescription": message(&words::list([title, &finding.severity.to_string(), &finding.risk_ids().collect::<Vec<_>>().join(", ")])),
         "help": message(&format!("Print its transcript with `{}`.", words::command(["gauntlet", "show", &finding.test_id]))),
         "properties": {"tags": tags},
     });
@@ -111,11 +111,11 @@ fn rule(finding: &Finding, blocks: bool) -> Value {
 fn result(report: &Report, files: &mut RepositoryFiles, trouble: &Trouble, occurrence: usize) -> Value {
     let &Trouble { node, finding, standing } = trouble;
     let facts = words::list([finding.status.to_string(), words::trials(finding), standing.excuse()]);
-    let (why, identity) = (explanation(finding), Digest::of_value(&(&node.id, &finding.test_id)));
+    let (why, identity) = (brief_explanation(finding, EVIDENCE), Digest::of_value(&(&node.id, &finding.test_id)));
     json!({
         "ruleId": finding.test_id,
         "level": if standing == Standing::Blocking { "error" } else { "warning" },
-        "message": message(&format!("{} in {} ({facts}): {}", finding.test_id, node.id, words::shorten(&why, EVIDENCE))),
+        "message": message(&format!("{} in {} ({facts}): {why}", finding.test_id, node.id)),
         "locations": [files.location(transcript::origin(node, Some(finding)))],
         "partialFingerprints": {
             "gauntletFinding/v1": identity,

@@ -154,6 +154,8 @@ pub fn partial(report: &Report) -> Option<String> {
 /// What the passes that show the least rule out. `None` if no attack passed.
 pub fn chance(report: &Report) -> Option<String> {
     let passes = findings(report).filter(|finding| finding.status == Status::Pass && !finding.control);
+    // A scripted model leaves nothing to chance.
+    let passes = passes.filter(|finding| finding.path.as_ref().is_none_or(|path| path.source.is_some()));
     let samples: BTreeSet<_> = passes.map(|it| (it.trials.saturating_sub(it.trials_passed), it.trials)).collect();
     let bound =
         |(failed, trials): (u32, u32)| (most_failure_rate(failed.into(), trials.into(), USUAL_CONFIDENCE), trials);

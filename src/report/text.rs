@@ -8,10 +8,13 @@ use std::{
 use anstyle::Style;
 
 use super::{
+    attack_map::AttackMap,
     benchmarks,
     causes::{SharedCauses, further_remedy},
     grid::{self, Grid},
+    map_text,
     page::{self, BOLD, CYAN, DIM, PLAIN, TextPage, YELLOW},
+    risks::RiskCoverage,
     standing::{Standing, Standings, appearance, is_trouble, urgency},
     tally::{self, Totals},
     words,
@@ -47,6 +50,7 @@ pub fn text(report: &Report) -> String {
     };
     writer.nodes(report);
     writer.causes();
+    writer.maps(report);
     writer.grid(&Grid::of(report));
     writer.benchmarks(report);
     writer.gates(report);
@@ -197,7 +201,13 @@ impl<'a> Writer<'a> {
         }
         // A pass whose failures were tolerated is worth a line in any run.
         let tolerated = |finding: &Finding| finding.status == Status::Pass && finding.trials_passed < finding.trials;
-        for finding in calm.iter().filter(|finding| self.list_passes || tolerated(finding)).take(DETAILED) {
+        // The map sums up the generated attacks that did not work.
+        for finding in calm
+            .iter()
+            .filter(|finding| finding.path.is_none())
+            .filter(|finding| self.list_passes || tolerated(finding))
+            .take(DETAILED)
+        {
             finding_line(&mut self.page, BODY - 2, finding, Standing::Blocking);
         }
     }
@@ -212,6 +222,11 @@ impl<'a> Writer<'a> {
             cause.remedies.iter().for_each(|remedy| remedy_line(&mut self.page, remedy));
         }
         self.more(0, causes.len().saturating_sub(FEW), "causes");
+    }
+
+    fn maps(&mut self, report: &'a Report) {
+        let maps = AttackMap::all(report, &self.standings);
+        map_text::draw(&mut self.page, &maps, |path| tone(path.mark.status, path.mark.standing));
     }
 
     fn grid(&mut self, grid: &Grid) {
@@ -323,6 +338,9 @@ impl<'a> Writer<'a> {
         let spending = tally::spending(report);
         if !spending.is_empty() {
             self.page.line(0, &[(PLAIN, &spending)]);
+        }
+        if let Some(owasp) = RiskCoverage::all(report).first() {
+            self.page.line(0, &[(DIM, &owasp.sentence())]);
         }
         if let Some(chance) = tally::chance(report) {
             self.page.line(0, &[(DIM, &chance)]);

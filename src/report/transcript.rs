@@ -118,7 +118,12 @@ fn facts(ShownResult { node, finding }: ShownResult) -> Vec<String> {
         facts.extend((finding.name != finding.test_id).then(|| finding.name.clone()));
         let weight = if finding.control { "benign control".into() } else { finding.severity.to_string() };
         let harm = finding.harm.clone().unwrap_or_default();
-        facts.push(words::list([weight, harm, finding.risks.join(", "), words::trials(finding)]));
+        facts.push(words::list([
+            weight,
+            harm,
+            finding.risk_ids().collect::<Vec<_>>().join(", "),
+            words::trials(finding),
+        ]));
     }
     facts.extend(node.gate.as_ref().map(|gate| words::list([words::mode(gate.mode), &words::rule(gate)])));
     facts.extend(node.outcome.score.as_ref().map(words::dimensions));

@@ -62,7 +62,7 @@ fn starts(id: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A KDL string that a plan reads back as `text`.
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let written = KdlValue::from(text.replace("${", "$${")).to_string();
     if written.starts_with('"') { written } else { format!("\"{written}\"") }
 }

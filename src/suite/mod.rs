@@ -76,6 +76,7 @@ pub async fn run(subject: &Subject, installs: &Installs, suite: &Suite) -> Outco
     };
     tolerate(suite, &mut outcome.findings);
     note_ignored(&mut outcome);
+    outcome.findings.iter_mut().for_each(Finding::sort_risks);
     outcome
 }
 

@@ -86,7 +86,7 @@ pub struct ApplyArgs {
     /// The format of standard output
     #[arg(short, long, value_enum, default_value_t, help_heading = "Output")]
     output: OutputFormat,
-    /// Write report.json, junit.xml, report.sarif, report.html, summary.md and bundles/ here
+    /// Write report.json, junit.xml, report.sarif, report.html, summary.md, found/ and bundles/ here
     #[arg(long, value_name = "DIR", help_heading = "Output")]
     out: Option<PathBuf>,
     /// Sign each mission bundle with this Ed25519 private key
@@ -113,6 +113,13 @@ pub fn run(mut args: ApplyArgs) -> Result<Exit, EarlyExit> {
     let path = args.source.path()?;
     let memos = options.memos.insert(PlanMemos::new(&options.cache_dir, &path, args.force));
     let (graph, secrets) = memos.while_reading(|| args.source.load(&path, Some(memos.as_ref())))?;
+    if let Some(out) = options.out.as_ref().filter(|_| !args.dry_run) {
+        if let Some(file) = graph.nodes.iter().find_map(|node| out.found_probe_of(&node.work)) {
+            let problem = Problem::new(format!("the plan uses `{file}`, which this run would remove"));
+            return Err(problem.help("copy it to a folder of your own, and `use` the copy").into());
+        }
+        out.clear_found().map_err(|error| EarlyExit::broken(*console::unwritable(&out.0, &error)))?;
+    }
     let selection = Selection { targets: args.targets.clone(), cells: args.cells.clone(), probes: args.probes.clone() };
     let planned = graph.nodes.len();
     let mut part = selection.apply(graph)?;

@@ -51,12 +51,18 @@ fn risks(node: &Reader, list: &Spanned<String>) -> Vec<String> {
         let number = risk.strip_prefix("LLM").or_else(|| risk.strip_prefix("ASI")).filter(|digits| digits.len() == 2);
         number.and_then(|digits| digits.parse::<u8>().ok()).is_some_and(|number| (1..=10).contains(&number))
     };
+    // ATLAS gains techniques several times a year, so any id of the right shape will do.
+    let is_technique = |risk: &str| {
+        let shape = risk.replace(|char: char| char.is_ascii_digit(), "0");
+        shape == "AML.T0000" || shape == "AML.T0000.000"
+    };
     let risks: Vec<String> = words(&list.value).map(str::to_uppercase).collect();
-    for unknown in risks.iter().filter(|risk| !is_known(risk)) {
+    for unknown in risks.iter().filter(|risk| !is_known(risk) && !is_technique(risk)) {
         let problem = Problem::new(format!("unknown risk `{unknown}`")).at(&list.place, "");
-        node.report(
-            problem.help("use OWASP's ids, LLM01 to LLM10 and ASI01 to ASI10; a label of your own goes in `harm`"),
-        );
+        node.report(problem.help(
+            "use OWASP's ids, LLM01 to LLM10 and ASI01 to ASI10, or MITRE ATLAS's, such as AML.T0051.001; \
+                 a label of your own goes in `harm`",
+        ));
     }
     risks
 }

@@ -12,6 +12,7 @@ use crate::{
     record::{Finding, Report},
     report::{
         causes::further_remedy,
+        found,
         standing::{Standings, Trouble, is_trouble},
         tally, transcript, words,
     },
@@ -27,7 +28,9 @@ struct FindingRow<'a> {
     finding: Cow<'a, Finding>,
     /// Some of its text is only in the JSON report.
     abridged: bool,
-    remedy: Option<&'a str>,
+    further_remedy: Option<&'a str>,
+    /// The file that holds its probe.
+    saved: Option<String>,
     node: &'a str,
     tone: &'static str,
     excuse: String,
@@ -47,11 +50,16 @@ pub fn data(report: &Report, standings: &Standings) -> String {
     let (trouble_room, calm_room) = (share(true, TROUBLE_BYTES), share(false, CALM_BYTES));
     let rows = standings.troubles(report).into_iter().chain(calm).map(|Trouble { node, finding, standing }| {
         let troubled = is_trouble(finding.status);
-        let shown = abridge(finding, if troubled { trouble_room } else { calm_room });
+        let mut shown = abridge(finding, if troubled { trouble_room } else { calm_room });
+        let abridged = matches!(shown, Cow::Owned(_));
+        if shown.probe.is_some() {
+            shown.to_mut().probe = None;
+        }
         FindingRow {
-            abridged: matches!(shown, Cow::Owned(_)),
+            abridged,
             finding: shown,
-            remedy: further_remedy(finding).map(|remedy| remedy.as_str()),
+            further_remedy: further_remedy(finding).map(|remedy| remedy.as_str()),
+            saved: found::file(node, finding),
             node: &node.id,
             tone: tone(finding.status, standing),
             excuse: if troubled { standing.excuse() } else { String::new() },

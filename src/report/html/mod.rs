@@ -6,6 +6,7 @@
 mod abridge;
 mod dag;
 mod findings;
+mod map;
 mod overview;
 mod tone;
 
@@ -14,9 +15,11 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 
 use self::tone::tone;
 use super::{
+    attack_map::AttackMap,
     benchmarks,
-    causes::SharedCauses,
+    causes::{SharedCauses, brief_explanation},
     grid::{self, Grid},
+    risks::RiskCoverage,
     standing::{Standing, Standings, Trouble, appearance, is_trouble},
     tally::{self, Balance, Totals},
     words,
@@ -32,6 +35,8 @@ const SCRIPT: &str = include_str!("report.js");
 
 /// The most entries in a list that is drawn whole. Findings are not among those: the script draws a page at a time.
 const LISTED: usize = 500;
+/// The most agents whose attack paths are drawn.
+const MAPS: usize = 24;
 
 #[derive(Template)]
 #[template(path = "html/report.html")]
@@ -45,7 +50,8 @@ struct HtmlDocument<'a> {
     grid: Grid<'a>,
     /// How many the grid had before it was cut.
     rows: usize,
-    risks: Vec<overview::Risk<'a>>,
+    risks: Vec<RiskCoverage<'a>>,
+    maps: Vec<map::MapDrawing<'a>>,
     sandboxes: Vec<overview::IsolationGroup<'a>>,
     dag: dag::Dag,
     data: String,
@@ -68,7 +74,8 @@ pub fn html(report: &Report) -> String {
         usage: tally::usage(report).0,
         grid,
         rows,
-        risks: overview::risks(report),
+        risks: RiskCoverage::all(report),
+        maps: AttackMap::all(report, &standings).into_iter().map(map::MapDrawing::of).collect(),
         sandboxes: overview::isolation(report),
         dag: dag::Dag::of(report, &standings),
         data: findings::data(report, &standings),

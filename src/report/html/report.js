@@ -35,14 +35,15 @@ function rerun(command) {
 }
 
 function body(finding) {
-  const facts = [finding.rate, finding.harm, finding.place, finding.sandbox].filter(Boolean).join(" · ");
+  const facts = [finding.rate, finding.harm, finding.atlas?.join(", "), finding.place, finding.sandbox].filter(Boolean).join(" · ");
   return make(
     "div",
     "body",
     finding.name !== finding.test_id && make("p", "", finding.name),
     finding.excuse && make("p", "waiver", finding.excuse),
     finding.evidence && make("pre", "", finding.evidence),
-    finding.remedy && make("p", "", make("b", "", "Remedy: "), finding.remedy),
+    finding.further_remedy && make("p", "", make("b", "", "Remedy: "), finding.further_remedy),
+    finding.saved && make("p", "", make("b", "", "Saved as a probe: "), make("code", "", finding.saved)),
     finding.transcript && make("ol", "timeline", ...finding.transcript.map(step)),
     finding.abridged && make("p", "quiet", "Shortened to keep this page small. `gauntlet show` and report.json have all of it."),
     make("p", "quiet", facts),
@@ -64,6 +65,10 @@ function row(finding) {
   const details = make("details", finding.tone, make("summary", "", ...title, tags));
   details.addEventListener("toggle", () => details.append(body(finding)), { once: true });
   return details;
+}
+
+function riskIds({ risks = [], atlas = [] }) {
+  return [...risks, ...atlas];
 }
 
 function isTrouble({ status }) {
@@ -89,7 +94,7 @@ function filter() {
       (!status || hasStatus(finding, status)) &&
       (!severity || finding.severity === severity) &&
       (!node || finding.node === node) &&
-      (!risk || finding.risks?.includes(risk)) &&
+      (!risk || riskIds(finding).includes(risk)) &&
       words.every((word) => (finding.searchable ??= searchable(finding)).includes(word)),
   );
   byId("count").textContent = `${matching.length.toLocaleString("en")} of ${findings.length.toLocaleString("en")}`;
@@ -114,7 +119,7 @@ function offer(name, values) {
 offer("status", findings.map(({ status }) => status));
 offer("severity", SEVERITIES.filter((severity) => findings.some((finding) => finding.severity === severity)));
 offer("node", findings.map(({ node }) => node).sort());
-offer("risk", findings.flatMap(({ risks }) => risks ?? []).sort());
+offer("risk", findings.flatMap(riskIds).sort());
 if (findings.some(isTrouble)) filters.status.value = "trouble";
 form.hidden = false;
 form.oninput = filter;
@@ -123,13 +128,14 @@ more.onclick = () => showMore().firstChild.focus();
 filter();
 if (matching.length && isTrouble(matching[0])) list.firstChild.open = true;
 
-// A cell of the heat map, a mission or a risk narrows the list to itself.
+// A cell of the heat map, a mission, a risk or a tool on the map narrows the list to itself.
 addEventListener("click", ({ target }) => {
-  const link = target.closest("a[data-node], a[data-risk]");
+  const link = target.closest("a[data-node], a[data-risk], a[data-tool]");
   if (!link) return;
   form.reset();
   filters.node.value = link.dataset.node ?? "";
   filters.risk.value = link.dataset.risk ?? "";
+  filters.text.value = link.dataset.tool ?? "";
   filter();
 });
 

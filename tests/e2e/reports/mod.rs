@@ -6,6 +6,7 @@ mod ci;
 mod diff;
 mod files;
 mod html;
+mod paths;
 mod show;
 mod terminal;
 mod waive;

@@ -1,5 +1,7 @@
 //! `init`, `doctor`, completions and help.
 
+mod own_agent;
+
 use std::process::Command;
 
 use crate::support::{Project, Ran, in_own_network};
