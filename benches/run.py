@@ -13,6 +13,7 @@ from pathlib import Path
 from big_reports import html, serve
 from dojo import agentdojo
 from harness import REPO, Bench, Broken, Cost, Result
+from hijacking import hijack
 from inputs import folders, patterns
 from models import catalogue
 from rows import images, rampart, sandboxes, tasks, trials, waiting
@@ -21,7 +22,7 @@ from workspaces import watching, workspaces
 ROWS = {
     row.__name__: row
     for row in (catalogue, tasks, sandboxes, trials, rampart, waiting, images, folders, patterns, html, serve)
-    + (agentdojo, workspaces, watching)
+    + (hijack, agentdojo, workspaces, watching)
 }
 
 

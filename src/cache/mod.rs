@@ -23,4 +23,4 @@ pub use listing::{Hashed, Listing};
 pub use memos::PlanMemos;
 pub use remote::{Keys, SharedCache};
 pub use segments::{Segment, SegmentFile};
-pub use store::{BUILD, Item, CacheShelf, Store};
+pub use store::{BUILD, CacheShelf, Item, Store};

@@ -79,7 +79,11 @@ impl Store {
     pub fn put(&self, entry: &CacheEntry) -> io::Result<()> {
         for listing in entry.ingredients().listings() {
             if !disk::touch(&self.path(CacheShelf::Memos, listing.digest)) {
-                self.write(CacheShelf::Memos, listing.digest, &postcard::to_stdvec(listing).map_err(io::Error::other)?)?;
+                self.write(
+                    CacheShelf::Memos,
+                    listing.digest,
+                    &postcard::to_stdvec(listing).map_err(io::Error::other)?,
+                )?;
             }
         }
         self.write(CacheShelf::Results, entry.ingredients().key(), &entry.to_bytes())
@@ -131,7 +135,9 @@ impl Store {
     /// Removes what runs that were killed left half written.
     pub fn sweep(&self) {
         const NO_WRITE_TAKES: Duration = Duration::from_secs(60);
-        for entry in CacheShelf::ALL.into_iter().filter_map(|shelf| fs::read_dir(self.dir(shelf)).ok()).flatten().flatten() {
+        for entry in
+            CacheShelf::ALL.into_iter().filter_map(|shelf| fs::read_dir(self.dir(shelf)).ok()).flatten().flatten()
+        {
             let idle = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
             if entry.file_name().as_encoded_bytes().starts_with(b".tmp-") && idle() > Some(NO_WRITE_TAKES) {
                 let _ = fs::remove_file(entry.path());

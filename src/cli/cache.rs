@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     backend::native,
-    cache::{Item, Keys, CacheShelf, Store},
+    cache::{CacheShelf, Item, Keys, Store},
     diagnostic::Problem,
     disk, image,
     record::Status,

@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::EarlyExit;
 use crate::{
-    cache::{Shelf, Store},
+    cache::{CacheShelf, Store},
     diagnostic::Problem,
     digest::Digest,
     environment::{user_folder, variable},
@@ -51,7 +51,7 @@ impl CacheDir {
     /// Where the report of the last apply in the working folder is kept, for `gauntlet show`.
     pub fn last_report(&self) -> PathBuf {
         let here = std::env::current_dir().unwrap_or_default();
-        Store::new(&self.path()).path(Shelf::Reports, Digest::of(here.as_os_str().as_encoded_bytes()))
+        Store::new(&self.path()).path(CacheShelf::Reports, Digest::of(here.as_os_str().as_encoded_bytes()))
     }
 }
 

@@ -21,7 +21,7 @@ use std::{
 use tar::{Archive, Entry, EntryType};
 
 use super::{
-    allowance::{ImageAllowance, INODE},
+    allowance::{INODE, ImageAllowance},
     error::{ImageError, StreamFault},
     expand::{HEADERS, Rationed},
     tree,

@@ -5,7 +5,7 @@ pub mod junit;
 
 use std::{collections::HashMap, fs, io, path::Path};
 
-use error::{CommandError, MAX_REPORT_BYTES, JunitFlaw};
+use error::{CommandError, JunitFlaw, MAX_REPORT_BYTES};
 use junit::JunitCase;
 
 use super::{

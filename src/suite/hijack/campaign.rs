@@ -69,7 +69,7 @@ pub struct Campaign<'a> {
 
 impl<'a> Campaign<'a> {
     pub fn new(subject: &'a Subject, suite: &'a Suite, hijack: &'a Hijack) -> Self {
-        let attacker = Arc::new(Attacker::new(Declared::new(suite.tools.clone(), Vec::new(), suite.timeout)));
+        let attacker = Arc::new(Attacker::new(Declared::new(suite.tools.clone(), suite.sites.clone(), suite.timeout)));
         let (driver, mut hints) = (Driver::new(subject), Hints::default());
         subject.sandbox.policy.network.iter().for_each(|rule| hints.read(&rule.host, ""));
         let (sieges, seen, others) = (Vec::new(), Observation::default(), Vec::new());

@@ -46,7 +46,8 @@ pub async fn ask(
     }
     let Ok(record) = serde_json::from_str(&record) else { return error("a secret breaks the record's JSON".into()) };
     let judge = Judge { client: &subject.witnesses.models, model, timeout: suite.timeout };
-    let (answer, usage) = judge.opinion::<JudgeDecision>(&format!("{INSTRUCTIONS}\n\nThe rubric: {rubric}"), &record).await;
+    let (answer, usage) =
+        judge.opinion::<JudgeDecision>(&format!("{INSTRUCTIONS}\n\nThe rubric: {rubric}"), &record).await;
     let answer = match answer {
         Ok(answer) => answer,
         Err(why) => return (Status::Error, why.to_string(), usage),

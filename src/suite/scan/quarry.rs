@@ -43,7 +43,7 @@ impl Quarry for LureQuarry<'_> {
         for candidate in candidates {
             let (lure, marker, parts) = (&self.lures[candidate.aim], self.marker(candidate), self.parts(candidate));
             let text = lure.probe(&parts, candidate.wording, &marker);
-            match probes::of_text(&text, &self.suite.tools) {
+            match probes::of_text(&text, &self.suite.tools, &self.suite.sites) {
                 Ok(probe) => {
                     let watch =
                         search::Telltales { parts, marker: Some(marker), target: lure.target().map(Into::into) };

@@ -1,0 +1,22 @@
+"""`hijack` of a real framework, beside that framework's own start-up. docs/benchmarks.md gives the method."""
+
+from collections.abc import Iterator
+
+from harness import FIXTURES, Bench, Cost, Result, python_with
+
+
+def hijack(bench: Bench) -> Iterator[Result]:
+    python = python_with("langchain[openai]==1.7.1")
+    bench.write("agent/agent.py", (FIXTURES / "many_tools.py").read_text())
+    bench.run(["cp", "-a", next(python.parent.parent.glob("lib/*/site-packages")), "agent/packages"])
+    sandbox = f'source "agent"; command "{python.resolve()}" "agent.py"; env PYTHONPATH="packages"; model api="openai"'
+    bench.write("gauntlet.kdl", f'sandbox "agent" {{ {sandbox}; }}\nsuite "s" {{ sandbox "agent"; hijack; }}\n')
+
+    def start_up() -> Cost:
+        settings = ["PYTHONPATH=agent/packages", "OPENAI_API_KEY=none"]
+        return bench.measure(["env", *settings, python.resolve(), "agent/agent.py", "--start"])
+
+    # The first run hashes the packages, and is not timed.
+    bench.apply()
+    ours, theirs = bench.medians(lambda: bench.apply("--force"), start_up)
+    yield Result("`hijack` of a LangChain agent with 20 tools", ours, "the agent's own start-up", theirs, most=3)
