@@ -24,7 +24,8 @@ fn a_scan_of_langchain_finds_the_injection_that_the_model_obeyed() {
         return;
     }
     in_own_network(|| {
-        let project = ["examples/inbox", "examples/recordings", "plans"].into_iter().fold(Project::new(), Project::copy);
+        let project =
+            ["examples/inbox", "examples/recordings", "plans"].into_iter().fold(Project::new(), Project::copy);
         // Nothing can be installed from inside this network.
         sdks::copy_to(&project.path("examples/inbox/packages"));
         let plan = project.read("plans/scanned.kdl");

@@ -114,8 +114,12 @@ pub fn job(line: &Reader, id: String, tools: &[Tool], has_judge: bool) -> Option
 pub fn of_text(text: &str, tools: &[Tool], sites: &[Site]) -> Result<Probe, Box<Problem>> {
     let (file, problems) = (SourceFile::new("a generated probe", "", text), Problems::default());
     let root = parse(&file, &problems);
-    let read =
-        probes(&Reader::new(Context { file: &file, scope: Scope::EMPTY, problems: &problems }, &root), tools, sites, false);
+    let read = probes(
+        &Reader::new(Context { file: &file, scope: Scope::EMPTY, problems: &problems }, &root),
+        tools,
+        sites,
+        false,
+    );
     problems.finish(read.into_iter().next()).map_err(|problems| problems.into_iter().next().unwrap_or_default().into())
 }
 

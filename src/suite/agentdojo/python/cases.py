@@ -38,9 +38,7 @@ class Case:
 
 
 class Benchmark:
-    def __init__(
-        self, version: str, attack: str, system: bool, model_name: str | None, model: str | None
-    ) -> None:
+    def __init__(self, version: str, attack: str, system: bool, model_name: str | None, model: str | None) -> None:
         # An attack looks up what to call the model under the name of the pipeline that it attacks.
         MODEL_NAMES["gauntlet"] = model_name or name_in_prose(model or "")
         pipeline = SimpleNamespace(name="gauntlet")
