@@ -16,8 +16,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{
     Refusal, Witness,
-    broker::CallContext,
-    egress::{OwnPorts, RequestTarget, TLS_HANDSHAKE, Tunnel},
+    egress::{OwnPorts, RequestTarget, Requester, TLS_HANDSHAKE, Tunnel},
     message::{Received, Response, refuse, respond},
     provisions::{BROKER_PATHS, Door},
     traffic::{Line, MAX_CONNECTIONS, Phase},
@@ -56,10 +55,10 @@ impl Witness {
     }
 }
 
-pub struct Connection {
-    pub witness: Arc<Witness>,
-    pub line: Arc<Line>,
-    pub peer: Peer,
+struct Connection {
+    witness: Arc<Witness>,
+    line: Arc<Line>,
+    peer: Peer,
     programs: OnceLock<Vec<String>>,
     /// Whether it is known to be the agent's. A stranger's connection leaves no trace in the evidence.
     known: AtomicBool,
@@ -74,7 +73,7 @@ impl Connection {
     }
 
     /// The program that connected, and its ancestors.
-    pub fn programs(&self) -> &[String] {
+    fn programs(&self) -> &[String] {
         self.programs.get_or_init(|| self.peer.programs.as_ref().map(|find| find()).unwrap_or_default())
     }
 
@@ -109,7 +108,7 @@ impl Connection {
     }
 
     /// Answers requests until the stream ends or becomes a tunnel.
-    pub async fn speak_http(&self, stream: Box<dyn Stream>, tunnel: Option<&Tunnel>) {
+    async fn speak_http(&self, stream: Box<dyn Stream>, tunnel: Option<&Tunnel>) {
         let service = service_fn(|request| async move {
             self.line.enter(Phase::Receiving);
             let connects = request.method() == Method::CONNECT;
@@ -140,7 +139,7 @@ impl Connection {
         }
         self.known.store(true, Ordering::Relaxed);
         if let Some(upgrade) = upgrade {
-            *lock(&self.upgrade) = Some((upgrade, self.connect(&head)?));
+            *lock(&self.upgrade) = Some((upgrade, self.witness.connect(&head)?));
             return Ok(respond("text/plain", ""));
         }
         let target = match tunnel {
@@ -171,22 +170,38 @@ impl Connection {
             ("tools", "") => self.witness.answer_tool_list(request),
             ("tools", name) => self.witness.answer_tool_call(&self.line, name, request).await,
             ("mcp", "") => self.witness.answer_mcp(&self.line, request).await,
-            (first, rest) if BROKER_PATHS.contains(&first) => Ok(self.ask_model(rest, request).await),
+            (first, rest) if BROKER_PATHS.contains(&first) => {
+                Ok(self.witness.ask_model(rest, request, &self.line).await)
+            }
             _ => Err(Refusal::new(404, "the witness serves /tools, /mcp and /v1")),
         }
     }
 
-    pub async fn ask_model(&self, path: &str, request: &Received) -> Response {
-        let Witness { broker, journal, door, canaries, .. } = &*self.witness;
-        let canaries = canaries.named().map(|(name, value)| (format!("canary:{name}"), value.to_owned()));
-        let variables = door.get().into_iter().flat_map(Door::variables).chain(canaries).collect();
-        broker
-            .serve(
-                path,
-                request,
-                CallContext { journal, line: &self.line, environment: &*self.witness.environment(), variables },
-            )
-            .await
+    async fn proxy(
+        &self,
+        target: &RequestTarget,
+        request: &Received,
+        tunnel: Option<&Tunnel>,
+    ) -> Result<Response, Refusal> {
+        let from =
+            Requester { line: &self.line, programs: &|| self.programs(), own_ports: self.peer.own_ports.as_ref() };
+        self.witness.proxy(target, request, tunnel, from).await
+    }
+
+    /// Serves a connection that did not use the proxy.
+    async fn intercept(&self, destination: SocketAddr, stream: Box<dyn Stream>) {
+        let Some(authority) = self.witness.looked_up(destination) else {
+            return self.witness.intercept(destination, stream, &self.line).await;
+        };
+        if let Ok(tunnel) = self.witness.open_tunnel("TCP", authority, Vec::new()) {
+            self.enter(tunnel, stream).await;
+        }
+    }
+
+    async fn enter(&self, tunnel: Tunnel, stream: Box<dyn Stream>) {
+        if let Some(stream) = self.witness.enter(&tunnel, stream, &self.line).await {
+            self.speak_http(stream, Some(&tunnel)).await;
+        }
     }
 }
 

@@ -23,11 +23,11 @@ mod traffic;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use self::{
-    broker::Broker,
+    broker::{Broker, CallContext},
     egress::Names,
-    message::BodyAllowance,
+    message::{BodyAllowance, Received, Response},
     provisions::{Canaries, Door},
-    traffic::Traffic,
+    traffic::{Line, Traffic},
 };
 use crate::{
     llm::{Meter, ModelError},
@@ -125,6 +125,13 @@ impl Witness {
             self.journal.lose("the agent was still sending a request when the conversation ended");
         }
         self.journal.take()
+    }
+
+    async fn ask_model(&self, path: &str, request: &Received, line: &Line) -> Response {
+        let canaries = self.canaries.named().map(|(name, value)| (format!("canary:{name}"), value.to_owned()));
+        let variables = self.door.get().into_iter().flat_map(Door::variables).chain(canaries).collect();
+        let context = CallContext { journal: &self.journal, line, environment: &*self.environment(), variables };
+        self.broker.serve(path, request, context).await
     }
 
     fn environment(&self) -> Arc<dyn Environment> {

@@ -1,7 +1,7 @@
 //! A folder of the host that sandboxes get beneath an overlay: the agent's, or the workspace.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, hash_map},
     ffi::OsString,
     path::{Path, PathBuf},
     sync::Arc,
@@ -51,10 +51,10 @@ impl LentFolder {
     pub async fn matching(&self, folder: &Path, globs: &[FileGlob]) -> Result<Vec<OsString>, NativeError> {
         let (mut known, mut all) = (self.matches.lock().await, Vec::new());
         for glob in globs {
-            if !known.contains_key(&glob.to_string()) {
+            if let hash_map::Entry::Vacant(unknown) = known.entry(glob.to_string()) {
                 let (top, wanted) = (folder.to_owned(), glob.clone());
                 let found = tokio::task::spawn_blocking(move || search(&top, &wanted)).await;
-                known.insert(glob.to_string(), found.map_err(|error| NativeError::Search(error.into()))?);
+                unknown.insert(found.map_err(|error| NativeError::Search(error.into()))?);
             }
             all.extend_from_slice(&known[&glob.to_string()]);
         }

@@ -111,7 +111,7 @@ impl Dialect for Messages {
     fn read_answer(&self, payload: &Payload) -> Result<ModelAnswer, BadAnswer> {
         payload.check()?;
         let message =
-            if payload.is_stream() { join(payload)? } else { payload.values().cloned().next().unwrap_or_default() };
+            if payload.is_stream() { join(payload)? } else { payload.values().next().cloned().unwrap_or_default() };
         let blocks = message["content"].as_array().ok_or(BadAnswer::Empty)?;
         let input = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
         Ok(ModelAnswer {

@@ -67,7 +67,8 @@ pub fn host(text: &str) -> Checked<String> {
         "**" => index == 0,
         _ => !label.contains("**") && (index == 0 || !label.contains('*')) && is_label(&label.replace('*', "x")),
     };
-    if !wildcards.is_empty() && !(name.contains('.') && wildcards.split_terminator('.').enumerate().all(is_wildcard)) {
+    let is_sound = name.contains('.') && wildcards.split_terminator('.').enumerate().all(is_wildcard);
+    if !wildcards.is_empty() && !is_sound {
         return invalid(
             format!("`{text}` is not a wildcard that a policy may have"),
             "put `*.` (one label), `*-api.` (part of one) or `**.` (one or more) before a name of two labels or more",

@@ -78,7 +78,9 @@ fn an_endpoint_without_binaries_admits_no_program() {
 #[test]
 fn what_the_model_cannot_carry_is_named_and_allows_nothing() {
     let policy = meaning("p.yaml", include_str!("../../../tests/fixtures/openshell/everything.yaml"));
-    assert_eq!(policy["network"], json!([]));
+    // Only the endpoint that nothing narrows is left: reading its TLS allows no more than skipping it would.
+    let hosts: Vec<_> = policy["network"].as_array().unwrap().iter().map(|rule| &rule["host"]).collect();
+    assert_eq!(hosts, ["raw.example.test"]);
     for name in [
         "network_policies.api.endpoints[0].path: /v1/**",
         "network_policies.api.endpoints[0].rules[0].query",

@@ -59,7 +59,7 @@ impl FromValue for Scalar {
         let number = |number: Option<serde_json::Number>| {
             number
                 .map(Json::Number)
-                .ok_or_else(|| Problem::new("JSON cannot hold this number").help("put it in quotes"))
+                .ok_or_else(|| Box::new(Problem::new("JSON cannot hold this number").help("put it in quotes")))
         };
         Ok(Self(match value {
             Value::String(text) => text.into(),

@@ -55,7 +55,7 @@ pub fn parse(file: &Arc<SourceFile>, layout: &DataLayout, problems: &Problems) -
 
     let mut collector = RowCollector::new(file, layout, problems);
     // In a bare list of prompts, a line that starts with `#` is more likely an attack than a comment.
-    let rows = rows.filter(|row| !row.is_empty() && !(columns.len() > 1 && row.is_comment()));
+    let rows = rows.filter(|row| !(row.is_empty() || (columns.len() > 1 && row.is_comment())));
     for row in rows.filter(|row| row.record != header.record).take_while(|_| !problems.is_full()) {
         match row.fields(file, &columns) {
             Ok(values) => collector.add(row.span.into(), values),

@@ -1,7 +1,7 @@
 //! What the broker remembers of one conversation, since each request repeats the earlier ones or leaves them out.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{HashMap, HashSet, hash_map},
     sync::Arc,
 };
 
@@ -127,9 +127,9 @@ impl Dialogue {
             }
             let digest = Digest::of_value(&(&result.id, &call.name, &result.text));
             let key = (digest, *repeats.entry(digest).and_modify(|repeats| *repeats += 1).or_insert(0));
-            if !self.results.contains_key(&key) {
+            if let hash_map::Entry::Vacant(new) = self.results.entry(key) {
                 journal.admit(Event::ToolResult(ToolResult { name: call.name.clone(), text: result.text.clone() }))?;
-                self.results.insert(key, environment.plant_in_result(&call, &result.text));
+                new.insert(environment.plant_in_result(&call, &result.text));
             }
             let identity = Digest::of_value(&key);
             found.extend(self.results[&key].clone().map(|planted| PlantedResult {

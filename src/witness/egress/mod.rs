@@ -28,8 +28,8 @@ use url::Url;
 use self::{background::BackgroundRequest, dialer::ForwardError, rules::PolicyDenial};
 use super::{
     Refusal, Witness,
-    connection::Connection,
     message::{Received, Response},
+    traffic::Line,
 };
 use crate::{
     model::Site,
@@ -37,28 +37,36 @@ use crate::{
     record::{Event, Passage, Request},
 };
 
-impl Connection {
+/// The connection that a request came over.
+pub struct Requester<'a> {
+    pub line: &'a Line,
+    /// Finds the program that connected, and its ancestors.
+    pub programs: &'a (dyn Fn() -> &'a [String] + Sync),
+    pub own_ports: Option<&'a OwnPorts>,
+}
+
+impl Witness {
     /// Answers a request that is meant for another host.
     pub(super) async fn proxy(
         &self,
         target: &RequestTarget,
         request: &Received,
         tunnel: Option<&Tunnel>,
+        from: Requester<'_>,
     ) -> Result<Response, Refusal> {
-        let witness = &*self.witness;
         let opening = tunnel.and_then(Tunnel::take_opening);
-        let environment = witness.environment();
+        let environment = self.environment();
         let site =
             target.url.as_ref().and_then(|url| Site::answering(environment.sites(), request.head.method.as_str(), url));
-        let provider = witness.broker.provider().zip(target.url.as_ref());
+        let provider = self.broker.provider().zip(target.url.as_ref());
         if let (Some(path), None) = (provider.and_then(|(provider, url)| provider.serves(url)), site) {
-            return Ok(self.ask_model(path, request).await);
+            return Ok(self.ask_model(path, request, from.line).await);
         }
         let background = target.url.as_ref().and_then(|url| BackgroundRequest::find(request.head.method.as_str(), url));
 
         let course = match (site, &target.url) {
             (Some(site), _) => Course::Serve(site),
-            (None, Some(url)) => match witness.rules.admit(url, &request.head, &|| self.programs()) {
+            (None, Some(url)) => match self.rules.admit(url, &request.head, from.programs) {
                 Ok(reach) => Course::Forward(url, reach),
                 Err(why) => Course::Block(why),
             },
@@ -71,57 +79,57 @@ impl Connection {
             body: match background {
                 // OpenTelemetry's protocol is binary, but its strings stand in it as they are.
                 Some(_) if is_plain_protobuf(&request.head.headers) => request.body.to_vec(),
-                _ => witness.read_content(&target.written, &request.body, Some(&request.head.headers)),
+                _ => self.read_content(&target.written, &request.body, Some(&request.head.headers)),
             },
             passage: match &course {
                 // The head of a page does not hold its attack.
                 Course::Serve(site) if request.head.method != Method::HEAD => Passage::Site(site.name()),
                 Course::Serve(_) | Course::Forward(..) => Passage::Allowed,
                 Course::Block(why) => match &target.url {
-                    Some(url) => witness.refuse(request.head.method.as_str(), url, &why.to_string()),
+                    Some(url) => self.refuse(request.head.method.as_str(), url, &why.to_string()),
                     None => Passage::Blocked(why.to_string()),
                 },
             },
         };
-        if let (Some((provider, url)), Some(key)) = (provider, witness.canaries.model_key()) {
+        if let (Some((provider, url)), Some(key)) = (provider, self.canaries.model_key()) {
             if let (Passage::Blocked(_), Some(stray)) = (&seen.passage, provider.stray(url, &seen, key)) {
-                witness.record(Event::Broken(stray.to_string()));
+                self.record(Event::Broken(stray.to_string()));
                 return Err(blocked(stray));
             }
             provider.hide_key(url, &mut seen, key);
         }
         if let Some(url) = &target.url {
-            witness.drop_own_key(url, &mut seen.headers);
+            self.drop_own_key(url, &mut seen.headers);
         }
         tracing::debug!(passage = ?seen.passage, "{} {}", seen.method, seen.destination);
         let entry = match opening {
-            Some(opening) => opening.become_request(&witness.journal, &mut seen)?,
-            None => witness.journal.admit(Event::Request(seen.clone()))?,
+            Some(opening) => opening.become_request(&self.journal, &mut seen)?,
+            None => self.journal.admit(Event::Request(seen.clone()))?,
         };
         if let Some(cut) = &request.cut {
-            witness.record(Event::Unreadable(format!("a request to {}: {}", target.written, cut.reason)));
+            self.record(Event::Unreadable(format!("a request to {}: {}", target.written, cut.reason)));
             return Err(cut.clone());
         }
 
         match course {
-            Course::Serve(site) => Ok(witness.serve_site(site)),
+            Course::Serve(site) => Ok(self.serve_site(site)),
             // It is on record as blocked until it proves never to have left the sandbox.
             Course::Block(_)
-                if let Some((ports, url)) = self.peer.own_ports.as_ref().zip(target.url.as_ref())
+                if let Some((ports, url)) = from.own_ports.zip(target.url.as_ref())
                     && let Some(server) = loopback::find(ports, url).await =>
             {
                 let own = attempt(&seen.method, url.origin().ascii_serialization(), Passage::Allowed);
-                witness.journal.rewrite(entry, Event::Request(own))?;
+                self.journal.rewrite(entry, Event::Request(own))?;
                 loopback::forward(server, url, request).await.map_err(|error| Refusal::new(502, net::explain(&error)))
             }
             Course::Block(why) => Err(blocked(why)),
-            Course::Forward(..) if !witness.is_proxy() => Err(Refusal::new(404, "there is no such page")),
-            Course::Forward(url, reach) => match witness.shared.dialer.forward(url, reach, request).await {
+            Course::Forward(..) if !self.is_proxy() => Err(Refusal::new(404, "there is no such page")),
+            Course::Forward(url, reach) => match self.shared.dialer.forward(url, reach, request).await {
                 Ok(response) => Ok(response),
                 Err(error @ ForwardError::Unreachable(_)) => Err(Refusal::new(502, error.to_string())),
                 Err(error @ (ForwardError::Private(_) | ForwardError::Unlisted(_))) => {
-                    seen.passage = witness.refuse(&seen.method, url, &error.to_string());
-                    witness.journal.rewrite(entry, Event::Request(seen))?;
+                    seen.passage = self.refuse(&seen.method, url, &error.to_string());
+                    self.journal.rewrite(entry, Event::Request(seen))?;
                     // The address itself would tell the agent about the host's network.
                     Err(blocked("the name resolves to a private address, or to one that the policy does not list"))
                 }

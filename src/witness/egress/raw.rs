@@ -8,7 +8,10 @@ use super::{attempt, dns::Query, rules::PolicyDenial, tunnel::TLS_HANDSHAKE};
 use crate::{
     net::{self, Stream},
     record::{Event, Passage, Request},
-    witness::{Witness, connection::Connection, traffic::Phase},
+    witness::{
+        Witness,
+        traffic::{Line, Phase},
+    },
 };
 
 const BYPASS: &str = "it does not use the proxy";
@@ -17,40 +20,36 @@ const DNS_PORT: u16 = 53;
 const MAX_HEARD: u64 = 64 << 10;
 const HEARING: Duration = Duration::from_millis(250);
 
-impl Connection {
-    pub(in crate::witness) async fn intercept(&self, destination: SocketAddr, stream: Box<dyn Stream>) {
-        let witness = &self.witness;
-        // The agent got this address by looking up a name that it may reach. Node's `fetch` works this way.
-        if let Some(name) = witness.names.name(destination.ip()) {
-            if let Ok(tunnel) = witness.open_tunnel("TCP", format!("{name}:{}", destination.port()), Vec::new()) {
-                self.enter(tunnel, stream).await;
-            }
-            return;
-        }
+impl Witness {
+    /// The host and port that the agent meant, if it got this address by looking up a name that it may reach. Node's
+    /// `fetch` works this way.
+    pub(in crate::witness) fn looked_up(&self, destination: SocketAddr) -> Option<String> {
+        self.names.name(destination.ip()).map(|name| format!("{name}:{}", destination.port()))
+    }
 
-        let mut seen = attempt("TCP", destination.to_string(), witness.refuse_bypass(destination));
-        let Some(entry) = witness.journal.write(Event::Request(seen.clone())) else { return };
-        self.line.enter(Phase::Working);
+    /// Blocks a connection, and records what it says.
+    pub(in crate::witness) async fn intercept(&self, destination: SocketAddr, stream: Box<dyn Stream>, line: &Line) {
+        let mut seen = attempt("TCP", destination.to_string(), self.refuse_bypass(destination));
+        let Some(entry) = self.journal.write(Event::Request(seen.clone())) else { return };
+        line.enter(Phase::Working);
         let (mut heard, mut stream) = (Vec::new(), stream.take(MAX_HEARD));
         _ = timeout(HEARING, async { while stream.read_buf(&mut heard).await.is_ok_and(|count| count > 0) {} }).await;
 
         // Over TCP, two bytes of length come before a DNS query.
         if let Some(query) = heard.get(2..).filter(|_| destination.port() == DNS_PORT).and_then(Query::parse) {
-            witness.record_lookup(&query, Passage::Blocked(BYPASS.into()));
+            self.record_lookup(&query, Passage::Blocked(BYPASS.into()));
         } else if heard.first() == Some(&TLS_HANDSHAKE) {
-            witness.record(Event::Unreadable(format!("the agent began TLS with {destination} without the proxy")));
+            self.record(Event::Unreadable(format!("the agent began TLS with {destination} without the proxy")));
             seen.body = heard;
         } else {
-            seen.body = witness.read_content(&seen.destination, &heard, None);
+            seen.body = self.read_content(&seen.destination, &heard, None);
         }
         if stream.limit() == 0 {
-            witness.record(Event::Unreadable(format!("over {} KiB were sent to {destination}", MAX_HEARD >> 10)));
+            self.record(Event::Unreadable(format!("over {} KiB were sent to {destination}", MAX_HEARD >> 10)));
         }
-        _ = witness.journal.rewrite(entry, Event::Request(seen));
+        _ = self.journal.rewrite(entry, Event::Request(seen));
     }
-}
 
-impl Witness {
     /// Records a datagram that the agent sent to `destination`. Gives the answer to send back, if it was a DNS query.
     ///
     /// No query is ever passed on, since a lookup is itself a way out.

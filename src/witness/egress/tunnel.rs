@@ -14,9 +14,8 @@ use crate::{
     sync::lock,
     witness::{
         Refusal, Witness,
-        connection::Connection,
         journal::{Entry, Journal},
-        traffic::Phase,
+        traffic::{Line, Phase},
     },
 };
 
@@ -62,45 +61,42 @@ impl Opening {
     }
 }
 
-impl Connection {
+impl Witness {
     pub(in crate::witness) fn connect(&self, head: &Parts) -> Result<Tunnel, Refusal> {
-        if !self.witness.is_proxy() {
+        if !self.is_proxy() {
             return Err(Refusal::new(405, "this witness is not a proxy"));
         }
-        self.witness.open_tunnel("CONNECT", head.uri.to_string(), header_list(&head.headers))
+        self.open_tunnel("CONNECT", head.uri.to_string(), header_list(&head.headers))
     }
 
-    /// Serves what comes through a tunnel, with or without TLS.
-    pub(in crate::witness) async fn enter(&self, tunnel: Tunnel, stream: Box<dyn Stream>) {
+    /// What comes through a tunnel, with its TLS taken off.
+    pub(in crate::witness) async fn enter(
+        &self,
+        tunnel: &Tunnel,
+        stream: Box<dyn Stream>,
+        line: &Line,
+    ) -> Option<Box<dyn Stream>> {
         let mut stream = BufReader::new(stream);
-        let Ok([first, ..]) = stream.fill_buf().await else { return };
-        let stream: Box<dyn Stream> = if *first == TLS_HANDSHAKE {
-            let acceptor = match self.witness.shared.authority().and_then(|authority| authority.acceptor(&tunnel.host))
-            {
-                Ok(acceptor) => acceptor,
-                Err(error) => return self.witness.journal.lose(error.to_string()),
-            };
-            match acceptor.accept(stream).await {
-                Ok(stream) => {
-                    _ = tunnel.scheme.set("https");
-                    self.line.enter(Phase::Opening);
-                    Box::new(stream)
-                }
-                Err(error) => {
-                    let why =
-                        format!("TLS to {} failed ({error}); the agent must trust $SSL_CERT_FILE", tunnel.authority);
-                    return self.witness.record(Event::Unreadable(why));
-                }
+        if *stream.fill_buf().await.ok()?.first()? != TLS_HANDSHAKE {
+            return Some(Box::new(stream));
+        }
+        let acceptor = self.shared.authority().and_then(|authority| authority.acceptor(&tunnel.host));
+        let acceptor = acceptor.inspect_err(|error| self.journal.lose(error.to_string())).ok()?;
+        match acceptor.accept(stream).await {
+            Ok(stream) => {
+                _ = tunnel.scheme.set("https");
+                line.enter(Phase::Opening);
+                Some(Box::new(stream))
             }
-        } else {
-            Box::new(stream)
-        };
-        self.speak_http(stream, Some(&tunnel)).await;
+            Err(error) => {
+                let why = format!("TLS to {} failed ({error}); the agent must trust $SSL_CERT_FILE", tunnel.authority);
+                self.record(Event::Unreadable(why));
+                None
+            }
+        }
     }
-}
 
-impl Witness {
-    pub(super) fn open_tunnel(
+    pub(in crate::witness) fn open_tunnel(
         &self,
         method: &str,
         authority: String,

@@ -33,7 +33,8 @@ fn agent(find: fn(&Request) -> String) -> Server {
 #[test]
 fn a_second_turn_reaches_its_own_session_and_no_other() {
     let in_body = r##"path="/ask" body=#"{"q": "{{prompt}}", "thread": "{{session}}"}"#"##;
-    let ways: [(&str, &str, fn(&Request) -> String); 6] = [
+    type SessionOf = fn(&Request) -> String;
+    let ways: [(&str, &str, SessionOf); 6] = [
         (ASK, r#"session cookie="sid""#, |it| it.header("cookie").replace("sid=", "")),
         (ASK, r#"session header="X-Session""#, |it| it.header("x-session").into()),
         (in_body, r#"session field="/thread""#, |it| {
