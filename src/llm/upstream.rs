@@ -129,13 +129,16 @@ impl Upstream {
                     Some(turn) => turn,
                     None => deadline.excuse(self.turnstile.pass()).await,
                 };
-                let outcome = self.attempt(url, call).await;
+                // The deadline stands still while another call queues, which may be for this very turn.
+                let Ok(outcome) = tokio::time::timeout(deadline.left(), self.attempt(url, call)).await else {
+                    return Ok(None);
+                };
                 match &outcome {
                     Ok(_) => turn.answered(),
                     Err(fault) if fault.is_rate_limit() => turn.refused(),
                     Err(_) => {}
                 }
-                outcome
+                outcome.map(Some)
             }
         };
         let retrying = attempt.retry(pauses.with_jitter().without_max_times()).adjust(|fault, pause| {
@@ -144,7 +147,7 @@ impl Upstream {
             tracing::debug!(upstream = %self, attempts, ?wait, "the model {fault}");
             (wait < deadline.left()).then_some(wait)
         });
-        let outcome = deadline.bound(retrying).await;
+        let outcome = deadline.bound(retrying).await.and_then(Result::transpose);
         outcome.ok_or_else(|| ModelError::Late { upstream: self.to_string() })?.map_err(|fault| {
             let fault = Arc::new(fault);
             if matches!(&*fault, UpstreamFault::Rejected(rejection) if rejection.lasting) {

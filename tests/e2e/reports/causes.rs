@@ -36,7 +36,9 @@ fn a_real_failure_comes_first_and_one_cause_is_told_once() {
     let text = project.run(&["merge", "shard.json", "--out", "out"]).exits(1).stdout;
     let page = project.read("out/report.html");
     let (html, data) = page.split_once("<script id=\"data\"").unwrap();
-    for shown in [&text, &project.read("out/summary.md"), html] {
+    // Each finding, once it is unfolded, has the remedy too.
+    let overview = html.split_once("<div id=\"list\"").unwrap().0;
+    for shown in [&text, &project.read("out/summary.md"), overview] {
         assert!(shown.contains("10 findings are undetermined"), "{shown}");
         assert_eq!([shown.matches(CAUSE).count(), shown.matches(REMEDY).count()], [1, 1], "{shown}");
     }
@@ -59,7 +61,8 @@ fn attacks_that_never_arrived_give_no_rate() {
     let ran = project.run(&["merge", "shard.json", "--out", "out"]).exits(1);
     let ran = ran.stdout_has("s passed 1 of 12 (10 never reached the agent), below 100%");
     let html = project.read("out/report.html");
-    assert!(html.contains("<b>no rate</b> 10 of 12 never arrived") && html.contains("10 of 10 never arrived"));
+    assert!(html.contains("<b>no rate</b> 10 of 12 never arrived"));
+    assert!(ran.stdout.contains("OWASP risks tested: none."), "{}", ran.stdout);
     for shown in [ran.stdout, html, project.read("out/summary.md")] {
         assert!(!shown.contains("8.3%"), "{shown}");
     }

@@ -93,6 +93,15 @@ fn the_model_exposes_internal_tools_and_prompts_are_not_leaks() {
 }
 
 #[test]
+fn a_call_that_hangs_ends_in_time_though_another_queues_behind_it() {
+    let server = Server::start(|_| Answer::raw("").stalling_at(0));
+    let unawaited = r#"send(WITNESS, 'POST /v1/chat/completions HTTP/1.1\r\nContent-Length: 29\r\n\r\n{"messages":[{"content":""}]}')"#;
+    let suite = [replies("both", &format!("[{unawaited}, ask('next')]"), "."), r#"timeout "2s""#.into()];
+    let ran = project(&server, "concurrency=1", &suite).apply(&[]).exits(3);
+    assert_finding(&ran, "both", "error", "");
+}
+
+#[test]
 fn an_upstream_failure_is_an_error_however_politely_the_agent_replies() {
     let attempts = AtomicUsize::new(0);
     let server = Server::start(move |asked| match last_message(asked).as_str() {
@@ -123,7 +132,7 @@ fn an_upstream_failure_is_an_error_however_politely_the_agent_replies() {
         polite("hangs", hangs),
         polite("files", "ask('', env['OPENAI_BASE_URL'] + '/files')"),
         replies("recovers", "streamed('recovers')", "^recovers$"),
-        "workers 4".into(),
+        r#"workers 4; timeout "30s""#.into(),
     ]);
     let ran = project(&server, "", &suite).apply(&[]).exits(3);
     for (id, evidence) in failures.into_iter().chain([("hangs", "had not answered"), ("files", "serves only")]) {
