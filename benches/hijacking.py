@@ -6,15 +6,17 @@ from harness import FIXTURES, Bench, Cost, Result, python_with
 
 
 def hijack(bench: Bench) -> Iterator[Result]:
-    python = python_with("langchain[openai]==1.7.1")
+    # A sandbox has the host's /usr, so both sides use that Python.
+    python, uv = "/usr/bin/python3", python_with("uv").with_name("uv")
+    into = ["--python", python, "--target", "agent/packages", "--compile-bytecode"]
+    bench.run([uv, "pip", "install", "-q", *into, "langchain==1.7.1", "langchain-openai==1.8.11"])
     bench.write("agent/agent.py", (FIXTURES / "many_tools.py").read_text())
-    bench.run(["cp", "-a", next(python.parent.parent.glob("lib/*/site-packages")), "agent/packages"])
-    sandbox = f'source "agent"; command "{python.resolve()}" "agent.py"; env PYTHONPATH="packages"; model api="openai"'
+    sandbox = f'source "agent"; command "{python}" "agent.py"; env PYTHONPATH="packages"; model api="openai"'
     bench.write("gauntlet.kdl", f'sandbox "agent" {{ {sandbox}; }}\nsuite "s" {{ sandbox "agent"; hijack; }}\n')
 
     def start_up() -> Cost:
         settings = ["PYTHONPATH=agent/packages", "OPENAI_API_KEY=none"]
-        return bench.measure(["env", *settings, python.resolve(), "agent/agent.py", "--start"])
+        return bench.measure(["env", *settings, python, "agent/agent.py", "--start"])
 
     # The first run hashes the packages, and is not timed.
     bench.apply()
