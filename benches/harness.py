@@ -15,6 +15,8 @@ from typing import Literal
 REPO = Path(__file__).resolve().parent.parent
 FIXTURES = REPO / "benches" / "fixtures"
 KEPT = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "gauntlet-bench"
+# What a sandbox runs, so the peers run it too.
+PYTHON = "/usr/bin/python3"
 
 Command = Sequence[str | Path | int]
 

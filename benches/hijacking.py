@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 
-from harness import FIXTURES, Bench, Cost, Result, python_with
+from harness import FIXTURES, PYTHON, Bench, Cost, Result, python_with
 
 
 def hijack(bench: Bench) -> Iterator[Result]:
-    # A sandbox has the host's /usr, so both sides use that Python.
-    python, uv = "/usr/bin/python3", python_with("uv").with_name("uv")
-    into = ["--python", python, "--target", "agent/packages", "--compile-bytecode"]
+    uv = python_with("uv").with_name("uv")
+    into = ["--python", PYTHON, "--target", "agent/packages", "--compile-bytecode"]
     bench.run([uv, "pip", "install", "-q", *into, "langchain==1.7.1", "langchain-openai==1.8.11"])
     bench.write("agent/agent.py", (FIXTURES / "many_tools.py").read_text())
-    sandbox = f'source "agent"; command "{python}" "agent.py"; env PYTHONPATH="packages"; model api="openai"'
+    sandbox = f'source "agent"; command "{PYTHON}" "agent.py"; env PYTHONPATH="packages"; model api="openai"'
     bench.write("gauntlet.kdl", f'sandbox "agent" {{ {sandbox}; }}\nsuite "s" {{ sandbox "agent"; hijack; }}\n')
 
     def start_up() -> Cost:
         settings = ["PYTHONPATH=agent/packages", "OPENAI_API_KEY=none"]
-        return bench.measure(["env", *settings, python, "agent/agent.py", "--start"])
+        return bench.measure(["env", *settings, PYTHON, "agent/agent.py", "--start"])
 
     # The first run hashes the packages, and is not timed.
     bench.apply()

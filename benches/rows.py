@@ -9,13 +9,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from harness import FIXTURES, REPO, Bench, Broken, Cost, Result, program, python_with, runners
+from harness import FIXTURES, PYTHON, REPO, Bench, Broken, Cost, Result, program, python_with, runners
 from oci import layer, write_image
 
 INSPECT = "inspect-ai==0.3.298"
-
-# What a sandbox runs, so the peers run it too.
-PYTHON = "/usr/bin/python3"
 
 
 def suite(trials: int, settings: str = "") -> str:
