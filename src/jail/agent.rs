@@ -26,8 +26,11 @@ const OPEN_FILES: u64 = 4096;
 
 /// `turns` is where Gauntlet asks for commands, if the agent is one that is started for each turn.
 pub fn run(process: &OneThread, spec: &Spec, root: NewRoot, progress: OwnedFd, turns: Option<OwnedFd>) -> ! {
-    let NewRoot { proc, ids, home, .. } = root;
-    let error = match (confine(process, spec, proc, ids, &progress), turns) {
+    let NewRoot { proc, ids, home, mirror, layers, .. } = root;
+    let traced = spec.watch.is_some() || mirror.is_some();
+    // An image could name one of these descriptors, in /proc/self/fd, as its working directory or its program's.
+    drop((mirror, layers));
+    let error = match (confine(process, spec, proc, ids, traced, &progress), turns) {
         (Err(error), _) => error,
         (Ok(()), Some(turns)) => process.continue_with(&turns, |turns| turns::serve(spec, &home, turns)),
         (Ok(()), None) => {
@@ -38,8 +41,8 @@ pub fn run(process: &OneThread, spec: &Spec, root: NewRoot, progress: OwnedFd, t
     sys::process::exit(127)
 }
 
-fn confine(process: &OneThread, spec: &Spec, proc: OwnedFd, ids: Ids, progress: &OwnedFd) -> Result<()> {
-    // It consumes the descriptor, which an image could otherwise name as its working directory in /proc/self/fd.
+fn confine(process: &OneThread, spec: &Spec, proc: OwnedFd, ids: Ids, traced: bool, progress: &OwnedFd) -> Result<()> {
+    // It consumes the descriptor, for the same reason.
     become_user(process, proc, ids)
         .needs("give the agent its user", "Each sandbox takes two user namespaces: raise `user.max_user_namespaces`")?;
     detach().cannot("detach the agent")?;
@@ -69,6 +72,8 @@ fn confine(process: &OneThread, spec: &Spec, proc: OwnedFd, ids: Ids, progress: 
     channel::send(progress, &Result::Ok(confinement), &[]).cannot("report")?;
     if spec.watch.is_some() {
         watch::install_filter()?;
+    }
+    if traced {
         channel::receive::<()>(progress).cannot("wait to be watched")?.ok_or(JailError::DiedWhileConfined)?;
     }
     // `exec` undoes this. Until then, it keeps the agent's other processes from looking into this one.

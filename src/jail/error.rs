@@ -1,13 +1,10 @@
 //! Why a sandbox did not start, and what to do about it.
 
-use std::{
-    fmt::{self, Display},
-    fs,
-};
+use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::spec::HostFolder;
+use super::{remedy, spec::HostFolder};
 
 /// It crosses from one process to another, so what the system said is kept as text.
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
@@ -87,7 +84,7 @@ impl<T, E: Display> Explain<T> for std::result::Result<T, E> {
     }
 
     fn forbidden(self, what: impl Display) -> Result<T> {
-        self.or_else(|error| Err(error).needs(what, remedy()))
+        self.or_else(|error| Err(error).needs(what, &remedy::for_this_host()))
     }
 
     fn needs(self, what: impl Display, remedy: &str) -> Result<T> {
@@ -102,55 +99,5 @@ impl<T, E: Display> Explain<T> for std::result::Result<T, E> {
 impl JailError {
     pub fn unmountable(folder: HostFolder) -> impl Fn(Self) -> Self {
         move |cause| Self::Unmountable { folder, cause: Box::new(cause) }
-    }
-}
-
-fn remedy() -> &'static str {
-    remedy_given(|path| fs::read_to_string(path).unwrap_or_default())
-}
-
-/// The kernel answers most refusals with the same error, so the cause has to be read off the host's settings.
-fn remedy_given(read: impl Fn(&str) -> String) -> &'static str {
-    let is = |setting: &str, value: &str| read(&format!("/proc/sys/{setting}")).trim() == value;
-    let masked = |mount: &str| {
-        mount
-            .split(' ')
-            .nth(4)
-            .is_some_and(|at| at.starts_with("/proc/") && !at.starts_with("/proc/sys/fs/binfmt_misc"))
-    };
-    if is("user/max_user_namespaces", "0") {
-        "User namespaces are switched off here. Allow them with `sysctl user.max_user_namespaces=15000`"
-    } else if is("kernel/unprivileged_userns_clone", "0") {
-        "User namespaces are for root only here. Allow them with `sysctl kernel.unprivileged_userns_clone=1`"
-    } else if read("/proc/self/mountinfo").lines().any(masked) {
-        "This looks like a container, which masks parts of /proc and filters system calls. Start it with \
-         `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
-    } else if is("kernel/apparmor_restrict_unprivileged_userns", "1") {
-        "AppArmor restricts user namespaces here, as it does from Ubuntu 24.04 on. Give gauntlet a profile with \
-         `userns,` or run `sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
-    } else if read("/proc/self/status").lines().any(|line| line == "Seccomp:\t2") {
-        "Gauntlet itself runs under a seccomp filter, which may forbid this. In Docker, add \
-         `--security-opt seccomp=unconfined`; under systemd, drop `RestrictNamespaces=` and `SystemCallFilter=`"
-    } else {
-        "The native sandbox needs Linux 5.14 or later with user namespaces and overlayfs, outside any chroot, and \
-         room under the `user.max_*_namespaces` sysctls. Otherwise choose another back end with `--backend`"
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::remedy_given;
-
-    #[test]
-    fn each_known_cause_has_its_own_remedy() {
-        for (file, content, remedy) in [
-            ("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n", "AppArmor"),
-            ("/proc/sys/kernel/unprivileged_userns_clone", "0\n", "unprivileged_userns_clone=1"),
-            ("/proc/self/mountinfo", "9 8 0:5 /null /proc/kcore rw - tmpfs tmpfs rw\n", "systempaths=unconfined"),
-            ("/proc/self/mountinfo", "9 8 0:5 / /proc/sys/fs/binfmt_misc rw - autofs x rw\n", "Linux 5.14"),
-        ] {
-            let given = remedy_given(|path| if path == file { content.into() } else { String::new() });
-            assert!(given.contains(remedy), "{file}: {given}");
-        }
     }
 }

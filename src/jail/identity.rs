@@ -34,13 +34,15 @@ pub fn stand_in() -> Option<u32> {
             matches!(numbers[..], [first, _, count] if (first..first + count).contains(&STAND_IN.into()))
         })
     };
-    let able =
-        |sets: rustix::thread::CapabilitySets| sets.effective.contains(CapabilitySet::SETUID | CapabilitySet::SETGID);
     let possible = rustix::process::geteuid().is_root()
-        && rustix::thread::capabilities(None).is_ok_and(able)
+        && has(CapabilitySet::SETUID | CapabilitySet::SETGID)
         && mapped("/proc/self/uid_map")
         && mapped("/proc/self/gid_map");
     possible.then_some(STAND_IN)
+}
+
+pub fn has(capabilities: CapabilitySet) -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|sets| sets.effective.contains(capabilities))
 }
 
 /// Inside somebody else's user namespace, any id could be the host's root.

@@ -20,6 +20,7 @@ use super::{
     Confinement, Guard, HostFolder, JailError, JailReport, Protection, Spec, Started, agent, channel,
     error::{Explain, Result},
     identity::Ids,
+    mirror::MirrorKeeper,
     network::{self, Network},
     procfs,
     root::{self, NewRoot},
@@ -48,7 +49,7 @@ pub fn run(
     let network = Network::set_up(spec, &root.proc)?;
     if spec.has(Guard::Seccomp) {
         // The agent's own is the one. This stands behind the filter, which forbids making more.
-        procfs::write(&root.proc, "sys/user/max_user_namespaces", "1").cannot("limit nested user namespaces")?;
+        procfs::set(&root.proc, "user/max_user_namespaces", "1").cannot("limit nested user namespaces")?;
     }
 
     let verified = verify(spec, &root)?;
@@ -61,22 +62,28 @@ pub fn run(
     drop((agents_end, turns));
     let mut confinement = hear(&progress)?.ok_or(JailError::DiedWhileConfined)?;
     confinement.enforced.extend(verified);
-    let (mut observer, sightings) = observe(spec, &root, agent, &progress)?.unzip();
+    rustix::process::fchdir(&root.proc).cannot("enter /proc")?;
+    let (mut observer, sightings) = observe(spec, &root, agent)?.unzip();
+    let keeper = keep_mirror(&root, agent, observer.is_some())?;
+    if observer.is_some() || keeper.is_some() {
+        channel::send(&progress, &(), &[]).cannot("release the agent's process")?;
+    }
     // It now either fails, or closes the channel by executing.
     hear(&progress)?;
-    let watchdog = LimitWatchdog::new(spec, root.proc.as_fd(), confinement.host_root);
+    let watchdog = LimitWatchdog::new(spec, root.processes(), confinement.host_root);
 
     let (sockets, gauntlets_end) = channel::pair().cannot("make a socket")?;
-    let Network { listener, tap, blind, resolver: _resolver } = network;
-    let mut fds = vec![gauntlets_end.as_fd(), listener.as_fd(), root.proc.as_fd()];
+    let Network { listener, tap, blind, low_ports, resolver: _resolver } = network;
+    let mut fds = vec![gauntlets_end.as_fd(), listener.as_fd(), root.processes()];
     fds.extend([&tap, &gauntlets_turns, &sightings].into_iter().flatten().map(AsFd::as_fd));
     fds.extend(observer.as_ref().map(Observer::inotify));
-    let started = Started { confinement, blind, tapped: tap.is_some(), landmarks: root.landmarks.clone() };
+    let (tapped, mirrored, landmarks) = (tap.is_some(), keeper.is_some(), root.landmarks.clone());
+    let started = Started { confinement, blind, tapped, mirrored, low_ports, landmarks };
     channel::send(lifeline, &JailReport::Started(started), &fds).cannot("report")?;
     // Closing a packet socket for the last time takes some 10 ms, which must not fall to this process's exit.
     drop((gauntlets_end, listener, tap, gauntlets_turns, sightings));
 
-    let how = serve(process, agent, &watchdog, &mut observer, &sockets, lifeline).cannot("watch the agent")?;
+    let how = serve(process, agent, &watchdog, &mut observer, keeper, &sockets, lifeline).cannot("watch the agent")?;
     if let Some(observer) = observer {
         end_the_rest();
         observer.finish().cannot("report")?;
@@ -85,19 +92,24 @@ pub fn run(
 }
 
 /// Starts to watch the agent's process if the trial asks for that, and gives Gauntlet's end of the sightings.
-fn observe<'a>(
-    spec: &'a Spec,
-    root: &'a NewRoot,
-    agent: Pid,
-    progress: &OwnedFd,
-) -> Result<Option<(Observer<'a>, OwnedFd)>> {
+fn observe<'a>(spec: &'a Spec, root: &'a NewRoot, agent: Pid) -> Result<Option<(Observer<'a>, OwnedFd)>> {
     let Some(watch) = &spec.watch else { return Ok(None) };
     let (ours, theirs) = UnixStream::pair().cannot("make a socket")?;
     let remedy = "That takes ptrace and inotify: kernel.yama.ptrace_scope must be below 3, no debugger may follow \
                   Gauntlet's children, and each sandbox takes one of fs.inotify.max_user_instances";
     let observer = Observer::start(spec, watch, root, agent, ours).needs("watch files and commands", remedy)?;
-    channel::send(progress, &(), &[]).cannot("release the agent's process")?;
     Ok(Some((observer, theirs.into())))
+}
+
+/// Starts to show the agent's processes in the mirror, if there is one.
+fn keep_mirror(root: &NewRoot, agent: Pid, is_traced: bool) -> Result<Option<MirrorKeeper<'_>>> {
+    let Some(mirror) = &root.mirror else { return Ok(None) };
+    if !is_traced {
+        let remedy = "Where a container masks /proc that takes ptrace: kernel.yama.ptrace_scope must be below 3, and no \
+                      debugger may follow Gauntlet's children";
+        sys::trace::seize(agent).needs("follow the agent's processes", remedy)?;
+    }
+    MirrorKeeper::start(mirror, agent).map(Some).cannot("show the agent's process in /proc")
 }
 
 /// Kills the agent's other processes and waits for them, so that the files they held open are closed.
@@ -152,6 +164,7 @@ fn serve(
     agent: Pid,
     watchdog: &LimitWatchdog<'_>,
     observer: &mut Option<Observer<'_>>,
+    mut keeper: Option<MirrorKeeper<'_>>,
     sockets: &OwnedFd,
     lifeline: BorrowedFd<'_>,
 ) -> io::Result<String> {
@@ -168,8 +181,13 @@ fn serve(
             if task == agent && !status.stopped() {
                 return Ok(describe(status));
             }
-            observer.iter_mut().for_each(|observer| observer.follow(task, status));
+            keeper.iter_mut().try_for_each(|keeper| keeper.follow(task, status))?;
+            match observer {
+                Some(observer) => observer.follow(task, status),
+                None => sys::trace::pass_on(task, status),
+            }
         }
+        keeper.iter_mut().try_for_each(MirrorKeeper::tidy)?;
         observer.iter_mut().try_for_each(Observer::advance)?;
         if Instant::now() >= next_look {
             match watchdog.look()? {

@@ -26,7 +26,8 @@ impl WritableLayer {
         Some(self.behind(self.original.as_ref()?, path))
     }
 
+    /// Init works in a `/proc` that shows it, which the one at that path may not.
     fn behind(&self, top: &OwnedFd, path: &Path) -> PathBuf {
-        Path::new(&format!("/proc/self/fd/{}/.", top.as_raw_fd())).join(path.strip_prefix(self.at).unwrap_or(path))
+        Path::new(&format!("self/fd/{}/.", top.as_raw_fd())).join(path.strip_prefix(self.at).unwrap_or(path))
     }
 }

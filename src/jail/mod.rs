@@ -20,11 +20,13 @@ mod identity;
 mod init;
 mod landlock;
 mod layer;
+mod mirror;
 mod network;
 mod nursery;
 mod paths;
 pub mod procfs;
 mod program;
+mod remedy;
 mod report;
 mod root;
 mod seccomp;
@@ -39,6 +41,7 @@ pub use copy::copy_tree;
 pub use error::JailError;
 pub use identity::{could_be_host_root, stand_in};
 pub use network::{SocketReply, SocketRequest, Want};
+pub use remedy::proc_is_masked;
 pub use report::JailReport;
 pub use spec::{
     AgentTree, CheckedOutFile, Confinement, Guard, HostFolder, Protection, Quotas, Spec, Started, WorkspaceBase,

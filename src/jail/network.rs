@@ -33,22 +33,24 @@ pub struct Network {
     pub listener: TcpListener,
     pub tap: Option<OwnedFd>,
     pub blind: Option<String>,
+    pub low_ports: bool,
     /// Holds port 53, so that the kernel does not refuse a query before the witness has answered it.
     pub resolver: Option<OwnedFd>,
 }
 
 impl Network {
     pub fn set_up(spec: &Spec, proc: &OwnedFd) -> Result<Self> {
+        let mut low_ports = true;
         if spec.has(Guard::Network) {
             socket(AddressFamily::INET, SocketType::DGRAM, None)
                 .and_then(sys::net::bring_loopback_up)
                 .and_then(|()| set_route(LoopbackRoute::Localhost))
                 .forbidden("bring up its loopback interface")?;
             // As in Docker, so that an agent can listen on port 80.
-            procfs::write(proc, "sys/net/ipv4/ip_unprivileged_port_start", "0").cannot("open its low ports")?;
+            low_ports = procfs::set(proc, "net/ipv4/ip_unprivileged_port_start", "0").cannot("open its low ports")?;
         }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, spec.witness_port)).cannot("listen for the witness")?;
-        let mut network = Self { listener, tap: None, blind: None, resolver: None };
+        let mut network = Self { listener, tap: None, blind: None, low_ports, resolver: None };
         let watched = match spec.has(Guard::Network) && spec.has(Guard::Tap) {
             true => network.watch(),
             false => Err(io::Error::other("switched off")),

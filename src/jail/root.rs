@@ -12,7 +12,7 @@ use std::{
     fs,
     io::{self, Write},
     os::{
-        fd::OwnedFd,
+        fd::{AsFd, BorrowedFd, OwnedFd},
         unix::fs::{PermissionsExt, symlink},
     },
     path::Path,
@@ -34,6 +34,7 @@ use super::{
     host_trees,
     identity::Ids,
     layer::WritableLayer,
+    mirror::ProcMirror,
     paths::{self, handle},
 };
 use crate::{
@@ -51,12 +52,21 @@ const CLONE: OpenTreeFlags = OpenTreeFlags::OPEN_TREE_CLONE.union(OpenTreeFlags:
 pub struct NewRoot {
     /// A writable mount of `/proc` that no path leads to.
     pub proc: OwnedFd,
+    /// What the agent has instead, if `proc` is the container's.
+    pub mirror: Option<ProcMirror>,
     pub ids: Ids,
     pub home: String,
     pub landmarks: Landmarks,
     pub layers: Vec<WritableLayer>,
     /// How much the agent can write, as the kernel reports it.
     pub free_bytes: u64,
+}
+
+impl NewRoot {
+    /// A `/proc` that has the agent's processes, under the numbers that they have in the sandbox.
+    pub fn processes(&self) -> BorrowedFd<'_> {
+        self.mirror.as_ref().map_or(self.proc.as_fd(), ProcMirror::shown)
+    }
 }
 
 /// The host's folders, as detached mounts.
@@ -87,7 +97,7 @@ pub fn take(spec: &Spec, mut mapped: Vec<(HostFolder, OwnedFd)>) -> Result<Borro
 pub fn enter(spec: &mut Spec, borrowed: Borrowed) -> Result<NewRoot> {
     rustix::process::umask(Mode::from_raw_mode(0o022));
     // The kernel allows a new /proc only while the host's is in full view.
-    let proc = new_proc(spec).forbidden("mount /proc")?;
+    let (proc, masked) = new_proc(spec).forbidden("mount /proc")?;
     let scratch = stage().forbidden("mount its scratch space")?;
     let mut layers = assemble(spec, borrowed.agent)?;
     let workspace = match spec.workspace.as_ref().map(|workspace| &workspace.base) {
@@ -109,13 +119,16 @@ pub fn enter(spec: &mut Spec, borrowed: Borrowed) -> Result<NewRoot> {
     let home = home.or_else(|| spec.scratch().cloned()).unwrap_or_else(|| "/".into());
     let real = |path: &str| fs::canonicalize(path).map_or(path.into(), |path| path.to_string_lossy().into());
     let landmarks = Landmarks { workdir: real(&spec.workdir), home: real(spec.variable("HOME").unwrap_or(&home)) };
-    let proc = attach_proc(proc).cannot("attach /proc")?;
-    Ok(NewRoot { proc, ids: user.ids, home, landmarks, layers, free_bytes })
+    let mirror = masked.then(|| ProcMirror::attach(&proc)).transpose().cannot("put together a /proc")?;
+    let proc = if masked { proc } else { attach_proc(proc).cannot("attach /proc")? };
+    Ok(NewRoot { proc, mirror, ids: user.ids, home, landmarks, layers, free_bytes })
 }
 
-fn new_proc(spec: &Spec) -> rustix::io::Result<OwnedFd> {
+/// A `/proc` of the sandbox's own. Failing that, the container's, and `true`.
+fn new_proc(spec: &Spec) -> rustix::io::Result<(OwnedFd, bool)> {
+    let outer = || rustix::mount::open_tree(CWD, "/proc", CLONE | OpenTreeFlags::AT_RECURSIVE);
     if !spec.has(Guard::Pids) {
-        return rustix::mount::open_tree(CWD, "/proc", CLONE | OpenTreeFlags::AT_RECURSIVE);
+        return Ok((outer()?, false));
     }
     let proc = rustix::mount::fsopen("proc", FsOpenFlags::FSOPEN_CLOEXEC)?;
     // This hides init.
@@ -123,7 +136,10 @@ fn new_proc(spec: &Spec) -> rustix::io::Result<OwnedFd> {
     rustix::mount::fsconfig_create(&proc)?;
     let inert =
         MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC;
-    rustix::mount::fsmount(proc, FsMountFlags::FSMOUNT_CLOEXEC, inert)
+    match rustix::mount::fsmount(proc, FsMountFlags::FSMOUNT_CLOEXEC, inert) {
+        Err(rustix::io::Errno::PERM) => Ok((outer()?, spec.has(Guard::Mirror))),
+        own => Ok((own?, false)),
+    }
 }
 
 /// The tmpfs, and a handle with which to resize it once it is out of reach.

@@ -134,7 +134,8 @@ fn rules() -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
     use SeccompCmpOp::{Eq, MaskedEq, Ne};
     use libc::{AF_INET, AF_INET6, AF_NETLINK, AF_UNIX};
 
-    let new_namespace = || NAMESPACES.map(|flag| vec![(0, MaskedEq(flag as u64), flag)]).to_vec();
+    let has_flag = |flag: i32| vec![(0, MaskedEq(flag as u64), flag)];
+    let new_namespace = || NAMESPACES.map(has_flag).to_vec();
     // The tap understands TCP and UDP. AF_VSOCK would reach the hypervisor from any network namespace.
     let mut socket = vec![
         [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK].map(|family| (0, Ne, family)).to_vec(),
@@ -146,7 +147,8 @@ fn rules() -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
         socket.extend([4, 8].map(|bit| vec![(0, Eq, family), (1, MaskedEq(bit as u64), bit)]));
     }
     let conditional = [
-        (libc::SYS_clone, new_namespace()),
+        // Where /proc is a mirror, a process that is not traced would be missing from it, and so from the limits.
+        (libc::SYS_clone, [new_namespace(), vec![has_flag(libc::CLONE_UNTRACED)]].concat()),
         (libc::SYS_unshare, new_namespace()),
         (libc::SYS_socket, socket),
         (libc::SYS_socketpair, vec![vec![(0, Ne, AF_UNIX)]]),

@@ -152,6 +152,8 @@ pub enum Guard {
     Disk,
     Tap,
     IdMap,
+    /// Without it the agent gets a container's own `/proc`.
+    Mirror,
     /// Without it the scratch space acts as before Linux 6.6, where it has no extended attributes.
     Attributes,
 }
@@ -219,5 +221,9 @@ pub struct Started {
     /// Why not every attempt to reach the network can be seen.
     pub blind: Option<String>,
     pub tapped: bool,
+    /// A container masks its `/proc`, so the agent has a mirror.
+    pub mirrored: bool,
+    /// Whether the agent can listen on a port below 1024.
+    pub low_ports: bool,
     pub landmarks: Landmarks,
 }

@@ -13,7 +13,7 @@ use rustix::{
     fs::CWD,
     mount::OpenTreeFlags,
     process::{Pid, PidfdFlags, Signal, WaitOptions},
-    thread::UnshareFlags,
+    thread::{CapabilitySet, UnshareFlags},
 };
 
 use super::{
@@ -113,7 +113,14 @@ impl Identities {
 
     fn apply(self, init: Pid) -> Result<()> {
         let init = procfs::open(CWD, &format!("/proc/{}", init.as_raw_nonzero())).cannot("find itself in /proc")?;
-        identity::map(&init, self.inside, self.outside).forbidden("map its user")?;
+        match identity::map(&init, self.inside, self.outside) {
+            refused if self.outside.uid == 0 && !identity::has(CapabilitySet::SETFCAP) => refused.needs(
+                "map its user",
+                "A root without capabilities may not make a user namespace of its own. Run Gauntlet as any other \
+                 user: `--user 1000` in Docker, `runAsUser: 1000` in Kubernetes",
+            )?,
+            mapped => mapped.forbidden("map its user")?,
+        }
         self.mapped.into_iter().try_for_each(|(folder, tree)| {
             let mapped = procfs::open(&init, "ns/user").and_then(|namespace| sys::mount::map_owners(tree, namespace));
             mapped.cannot("map the owner of a folder").map_err(JailError::unmountable(folder))

@@ -3,7 +3,7 @@
 use std::io;
 
 use libc::{c_long, c_uint};
-use rustix::process::Pid;
+use rustix::process::{Pid, WaitStatus};
 
 use super::checked;
 
@@ -37,6 +37,29 @@ pub fn resume(task: Pid, how: Resume) {
         Resume::UntilReturn => request(libc::PTRACE_SYSCALL, task, 0),
         Resume::WhenContinued => request(libc::PTRACE_LISTEN, task, 0),
     };
+}
+
+/// Lets a task that has stopped do what it would have done untraced.
+pub fn pass_on(task: Pid, status: WaitStatus) {
+    match (status.stopping_signal(), status.as_raw() >> 16) {
+        (Some(libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU), libc::PTRACE_EVENT_STOP) => {
+            resume(task, Resume::WhenContinued);
+        }
+        (Some(signal), 0) => resume(task, Resume::WithSignal(signal)),
+        (Some(_), _) => resume(task, Resume::WithSignal(0)),
+        (None, _) => {}
+    }
+}
+
+/// The process that a task has just made, and has stopped to report.
+pub fn new_child(task: Pid) -> Option<Pid> {
+    let (task, mut child) = (task.as_raw_nonzero().get() as usize, 0usize);
+    // SAFETY: the kernel writes one word.
+    checked(unsafe {
+        libc::syscall(libc::SYS_ptrace, libc::PTRACE_GETEVENTMSG as usize, task, 0usize, &raw mut child)
+    })
+    .ok()?;
+    Pid::from_raw(child as i32)
 }
 
 pub fn interrupt(task: Pid) {

@@ -23,7 +23,12 @@ pub enum NativeError {
     Uncopyable { folder: PathBuf, cause: io::Error },
     #[error("cannot use the sandbox's sockets: {0}")]
     Sockets(io::Error),
-    #[error("cannot make a temporary folder: {0}")]
+    #[error(
+        "the agent cannot listen on port {0} here, because this container's /proc/sys is read-only: give it a `port` \
+         of 1024 or more"
+    )]
+    LowPort(u16),
+    #[error("cannot make a temporary folder: {0}. Name a writable one with TMPDIR")]
     Scratch(io::Error),
     #[error("`true` {how} in the sandbox: {output}")]
     SelfTest { how: String, output: String },

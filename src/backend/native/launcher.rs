@@ -197,6 +197,12 @@ impl NativeLauncher {
             }),
             (self.sandbox.policy.write_workdir && started.landmarks.workdir == "/")
                 .then(|| "the working directory is /, which stays read-only".into()),
+            started.mirrored.then(|| {
+                "this container masks /proc, so the agent's is put together from its own processes and a few files \
+                 about the machine: `ps` shows other process numbers than `kill` takes"
+                    .into()
+            }),
+            (!started.low_ports).then(|| "the agent cannot listen on a port below 1024 in this container".into()),
             started.blind.clone(),
         ];
         SandboxReport {
@@ -249,6 +255,9 @@ impl Launcher for NativeLauncher {
         let (warden, handover) = self.launch(provisions, &setup, root.as_deref()).await?;
 
         let Handover { started, sockets, listener, proc, tap, turns, watch } = handover;
+        if !started.low_ports && self.sandbox.port < 1024 && turns.is_none() {
+            return Err(NativeError::LowPort(self.sandbox.port).into());
+        }
         let unusable = NativeError::Sockets;
         let sockets = Arc::new(Sockets::new(sockets).map_err(unusable)?);
         let programs = Programs::new(proc, &self.sandbox.policy);

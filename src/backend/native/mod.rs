@@ -60,7 +60,8 @@ impl NativeHost {
             let (arch, landlock, off) =
                 (std::env::consts::ARCH, crate::sys::landlock_abi(), jail::Guard::switched_off());
             let only_root = rustix::process::geteuid().is_root() && jail::stand_in().is_none();
-            format!("{arch} landlock={landlock:?} only-root={only_root} off={off:?}")
+            let masked = if jail::proc_is_masked() { " masked-proc" } else { "" };
+            format!("{arch} landlock={landlock:?} only-root={only_root} off={off:?}{masked}")
         })
     }
 }
@@ -71,7 +72,11 @@ pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn
 
 /// Really tries this back end, for `gauntlet doctor`, and describes what works.
 pub async fn check(host: &Arc<Host>) -> Result<String, BackendError> {
-    let folder = tempfile::tempdir().map_err(NativeError::Scratch)?;
+    let folder = tempfile::tempdir().or_else(|_| {
+        // A container with a read-only root may have no other place.
+        std::fs::create_dir_all(&host.cache_dir).and_then(|()| tempfile::tempdir_in(&host.cache_dir))
+    });
+    let folder = folder.map_err(NativeError::Scratch)?;
     let source = PlanPath { written: ".".into(), full: folder.path().into() };
     let sandbox = Sandbox { command: Some(vec!["true".into()]), ..Sandbox::new(Agent::Source(source)) };
     let launcher = NativeLauncher::new(host, &Arc::new(sandbox)).await?;

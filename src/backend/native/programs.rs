@@ -56,13 +56,13 @@ impl Programs {
     }
 
     fn lineage(&self, pid: u32) -> Vec<String> {
-        let parent = |pid: &u64| procfs::field(&procfs::read(&self.proc, &format!("{pid}/status")).ok()?, "PPid");
-        let pids = std::iter::successors(Some(pid.into()), parent).take_while(|pid| *pid > 1).take(MAX_ANCESTORS);
+        let parent = |pid: &u32| procfs::parent(self.proc.as_fd(), *pid);
+        let pids = std::iter::successors(Some(pid), parent).take_while(|pid| *pid > 1).take(MAX_ANCESTORS);
         pids.flat_map(|pid| self.link(&format!("{pid}/exe")).into_iter().flat_map(move |exe| self.names(pid, exe)))
             .collect()
     }
 
-    fn names(&self, pid: u64, exe: String) -> Vec<String> {
+    fn names(&self, pid: u32, exe: String) -> Vec<String> {
         let root = procfs::open(&self.proc, &format!("{pid}/root")).ok();
         let target = |path: &str| {
             let (flags, within) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS);

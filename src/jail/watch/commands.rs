@@ -24,9 +24,9 @@ impl<'a> Commands<'a> {
     /// The process has just loaded a program and is stopped, so its memory is new and nothing has written to it.
     pub fn note(&mut self, process: Pid, outbox: &mut Outbox) {
         let file = |name: &str| format!("{}/{name}", process.as_raw_nonzero());
-        let parent = || procfs::field(&procfs::read(self.proc, &file("status")).ok()?, "PPid");
+        let parent = || procfs::parent(self.proc, process.as_raw_nonzero().get() as u32);
         let is_own = match self.turns {
-            true => parent() == Some(self.agent.as_raw_nonzero().get() as u64),
+            true => parent() == Some(self.agent.as_raw_nonzero().get() as u32),
             false => process == self.agent,
         };
         if is_own && self.own.replace(process) != Some(process) {

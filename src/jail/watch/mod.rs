@@ -60,7 +60,7 @@ impl<'a> Observer<'a> {
         agent: Pid,
         stream: UnixStream,
     ) -> io::Result<Self> {
-        let (mut outbox, proc) = (Outbox::default(), root.proc.as_fd());
+        let (mut outbox, proc) = (Outbox::default(), root.processes());
         Ok(Self {
             files: FileWatch::start(spec, watch, &root.landmarks, &root.layers, &mut outbox)?,
             tracer: Tracer::seize(agent, proc)?,

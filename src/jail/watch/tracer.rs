@@ -58,12 +58,8 @@ impl<'a> Tracer<'a> {
                 },
                 Err(_killed) => {}
             },
-            (Some(libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU), libc::PTRACE_EVENT_STOP) => {
-                trace::resume(task, Resume::WhenContinued);
-            }
             (Some(trace::CALL_RETURNED), 0) => return Halt::Returned { could_read },
-            (Some(signal), 0) => trace::resume(task, Resume::WithSignal(signal)),
-            (Some(_), _) => release(task),
+            (Some(_), _) => trace::pass_on(task, status),
             (None, _) if ended_call => return Halt::Returned { could_read },
             (None, _) => {}
         }
@@ -102,8 +98,8 @@ impl<'a> Tracer<'a> {
     }
 
     fn is_asleep(&self, task: Pid) -> bool {
-        let status = procfs::read(self.proc, &format!("{}/status", task.as_raw_nonzero()));
-        status.is_ok_and(|status| status.contains("\nState:\tS"))
+        let status = procfs::task_status(self.proc, task.as_raw_nonzero().get() as u32);
+        status.is_some_and(|status| status.contains("\nState:\tS"))
     }
 }
 

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod coder;
+mod containers;
 mod egress;
 mod exec;
 mod files;
@@ -80,9 +81,13 @@ enum Caller {
     MappedOrdinary,
     /// The same, where the one user is the tester.
     MappedTester,
+    /// An ordinary user who can gain nothing, where `/proc` is masked as in a container.
+    Contained,
 }
 
 const ORDINARY: &str = "4242";
+
+const MASK: &str = r#"mount --bind /dev/null /proc/interrupts; mount --rbind -o ro /proc/sys /proc/sys; exec "$@""#;
 
 /// Whether the tests run as a root that can become other users.
 fn is_real_root() -> bool {
@@ -92,7 +97,7 @@ fn is_real_root() -> bool {
 impl Caller {
     fn all() -> Vec<Self> {
         let as_root = [Self::Ordinary, Self::MappedOrdinary].into_iter().filter(|_| is_real_root());
-        [Self::Tester, Self::MappedTester].into_iter().chain(as_root).collect()
+        [Self::Tester, Self::MappedTester, Self::Contained].into_iter().chain(as_root).collect()
     }
 
     /// Leaves the project readable by this caller alone, and gives the command that applies its plan.
@@ -100,7 +105,12 @@ impl Caller {
         let mut through = Vec::new();
         let top = project.cache_dir().parent().unwrap().to_owned();
         sh(&format!("chmod -R go= {top:?}"));
-        if matches!(self, Self::Ordinary | Self::MappedOrdinary) {
+        if self == Self::Contained {
+            through.extend(["unshare", if is_real_root() { "-p" } else { "-Urp" }, "--mount-proc", "--kill-child"]);
+            through.extend(["sh", "-ec", MASK, "sh"]);
+            through.extend(["setpriv", "--no-new-privs"]);
+        }
+        if matches!(self, Self::Ordinary | Self::MappedOrdinary | Self::Contained) && is_real_root() {
             sh(&format!("chown -R {ORDINARY}:{ORDINARY} {top:?}"));
             through.extend(["setpriv", "--reuid", ORDINARY, "--regid", ORDINARY, "--clear-groups"]);
         }

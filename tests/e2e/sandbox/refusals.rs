@@ -29,12 +29,6 @@ fn no_user_namespaces() {
 }
 
 #[test]
-fn a_masked_proc() {
-    let ran = after("mount --bind /dev/null /proc/uptime", &plain(""));
-    broke(&ran, "s", &["cannot mount /proc", "systempaths=unconfined"]);
-}
-
-#[test]
 fn mounts_forbidden_by_a_filter() {
     broke(&lacking(165, 40, &plain("")), "s", &["cannot make its mounts private", "seccomp=unconfined"]);
 }
