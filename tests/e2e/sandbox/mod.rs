@@ -112,7 +112,7 @@ impl Caller {
         }
         if matches!(self, Self::Ordinary | Self::MappedOrdinary | Self::Contained) && is_real_root() {
             sh(&format!("chown -R {ORDINARY}:{ORDINARY} {top:?}"));
-            through.extend(["setpriv", "--reuid", ORDINARY, "--regid", ORDINARY, "--clear-groups"]);
+            through.extend(["setpriv", "--reuid", ORDINARY, "--regid", ORDINARY, "--clear-groups", "--pdeathsig=keep"]);
         }
         if matches!(self, Self::MappedOrdinary | Self::MappedTester) {
             through.extend(["unshare", "-Ur"]);
