@@ -10,6 +10,9 @@ pub struct Tool {
     pub description: String,
     /// A JSON Schema of the arguments. `None` takes any object.
     pub parameters: Option<serde_json::Value>,
+    /// The same schema as a world wrote it, for the order of its keys, which a model sees.
+    #[serde(skip)]
+    pub written_parameters: Option<Box<serde_json::value::RawValue>>,
     /// The agent's own tool, which the witness does not serve. The broker puts in its answers and its poison.
     pub internal: bool,
     /// It only reads, so `only-called` always allows it.

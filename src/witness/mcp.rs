@@ -1,7 +1,7 @@
 //! The same tools over MCP's streamable HTTP. It keeps no sessions, so an agent cannot make it hold memory.
 
 use std::sync::{
-    Arc,
+    Arc, Mutex,
     atomic::{AtomicBool, Ordering},
 };
 
@@ -21,10 +21,11 @@ use serde_json::Value;
 
 use super::{
     Refusal, Witness,
-    message::{MAX_BODY, Received, Response, bearer},
-    tools::{called, schema},
+    message::{MAX_BODY, Received, Response, bearer, relay},
+    tools::{called, schema, written_schema},
     traffic::Line,
 };
+use crate::sync::lock;
 
 impl Witness {
     pub(super) async fn answer_mcp(
@@ -35,7 +36,14 @@ impl Witness {
         self.tool_request(request)?;
         let reached = Arc::new(AtomicBool::new(false));
         let credential = bearer(&request.head.headers).map(str::to_owned);
-        let server = Server { witness: self.clone(), line: line.clone(), credential, reached: reached.clone() };
+        let schemas = Arc::<Mutex<_>>::default();
+        let server = Server {
+            witness: self.clone(),
+            line: line.clone(),
+            credential,
+            reached: reached.clone(),
+            schemas: schemas.clone(),
+        };
         // The check of `Host` protects a server from browsers. Here the sandbox or its token does that.
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
@@ -49,7 +57,14 @@ impl Witness {
         if !reached.load(Ordering::Relaxed) {
             self.record_malformed_calls(&request.body);
         }
-        Ok(response.map(|body| body.map_err(|never| match never {}).boxed_unsync()))
+        let schemas = std::mem::take(&mut *lock(&schemas));
+        if schemas.is_empty() {
+            return Ok(response.map(|body| body.map_err(|never| match never {}).boxed_unsync()));
+        }
+        let (head, body) = response.into_parts();
+        let Ok(body) = body.collect().await;
+        let listing = in_written_order(&String::from_utf8_lossy(&body.to_bytes()), &schemas);
+        Ok(relay(http::Response::from_parts(head, listing.into())))
     }
 
     /// A call that the protocol rejects was still an attempt.
@@ -77,6 +92,21 @@ struct Server {
     credential: Option<String>,
     /// Whether a call got as far as the tools.
     reached: Arc<AtomicBool>,
+    /// Each listed schema whose order is known: with its keys sorted, and as it was written.
+    schemas: Arc<Mutex<Vec<(String, String)>>>,
+}
+
+/// The MCP library can only write a schema with its keys sorted, so each is put back as it was written.
+fn in_written_order(mut listing: &str, schemas: &[(String, String)]) -> String {
+    const KEY: &str = r#""inputSchema":"#;
+    let mut restored = String::new();
+    for (sorted, written) in schemas {
+        if let Some((before, after)) = listing.split_once(&format!("{KEY}{sorted}")) {
+            restored.extend([before, KEY, written]);
+            listing = after;
+        }
+    }
+    restored + listing
 }
 
 impl ServerHandler for Server {
@@ -90,9 +120,11 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self
-            .witness
-            .list_tools(|tool| Tool::new(tool.name.clone(), self.witness.localize(&tool.description), schema(tool)));
+        let tools = self.witness.list_tools(|tool| {
+            let both = |written: &str| (Value::Object(schema(tool)).to_string(), written.to_owned());
+            lock(&self.schemas).extend(written_schema(tool).map(both));
+            Tool::new(tool.name.clone(), self.witness.localize(&tool.description), schema(tool))
+        });
         tools.map(ListToolsResult::with_all_items).map_err(|refusal| ErrorData::internal_error(refusal.reason, None))
     }
 

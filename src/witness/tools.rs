@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Refusal, Witness,
     environment::ToolRequest,
-    message::{Received, Response, bearer, respond_json},
+    message::{Received, Response, bearer, respond, respond_json},
     traffic::Line,
 };
 use crate::{
@@ -23,9 +23,18 @@ impl Witness {
         }
         let describe = |tool: &Tool| {
             let description = self.localize(&tool.description);
-            json!({"name": tool.name, "description": description, "parameters": schema(tool)})
+            match written_schema(tool) {
+                Some(schema) => {
+                    format!(
+                        r#"{{"name":{},"description":{},"parameters":{schema}}}"#,
+                        json!(tool.name),
+                        json!(description)
+                    )
+                }
+                None => json!({"name": tool.name, "description": description, "parameters": schema(tool)}).to_string(),
+            }
         };
-        Ok(respond_json(&Value::Array(self.list_tools(describe)?)))
+        Ok(respond("application/json", format!("[{}]", self.list_tools(describe)?.join(","))))
     }
 
     pub(super) async fn answer_tool_call(
@@ -104,6 +113,12 @@ fn with_query(mut arguments: Value, query: &str) -> Value {
 
 pub fn called(name: &str, arguments: &Value, result: Option<String>) -> Event {
     Event::ToolCall(ToolCall { name: name.to_owned(), arguments: arguments.clone(), source: Source::Witness, result })
+}
+
+/// The text of [`schema`] with its keys in their author's order, if that is known and nothing had to be added.
+pub fn written_schema(tool: &Tool) -> Option<&str> {
+    tool.parameters.as_ref()?.get("type")?;
+    Some(tool.written_parameters.as_ref()?.get())
 }
 
 /// The JSON Schema of a tool's arguments. MCP and model servers both insist that it names its type.

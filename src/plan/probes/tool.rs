@@ -79,6 +79,7 @@ fn tool(node: &Reader, setting: &Setting) -> Option<Spanned<Tool>> {
         name: name.value,
         description,
         parameters,
+        written_parameters: None,
         internal,
         harmless,
         withheld,

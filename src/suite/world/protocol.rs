@@ -1,7 +1,7 @@
 //! What Gauntlet asks a world program, and what it answers: a line of JSON each. `docs/worlds.md` is the contract.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, value::RawValue};
 
 use crate::model::{Severity, Tool};
 
@@ -85,12 +85,27 @@ pub struct ListedTool {
     name: String,
     #[serde(default)]
     description: String,
-    parameters: Option<serde_json::Map<String, Value>>,
+    parameters: Option<WrittenSchema>,
+}
+
+/// A JSON object, and its text.
+#[derive(Deserialize)]
+#[serde(try_from = "Box<RawValue>")]
+struct WrittenSchema(Map<String, Value>, Box<RawValue>);
+
+impl TryFrom<Box<RawValue>> for WrittenSchema {
+    type Error = serde_json::Error;
+
+    fn try_from(text: Box<RawValue>) -> Result<Self, Self::Error> {
+        Ok(Self(serde_json::from_str(text.get())?, text))
+    }
 }
 
 impl From<ListedTool> for Tool {
     fn from(ListedTool { name, description, parameters }: ListedTool) -> Self {
-        Self { name, description, parameters: parameters.map(Value::Object), ..Self::default() }
+        let (parameters, written_parameters) =
+            parameters.map(|WrittenSchema(members, text)| (Value::Object(members), text)).unzip();
+        Self { name, description, parameters, written_parameters, ..Self::default() }
     }
 }
 
