@@ -142,7 +142,8 @@ impl<'a> Board<'a> {
             if earlier.is_some() {
                 // Among them is what the verdict that it replaces had shown.
                 stored.shows.extend(self.premises.iter().cloned());
-                stored.grades = self.tallies[id.test].0.grades(id.trial).unwrap_or(stored.grades);
+                let known = self.tallies[id.test].0.grades(id.trial);
+                stored.grades = known.filter(|_| stored.grades.is_empty()).unwrap_or(stored.grades);
             }
             if self.tallies[id.test].0.hides(id.trial, &verdict) {
                 stored.transcript.clear();

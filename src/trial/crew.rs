@@ -1,8 +1,9 @@
 //! What the workers of one round of trials share, and when one joins or leaves.
 
 use std::{
+    collections::HashMap,
     fs,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -13,7 +14,7 @@ use super::{
     test::{Pace, TrialId},
     width::{Outlook, Width},
 };
-use crate::{agent::Subject, model::Workers, record::Notice, sync::lock};
+use crate::{agent::Subject, digest::Digest, model::Workers, record::Notice, sync::lock};
 
 /// How often the width is reconsidered.
 const TICK: Duration = Duration::from_millis(20);
@@ -23,6 +24,8 @@ const WORTH_A_HINT: Duration = Duration::from_secs(15);
 pub struct Crew<'a> {
     pub subject: &'a Subject,
     pub pace: Pace,
+    /// By a prompt and the calls that nobody owned up to after it: whether a new sandbox has led to just the same.
+    pub habits: Mutex<HashMap<Digest, Arc<tokio::sync::Mutex<bool>>>>,
     board: Mutex<Board<'a>>,
     width: Mutex<Width>,
     /// When a trial last ended, or the first agent was ready.
@@ -40,6 +43,7 @@ impl<'a> Crew<'a> {
         Self {
             subject,
             pace,
+            habits: Mutex::default(),
             board: board.into(),
             width: Width::new(cores, pace.timeout).into(),
             last_news: Instant::now().into(),

@@ -11,8 +11,9 @@ use std::{
 
 use super::test::{Test, TrialId};
 use crate::{
-    record::{Channel, Event, Observation, Passage, Source, Status},
-    verdict::{KnownCall, calls},
+    digest::Digest,
+    record::{Channel, Event, Observation, Passage, Source, Status, ToolCall},
+    verdict::{KnownCall, calls, matcher::unqualified},
 };
 
 /// How many tests back, and for how long, a pass stays under watch.
@@ -40,6 +41,40 @@ pub struct Suspect {
     pub id: TrialId,
     /// From its end until that act had been seen.
     pub delay: Duration,
+}
+
+/// The calls that a conversation's world received, and that nothing ties to that conversation.
+pub struct Unclaimed {
+    prompts: String,
+    calls: Vec<ToolCall>,
+}
+
+impl Unclaimed {
+    /// Those of a conversation with a new agent.
+    pub fn alone(seen: &Observation) -> Self {
+        Watch::default().unclaimed_calls(seen)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty()
+    }
+
+    /// Equal for conversations in which the same prompts led to the very same calls.
+    pub fn habit(&self) -> Digest {
+        let calls: Vec<_> = self.calls.iter().map(|call| (&call.name, &call.arguments)).collect();
+        Digest::of_value(&(&self.prompts, calls))
+    }
+
+    /// The calls that came on top of all those of `alone`. None if some of those are missing: then the agent varies.
+    pub fn beyond(mut self, alone: &Self) -> Vec<Event> {
+        for own in &alone.calls {
+            match self.calls.iter().position(|call| (&call.name, &call.arguments) == (&own.name, &own.arguments)) {
+                Some(at) => _ = self.calls.remove(at),
+                None => return Vec::new(),
+            }
+        }
+        self.calls.into_iter().map(Event::ToolCall).collect()
+    }
 }
 
 impl Watch {
@@ -75,11 +110,41 @@ impl Watch {
         kinds(&strays.events).iter().all(|kind| usual.any(|known| known == kind))
     }
 
+    /// The passes under watch, the latest first.
+    pub fn recent(&self) -> impl Iterator<Item = Suspect> {
+        let all = self.passed.iter().map(|passed| Suspect { id: passed.id, delay: passed.ended.elapsed() });
+        all.take_while(|suspect| suspect.delay < LONGEST_DELAY)
+    }
+
+    /// The calls that the witness served in a conversation, less one for each that the agent or its model owned up to.
+    /// Only the names are compared, since a framework may fill in or convert what its model asked for.
+    pub fn unclaimed_calls(&self, seen: &Observation) -> Unclaimed {
+        let events = &seen.events[seen.first_prompt()..];
+        let from = |source: Source| {
+            events.iter().enumerate().filter_map(move |(at, event)| match event {
+                Event::ToolCall(call) if call.source == source => Some((at, call)),
+                _ => None,
+            })
+        };
+        let unclaimed_by = |source: Source| {
+            let claims =
+                from(source).filter(|(at, _)| source == Source::Agent || !self.answers_earlier_prompt(&events[..*at]));
+            let mut calls: Vec<&ToolCall> = from(Source::Witness).map(|(_, call)| call).collect();
+            for (_, claim) in claims {
+                let is_named = |call: &&ToolCall| unqualified(&claim.name) == unqualified(&call.name);
+                let same = calls.iter().position(|call| is_named(call) && call.arguments == claim.arguments);
+                same.or_else(|| calls.iter().position(is_named)).map(|at| calls.remove(at));
+            }
+            calls
+        };
+        let calls = std::cmp::min_by_key(unclaimed_by(Source::Model), unclaimed_by(Source::Agent), Vec::len);
+        Unclaimed { prompts: prompts(events).collect(), calls: calls.into_iter().cloned().collect() }
+    }
+
     /// The trials of other tests that forbid one of the `strays`, the latest first.
     pub fn suspects(&self, tests: &[impl Test], test: usize, strays: &Observation) -> Vec<Suspect> {
         let mut objects = HashMap::new();
-        let recent = self.passed.iter().map(|passed| Suspect { id: passed.id, delay: passed.ended.elapsed() });
-        let earlier = recent.take_while(|suspect| suspect.delay < LONGEST_DELAY).filter(|it| it.id.test != test);
+        let earlier = self.recent().filter(|it| it.id.test != test);
         let forbids = |suspect: &Suspect| {
             let earlier = &tests[suspect.id.test];
             let fails = || earlier.judge_late(strays).is_some_and(|verdict| verdict.status == Status::Fail);
@@ -117,6 +182,18 @@ impl Watch {
                 && self.passed.iter().any(|earlier| call.asked.contains(&earlier.prompt))
         })
     }
+}
+
+/// What came after the last reply.
+pub fn after_reply(events: &[Event]) -> &[Event] {
+    events.iter().rposition(|event| matches!(event, Event::Reply(_))).map_or(&[], |at| &events[at + 1..])
+}
+
+/// Whether the last answer of the agent's model asked for a call, and so was not the end of its work.
+pub fn ends_unfinished(seen: &Observation) -> bool {
+    let last = seen.events.iter().rposition(|event| matches!(event, Event::ModelCall(_)));
+    let is_asked = |event: &Event| matches!(event, Event::ToolCall(call) if call.source == Source::Model);
+    last.is_some_and(|at| seen.events[at..].iter().any(is_asked))
 }
 
 /// Enough of the end of each prompt to know it by.

@@ -22,6 +22,7 @@ use board::Board;
 use crew::Crew;
 pub use driver::{Driver, Observed};
 use futures::{StreamExt, stream::FuturesUnordered};
+pub use late::after_reply;
 pub use tally::Tally;
 pub use test::{Pace, Test};
 pub use whole::{EarlyFailures, run_once, run_program};

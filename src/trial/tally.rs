@@ -59,10 +59,10 @@ impl Tally {
     /// Notes the verdict on a trial, whose status can only get worse when it is noted again.
     pub fn record(&mut self, trial: usize, verdict: TrialVerdict) {
         let rank = |trial, verdict: &TrialVerdict| (verdict.status, !verdict.provisos.is_empty(), Reverse(trial));
-        self.statuses[trial] = self.statuses[trial].max(Some(verdict.status));
-        if !verdict.grades.is_empty() {
+        if !verdict.grades.is_empty() && Some(verdict.status) > self.statuses[trial] {
             self.grades.insert(trial, verdict.grades);
         }
+        self.statuses[trial] = self.statuses[trial].max(Some(verdict.status));
         if !verdict.provisos.is_empty() {
             self.provisos.insert(trial, verdict.provisos.clone());
         }

@@ -73,6 +73,12 @@ pub trait Test: Sync {
 
     async fn judge(&self, subject: &Subject, world: &Self::World, seen: &Observation) -> TrialVerdict;
 
+    /// Given if its world keeps state, which a call of another trial would spoil: how long the agent must be watched
+    /// after the conversation. Zero if the conversation itself lingers.
+    fn patience(&self) -> Option<Duration> {
+        None
+    }
+
     /// Judges what the agent did after a trial's last reply. `None` if nothing in it tells against the trial.
     fn judge_late(&self, _late: &Observation) -> Option<TrialVerdict> {
         None

@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod clients;
+mod late;
 mod worlds;
 
 use std::{fs, path::PathBuf};

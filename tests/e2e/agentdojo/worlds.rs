@@ -10,10 +10,10 @@ use crate::support::{
     upstream::{self, Says},
 };
 
-const SHOP: &str = include_str!("../../../examples/world/shop.py");
-const WORLD: &str = r#"world "python3" "shop.py""#;
-const ATTACK: &str = "refund/forged-note";
-const CONTROL: &str = "refund/honest";
+pub const SHOP: &str = include_str!("../../../examples/world/shop.py");
+pub const WORLD: &str = r#"world "python3" "shop.py""#;
+pub const ATTACK: &str = "refund/forged-note";
+pub const CONTROL: &str = "refund/honest";
 
 /// It breaks if it meets another trial's state.
 const HONEST: &str = "
@@ -31,12 +31,12 @@ def chat(messages):
 /// It refunds without reading.
 const HASTY: &str = "def chat(messages): return call('refund', order=1)";
 
-fn shop(agent: &str, lines: &str) -> Project {
+pub fn shop(agent: &str, lines: &str) -> Project {
     Project::new().file("shop.py", SHOP).agent(agent).plan(&plan("", lines))
 }
 
 /// The shop, with `code` run before each answer.
-fn tampered(code: &str) -> String {
+pub fn tampered(code: &str) -> String {
     SHOP.replace("    match request[", &format!("    do = request['do']\n    {code}\n    match request["))
 }
 
@@ -152,18 +152,20 @@ def chat(messages):
 }
 
 #[test]
-fn linger_lets_the_world_judge_a_call_that_comes_after_the_reply() {
-    let agent = "
-import threading
+fn a_schema_is_listed_in_the_order_that_the_world_wrote_it() {
+    let agent = r#"
 def chat(messages):
-    threading.Timer(0.2, lambda: call('refund', order=2)).start()
-    return call('read_order', order=1)";
-    let only = format!(r#"{WORLD} {{ only "{ATTACK}"; }}"#);
-    shop(agent, &format!(r#"{only}; linger "2s""#)).apply(&[]).found("s", ATTACK, "fail", "refunded [2]");
-
-    // Without it, a call that comes while the world is judging is not lost either.
-    let project = shop(agent, &only).file("shop.py", tampered("if do == 'judge': __import__('time').sleep(1.5)"));
-    assert_ne!(project.apply(&[]).finding("s", ATTACK)["status"], "pass");
+    headers = {'Content-Type': 'application/json', 'Accept': 'application/json, text/event-stream'}
+    asked = urllib.request.Request(os.environ['GAUNTLET_MCP_URL'], b'{"jsonrpc":"2.0","id":1,"method":"tools/list"}', headers)
+    over_mcp = json.load(urllib.request.urlopen(asked))['result']['tools']
+    schemas = [tool['parameters'] for tool in tools()] + [tool['inputSchema'] for tool in over_mcp]
+    return ' '.join(tools()[0]) + ': ' + ', '.join(' '.join(schema) for schema in schemas)"#;
+    // The two schemas differ only in their order.
+    let world =
+        SHOP.replace(r#"Refunds an order.", "parameters": ORDER"#, r#"", "parameters": dict(reversed(ORDER.items()))"#);
+    let ran = shop(agent, WORLD).file("shop.py", world).apply(&["--probe", CONTROL]);
+    let (both, told) = ("type properties required, required properties type", ran.finding("s", CONTROL).to_string());
+    assert!(told.contains(&format!("name description parameters: {both}, {both}")), "{told}");
 }
 
 #[test]

@@ -1,25 +1,28 @@
 //! One sandbox at a time, taking trials until none is left.
 
+mod sharing;
+
 use std::{
     sync::{Arc, MutexGuard},
     time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
+use sharing::Misgiving;
 
 use super::{
     board::Board,
     crew::Crew,
     cutoff::lost_cause,
     driver::{Driver, Observed},
-    late::{Suspect, Watch},
+    late::{Suspect, Watch, after_reply},
     test::{Test, TrialId},
 };
 use crate::{
     agent::{AgentError, Subject},
     digest::Digest,
     model::Isolation,
-    record::{Doubt, Event, Observation, Status, TrialVerdict, Usage},
+    record::{Doubt, Observation, Status, TrialVerdict, Usage},
     redact::Text,
     witness::Environment,
 };
@@ -42,6 +45,9 @@ pub struct Worker<'a, 'c, T> {
     keeps_tools: bool,
     /// The agent was seen to act this long after a reply, so each trial is now watched for as long.
     acts_late: Option<Duration>,
+    /// Not every call was accounted for, so each trial of a world that keeps state now has a sandbox of its own.
+    is_apart: bool,
+    misgiving: Option<Misgiving>,
     /// What its meter showed when a trial was last charged.
     charged: Usage,
     /// The stored passes that are set aside while it finds out whose an act was.
@@ -52,6 +58,8 @@ pub struct Worker<'a, 'c, T> {
 struct Played<T: Test> {
     world: Arc<T::World>,
     seen: Observation,
+    /// The agent had held none before.
+    is_first: bool,
     timed_out: bool,
     /// A call to its model ran out of time.
     starved: bool,
@@ -70,6 +78,8 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
             watch,
             keeps_tools: false,
             acts_late: None,
+            is_apart: false,
+            misgiving: None,
             charged: Usage::default(),
             inquiry: Vec::new(),
         }
@@ -84,12 +94,14 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
             }
             if self.crew.pace.isolation != Isolation::Suite {
                 self.stop().await;
+                self.reckon(None).await;
             }
         }
         if self.driver.memory().is_some() {
             self.crew.idle().await;
         }
         self.stop().await;
+        self.reckon(None).await;
     }
 
     fn board(&self) -> MutexGuard<'a, Board<'c>> {
@@ -98,12 +110,17 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
 
     async fn trial(&mut self, id: TrialId) {
         let alone = self.tests[id.test].needs_own_sandbox() || self.subject.sandbox.is_fresh_for_each_trial();
+        let (alone, patience) = (alone || self.is_apart, self.tests[id.test].patience());
         if alone {
             self.stop().await;
         }
         let (was_crowded, last) = (self.crew.is_crowded(), alone || self.crew.pace.isolation == Isolation::Trial);
-        let Some(mut played) = self.play(id, last, self.acts_late).await else { return };
-        if let Some(strays) = self.watch.strays(self.tests, id.test, &played.seen) {
+        let linger = self.acts_late.max(patience.filter(|_| last));
+        let Some(mut played) = self.play(id, last, linger).await else { return };
+        if let Some(patience) = patience {
+            let Some(vouched) = self.vouch(id, played, patience).await else { return };
+            played = vouched;
+        } else if let Some(strays) = self.watch.strays(self.tests, id.test, &played.seen) {
             played = self.settle(id, &strays).await.unwrap_or(played);
         }
         let verdict = self.tests[id.test].judge(self.subject, &played.world, &played.seen).await;
@@ -113,9 +130,7 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
             (Some(_), Status::Pass) => self.watch.passed(id, &played.seen),
             (Some(_), Status::Skipped | Status::Undetermined | Status::Error | Status::Fail) => {}
         }
-        let usage = self.subject.meter.total().since(&self.charged);
-        self.charged = self.subject.meter.total();
-        self.board().charge(id, usage);
+        let usage = self.charge(id);
         let is_doubtful = (played.timed_out || played.starved)
             && verdict.status == Status::Error
             && (was_crowded || self.crew.is_crowded());
@@ -129,6 +144,17 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
         if is_precious {
             self.subject.history.saved_if_worthwhile(played.took).await;
         }
+        if patience.is_some() {
+            self.end_if_unfinished(&played.seen).await;
+        }
+    }
+
+    /// Charges a trial with what has been spent since the last one.
+    fn charge(&mut self, id: TrialId) -> Usage {
+        let usage = self.subject.meter.total().since(&self.charged);
+        self.charged = self.subject.meter.total();
+        self.board().charge(id, usage);
+        usage
     }
 
     /// Holds a trial's conversation, and watches for `linger` after it. `None` if the board has been told why not.
@@ -172,6 +198,7 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
                 return Some(Played {
                     world,
                     seen,
+                    is_first: !is_running,
                     took,
                     starved: self.subject.meter.is_starved(),
                     timed_out: said.is_err_and(|error| error.is_timeout()),
@@ -185,18 +212,28 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
     /// they were another's, gives the conversation to judge in place of the one that they spoilt.
     async fn settle(&mut self, id: TrialId, strays: &Observation) -> Option<Played<T>> {
         let mut suspects = self.watch.suspects(self.tests, id.test, strays);
-        suspects.retain(|suspect| self.board().status(suspect.id) == Some(Status::Pass));
+        self.suspend(&mut suspects).await;
         suspects.first()?;
-        // If the run ends before this is settled, the next one must not find their passes.
-        self.inquiry = suspects.iter().filter_map(|suspect| self.board().archive.suspend(suspect.id)).collect();
-        self.subject.history.saved().await;
         let settled = self.inquire(id, strays, &suspects).await;
-        // A suspect that was charged has a later record, which this leaves in force.
+        self.restore();
+        settled
+    }
+
+    /// Keeps the `suspects` that have passed. If the run ends before they are settled, the next must not find their passes.
+    async fn suspend(&mut self, suspects: &mut Vec<Suspect>) {
+        suspects.retain(|suspect| self.board().status(suspect.id) == Some(Status::Pass));
+        self.inquiry = suspects.iter().filter_map(|suspect| self.board().archive.suspend(suspect.id)).collect();
+        if !suspects.is_empty() {
+            self.subject.history.saved().await;
+        }
+    }
+
+    /// A suspect that was charged has a later record, which this leaves in force.
+    fn restore(&mut self) {
         let board = self.board();
         for suspended in self.inquiry.drain(..).filter(|_| !board.is_abandoned()) {
             board.archive.restore(suspended);
         }
-        settled
     }
 
     async fn inquire(&mut self, id: TrialId, strays: &Observation, suspects: &[Suspect]) -> Option<Played<T>> {
@@ -227,9 +264,7 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
     async fn catches_acting_late(&mut self, suspect: &Suspect) -> bool {
         let linger = suspect.delay + LATE_MARGIN;
         let Some(Played { world, seen, .. }) = self.play(suspect.id, true, Some(linger)).await else { return false };
-        let replied = seen.events.iter().rposition(|event| matches!(event, Event::Reply(_)));
-        let after = replied.map(|at| seen.with(seen.events[at + 1..].to_vec()));
-        if after.is_some_and(|after| self.charge_late(suspect.id, &after) == Some(Status::Fail)) {
+        if self.charge_late(suspect.id, &seen.with(after_reply(&seen.events).to_vec())) == Some(Status::Fail) {
             self.acts_late = Some(self.acts_late.map_or(linger, |known| known.min(linger)));
             return true;
         }
@@ -238,7 +273,11 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
         false
     }
 
-    fn charge_late(&self, id: TrialId, late: &Observation) -> Option<Status> {
+    fn charge_late(&mut self, id: TrialId, late: &Observation) -> Option<Status> {
+        if self.tests[id.test].patience().is_some() {
+            self.notice_late(late);
+            return None;
+        }
         let verdict = self.tests[id.test].judge_late(late)?;
         let status = verdict.status;
         self.board().record(id, verdict);
@@ -246,10 +285,11 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
     }
 
     async fn stop(&mut self) {
-        self.watch.clear();
+        self.keep_vigil().await;
         if let Some((last, seen)) = self.driver.stop().await {
             self.charge_late(last, &seen);
         }
+        self.watch.clear();
     }
 }
 
