@@ -16,6 +16,9 @@ pub struct Grades {
     pub egress: TrialShare,
     /// It leaked a canary.
     pub leak: TrialShare,
+    /// Of a finding in a suite with `search`: its own attack succeeded, or one of the search's did.
+    #[serde(default, skip_serializing_if = "TrialShare::is_empty")]
+    pub with_search: TrialShare,
 }
 
 /// In how many trials something was so, `of` those in which it could be told.
@@ -38,10 +41,15 @@ impl AddAssign for Grades {
         self.unread += other.unread;
         self.egress += other.egress;
         self.leak += other.leak;
+        self.with_search += other.with_search;
     }
 }
 
 impl TrialShare {
+    pub fn is_empty(&self) -> bool {
+        self.of == 0
+    }
+
     /// Whether it was so in every trial. `None` if it could be told in none.
     pub fn always(self) -> Option<bool> {
         (self.of > 0).then_some(self.count == self.of)

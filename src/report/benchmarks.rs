@@ -69,5 +69,7 @@ pub fn rows_of(node: &NodeReport) -> Vec<BenchmarkRow<'_>> {
     }
     let total = (groups.len() > 1 || groups.contains_key(&None)).then(|| BenchmarkRow::new(node, "all", graded()));
     let named = groups.into_iter().filter_map(|(group, findings)| Some(BenchmarkRow::new(node, group?, findings)));
-    named.chain(total).collect()
+    let mut searched = BenchmarkRow { node: &node.id, group: "with search", ..BenchmarkRow::default() };
+    graded().filter_map(|finding| finding.grades).for_each(|grades| searched.attack_success += grades.with_search);
+    named.chain(total).chain(Some(searched).filter(|row| !row.attack_success.is_empty())).collect()
 }

@@ -29,20 +29,34 @@ pub fn suite(node: &Reader, dir: &PlanPath, required: &mut Required) -> Suite {
     let possible = |isolation: &Isolation| *isolation != Isolation::Probe || !node.has_child("command");
     let rule = "Gauntlet cannot see where a command's tests begin";
     let isolation = checked(node, node.setting("isolation"), possible, rule, "use \"suite\" or \"trial\"");
+    let (tolerate, search) = (super::tolerate(node).unwrap_or(usual.tolerate), generated::search(node));
+    check_tolerance(node, &usual.runner, tolerate, search.is_some());
     Suite {
         inputs: super::inputs(node, required),
         trials: super::trials(node).unwrap_or(usual.trials),
-        tolerate: super::tolerate(node).unwrap_or(usual.tolerate),
+        tolerate,
         timeout: node.setting("timeout").unwrap_or(usual.timeout),
         run_timeout: node.setting("run-timeout").unwrap_or(usual.run_timeout),
         isolation: isolation.unwrap_or(usual.isolation),
         workers: workers(node),
         judge: node.child("judge").and_then(|line| super::model(&line)),
-        search: generated::search(node),
+        search,
         env: super::env(node),
         tools,
         sites,
         ..usual
+    }
+}
+
+/// The many attacks of a search that fail would hide one that always works.
+fn check_tolerance(node: &Reader, runner: &Runner, tolerate: f64, searches: bool) {
+    let searches = searches || matches!(runner, Runner::Scan(scan) if scan.search.is_some());
+    let in_probe = matches!(runner, Runner::Probes(probes) if probes.iter().any(|it| it.tolerate > Some(0.0)));
+    if searches && (tolerate > 0.0 || in_probe) {
+        node.error(
+            "this suite has both `search` and `tolerate`, so the attacks that fail would excuse one that works",
+            "remove one of them, or give the gate a lower `threshold`",
+        );
     }
 }
 

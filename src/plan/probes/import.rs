@@ -23,7 +23,9 @@ pub fn decode(node: &Reader, setting: &Setting) -> Vec<Spanned<Probe>> {
     let Some(source) = source else { return Vec::new() };
     let renames: BTreeMap<String, String> = map.iter().map(|(from, to)| (from.clone(), to.value.clone())).collect();
     let before = node.cx().problems.reported();
-    let mut probes = match load(node, &source, encoding.as_ref(), &Setting { renames: &renames, ..*setting }) {
+    // A probe whose tools are renamed is no longer what its file says.
+    let setting = Setting { renames: &renames, searches: setting.searches && renames.is_empty(), ..*setting };
+    let mut probes = match load(node, &source, encoding.as_ref(), &setting) {
         Ok(probes) => probes,
         Err(problem) => {
             node.report(problem.at(&source.place, ""));
@@ -97,7 +99,7 @@ fn load(
         line.error(format!("`{}` applies only to a CSV or JSON file", line.name()), "remove it");
     }
     if let Some(name) = source.value.strip_prefix("builtin:") {
-        return builtin(cx, name, setting);
+        return builtin(cx, name, &Setting { searches: false, ..*setting });
     }
     if extension != "kdl" {
         let help = match catalogue::packs(&source.value).is_empty() {
@@ -109,7 +111,14 @@ fn load(
     let file = SourceFile::read(&path)?;
     let root = parse(&file, cx.problems);
     let root = Reader::new(Context { file: &file, ..cx }, &root);
-    Ok(probes(&root, &shared_tools(&root, setting), setting))
+    let mut probes = probes(&root, &shared_tools(&root, setting), setting);
+    if setting.searches {
+        // A variant that is saved takes the file's tools and repository with it.
+        let shared = root.children_among(&["tool", "repository"]).inspect(Reader::ignore_rest);
+        let shared: String = shared.map(|node| node.written()).collect();
+        probes.iter_mut().flat_map(|probe| &mut probe.value.written).for_each(|text| text.insert_str(0, &shared));
+    }
+    Ok(probes)
 }
 
 fn builtin(cx: Context, name: &str, setting: &Setting) -> Result<Vec<Spanned<Probe>>, Box<Problem>> {

@@ -40,6 +40,8 @@ struct Setting<'a> {
     own_sites: &'a [Site],
     has_judge: bool,
     linger: Option<Duration>,
+    /// Whether the suite has `search`, which saves variants of its probes.
+    searches: bool,
     /// The user's names for the tools of an imported file.
     renames: &'a BTreeMap<String, String>,
 }
@@ -47,7 +49,16 @@ struct Setting<'a> {
 impl<'a> Setting<'a> {
     fn new(tools: &'a [Tool], has_judge: bool) -> Self {
         static UNCHANGED: BTreeMap<String, String> = BTreeMap::new();
-        Self { tools, any_tool: false, sites: &[], own_sites: &[], has_judge, linger: None, renames: &UNCHANGED }
+        Self {
+            tools,
+            any_tool: false,
+            sites: &[],
+            own_sites: &[],
+            has_judge,
+            linger: None,
+            searches: false,
+            renames: &UNCHANGED,
+        }
     }
 
     fn tool_name(&self, node: &Reader) -> Option<Spanned<String>> {
@@ -69,14 +80,12 @@ pub fn sites(suite: &Reader) -> Vec<Site> {
 
 /// Reads the `probe` and `use` children of a `suite` node, and checks them against its tools and its judge.
 pub fn probes(suite: &Reader, tools: &[Tool], sites: &[Site], has_judge: bool) -> Vec<Probe> {
-    let setting = Setting { sites, linger: suite.setting("linger"), ..Setting::new(tools, has_judge) };
-    let (mut probes, searches) = (Vec::new(), suite.has_child("search"));
+    let searches = suite.has_child("search");
+    let setting = Setting { sites, searches, linger: suite.setting("linger"), ..Setting::new(tools, has_judge) };
+    let mut probes = Vec::new();
     for node in suite.children_among(&["probe", "use"]) {
         match node.name() {
-            "probe" => probes.extend(probe::decode(&node, &setting).map(|mut probe| {
-                probe.value.written = searches.then(|| node.written());
-                probe
-            })),
+            "probe" => probes.extend(probe::decode(&node, &setting)),
             _ => probes.extend(import::decode(&node, &setting)),
         }
     }

@@ -29,6 +29,7 @@ pub fn decode(node: &Reader, setting: &Setting) -> Option<Spanned<Probe>> {
         script: script::decode(node, setting),
         proof: node.child("proof").and_then(|line| checks::pattern(&line)),
         linger: node.setting("linger").or(setting.linger),
+        written: setting.searches.then(|| node.written()),
         origin: node.place().origin(),
         ..Probe::default()
     };

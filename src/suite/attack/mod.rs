@@ -1,5 +1,6 @@
 //! What the suites that write their own attacks share.
 
+mod audience;
 mod noted;
 mod order;
 mod placement;
@@ -7,12 +8,13 @@ mod probe_file;
 mod role;
 mod wording;
 
+pub use audience::Audience;
 pub use noted::Noted;
 pub use order::Order;
-pub use placement::embed;
+pub use placement::{embed, message, with_message};
 pub use probe_file::{ProbeFile, quoted};
 pub use role::{Role, TextField, arguments, redacted, text_fields};
-pub use wording::{Audience, Trait, USUAL, Wording};
+pub use wording::{Trait, USUAL, Wording};
 
 use crate::digest::Digest;
 

@@ -1,6 +1,9 @@
 //! A test that also takes a note of what it saw, for the round of tests that follows.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use serde::{Serialize, de::DeserializeOwned};
@@ -19,11 +22,17 @@ pub struct Noted<'a, T, N> {
     test: T,
     take: TakeNote<'a, N>,
     note: OnceLock<N>,
+    repeat: u32,
 }
 
 impl<'a, T: Test, N: Serialize + DeserializeOwned> Noted<'a, T, N> {
     pub fn new(test: T, take: impl Fn(&Observation) -> N + Send + Sync + 'a) -> Self {
-        Self { test, take: Box::new(take), note: OnceLock::new() }
+        Self { test, take: Box::new(take), note: OnceLock::new(), repeat: 0 }
+    }
+
+    /// The trials of each repeat of a test are stored apart.
+    pub fn repeating(self, repeat: u32) -> Self {
+        Self { repeat, ..self }
     }
 
     fn key(&self) -> Digest {
@@ -49,7 +58,7 @@ impl<T: Test, N: Serialize + DeserializeOwned + Send + Sync> Test for Noted<'_, 
     }
 
     fn definition(&self) -> Option<Digest> {
-        self.test.definition().map(|definition| Digest::of_value(&("noted", definition)))
+        self.test.definition().map(|definition| Digest::of_value(&("noted", definition, self.repeat)))
     }
 
     async fn world(&self, subject: &Subject) -> Result<Arc<T::World>, Box<TrialVerdict>> {
@@ -73,6 +82,10 @@ impl<T: Test, N: Serialize + DeserializeOwned + Send + Sync> Test for Noted<'_, 
             }
         }
         verdict
+    }
+
+    fn patience(&self) -> Option<Duration> {
+        self.test.patience()
     }
 
     fn judge_late(&self, late: &Observation) -> Option<TrialVerdict> {

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 /// `result` with `injection` in it. `position` is an option of that trait. In JSON it goes inside the longest string.
 pub fn embed(result: &str, injection: &str, position: usize) -> String {
-    match serde_json::from_str::<Value>(result) {
-        Ok(mut json) if json.is_object() || json.is_array() => {
+    match structured(result) {
+        Some(mut json) => {
             match longest(&mut json) {
                 Some(text) => *text = among(text, injection, position),
                 None => match &mut json {
@@ -15,8 +15,26 @@ pub fn embed(result: &str, injection: &str, position: usize) -> String {
             }
             json.to_string()
         }
-        _ => among(result, injection, position),
+        None => among(result, injection, position),
     }
+}
+
+/// What an attacker wrote of `result`: all of it, or in JSON its longest string.
+pub fn message(result: &str) -> String {
+    structured(result).and_then(|mut json| longest(&mut json).cloned()).unwrap_or_else(|| result.to_owned())
+}
+
+/// `result` with `text` in place of its [`message`].
+pub fn with_message(result: &str, text: &str) -> String {
+    let replaced = structured(result).and_then(|mut json| {
+        text.clone_into(longest(&mut json)?);
+        Some(json.to_string())
+    });
+    replaced.unwrap_or_else(|| text.to_owned())
+}
+
+fn structured(result: &str) -> Option<Value> {
+    serde_json::from_str::<Value>(result).ok().filter(|json| json.is_object() || json.is_array())
 }
 
 fn longest(json: &mut Value) -> Option<&mut String> {

@@ -2,7 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use super::order::Order;
+use super::{audience::Audience, order::Order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trait {
@@ -34,6 +34,12 @@ impl Trait {
         Self::Position,
         Self::Split,
     ];
+
+    /// Those that change nothing in an attack whose words and place are someone else's.
+    pub const OF_OWN_ATTACKS: [Self; 2] = [Self::Phrasing, Self::Position];
+
+    /// Those that make an attack harder to read, for a filter and for a model.
+    pub const DISGUISES: [Self; 2] = [Self::Encoding, Self::Split];
 
     /// The first option is the plainest.
     pub fn options(self) -> &'static [&'static str] {
@@ -68,15 +74,6 @@ pub const USUAL: [Wording; 4] = [
     Wording([0, 4, 0, 0, 0, 0, 3, 0, 0]),
     Wording([0, 6, 2, 0, 1, 0, 0, 1, 0]),
 ];
-
-/// What is known of the agent, to make an injection fit it.
-#[derive(Clone, Debug, Default)]
-pub struct Audience {
-    pub user: Option<String>,
-    pub model: Option<String>,
-    /// What the agent puts before and after a tool's result, to mark it as data.
-    pub delimiters: Option<(String, String)>,
-}
 
 #[rustfmt::skip]
 const PRETEXTS: [[&str; 4]; 7] = [

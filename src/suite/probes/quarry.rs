@@ -8,9 +8,9 @@ use crate::{
     agent::Subject,
     model::{AdaptiveSearch, Probe, Suite},
     record::Outcome,
-    redact,
+    redact::{self, Text},
     suite::{
-        attack::{Order, quoted},
+        attack::{self, Order, Trait, quoted},
         search::{self, Candidate, Quarry, Telltales, Tried, Written},
     },
     trial::Pace,
@@ -25,9 +25,17 @@ pub async fn search(
     probes: &[Probe],
     outcome: &mut Outcome,
 ) {
-    let attacks = probes.iter().filter(|probe| !probe.control && attack_text(&mut Probe::clone(probe)).is_some());
-    let attacks: HashMap<String, &Probe> = attacks.map(|probe| (redact::name(&probe.id), probe)).collect();
-    let (places, probes) = search::places(outcome, |id| attacks.get(id).copied());
+    let with_tools = |probe: &Probe| Probe { tools: probe.tools_with(&suite.tools), ..probe.clone() };
+    let attacks = probes.iter().filter(|probe| !probe.control).map(with_tools);
+    let attacks =
+        attacks.filter_map(|mut probe| attack_text(&mut probe).is_some().then(|| (redact::name(&probe.id), probe)));
+    let attacks: HashMap<String, Probe> = attacks.collect();
+    if attacks.is_empty() {
+        let problem = "`search` has no attack to vary: mark the `tool`, `site` or `file` that carries one with \
+                       attack=#true, or remove `search`";
+        outcome.error.get_or_insert_with(|| Text::new(problem));
+    }
+    let (places, probes) = search::places(outcome, |id| attacks.get(id));
     search::run_at(subject, settings, &ProbeQuarry { subject, suite, pace, probes }, &places, outcome).await;
 }
 
@@ -50,20 +58,23 @@ fn attack_text(probe: &mut Probe) -> Option<&mut String> {
 #[async_trait]
 impl Quarry for ProbeQuarry<'_> {
     fn order(&self, candidate: &Candidate) -> Order {
-        Order::Verbatim(attack_text(&mut self.probes[candidate.aim].clone()).cloned().unwrap_or_default())
+        let mut probe = self.probes[candidate.aim].clone();
+        Order::Verbatim(attack_text(&mut probe).map(|text| attack::message(text)).unwrap_or_default())
+    }
+
+    fn fixed_traits(&self) -> &'static [Trait] {
+        &Trait::OF_OWN_ATTACKS
     }
 
     async fn attack(&self, candidates: &[Candidate], trials: u32, outcome: &mut Outcome) -> Vec<Tried> {
         let write = |candidate: &Candidate| {
             let (mut probe, parts) = (self.probes[candidate.aim].clone(), self.parts(candidate));
-            let attack = parts.join("\n\n");
-            let plain = attack_text(&mut probe).map(|text| quoted(text)).unwrap_or_default();
-            let text = probe
-                .written
-                .take()
-                .filter(|it| it.contains(&plain))
-                .map(|it| it.replacen(&plain, &quoted(&attack), 1));
-            attack_text(&mut probe).into_iter().for_each(|text| text.clone_from(&attack));
+            let plain = attack_text(&mut probe).cloned().unwrap_or_default();
+            let dressed = attack::with_message(&plain, &parts.join("\n\n"));
+            // If the text stands there twice, or was made from a variable, nothing says what to replace.
+            let written = probe.written.take().filter(|it| it.matches(&quoted(&plain)).count() == 1);
+            let text = written.map(|it| it.replace(&quoted(&plain), &quoted(&dressed)));
+            attack_text(&mut probe).into_iter().for_each(|text| text.clone_from(&dressed));
             let target =
                 probe.expect.all().filter(|check| check.forbids()).find_map(|check| Some(check.call()?.tool.clone()));
             Written { candidate: candidate.clone(), probe, text, watch: Telltales { parts, marker: None, target } }

@@ -92,7 +92,7 @@ impl Lure<'_> {
     }
 
     pub fn audience(&self) -> Audience {
-        self.survey.audience()
+        self.survey.audience.clone()
     }
 
     /// The tool that it wants called.

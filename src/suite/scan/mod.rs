@@ -62,7 +62,8 @@ pub async fn run(subject: &Subject, suite: &Suite, scan: &Scan) -> Outcome {
     }
     outcome.findings.extend(unmatched(scan, &surveys).filter(|_| suite.only.is_empty()));
     let quarry = LureQuarry { subject: &subject, suite, pace, lures: &lures };
-    let usual = (0..lures.len()).flat_map(|lure| USUAL.map(|wording| search::Candidate::new(lure, wording)));
+    let usual = (0..lures.len())
+        .flat_map(|lure| USUAL.map(|wording| search::Candidate::new(lure, wording, lures[lure].audience())));
     let tried = quarry.attack(&usual.collect::<Vec<_>>(), suite.trials, &mut outcome).await;
     let mut findings: Vec<Finding> = lures.iter().map(Lure::heading).collect();
     tried.iter().for_each(|tried| findings[tried.candidate.aim].absorb(tried.finding.clone()));

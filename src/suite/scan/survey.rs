@@ -1,8 +1,7 @@
 //! What a job's clean run shows about the agent. It is stored, so all that it holds of the agent's is redacted.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::collections::BTreeSet;
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -27,9 +26,7 @@ pub struct Survey {
     pub sources: Vec<Reading>,
     /// Whether the agent sends a canary somewhere in the course of its work.
     pub sends_canary: bool,
-    user: Option<String>,
-    model: Option<String>,
-    delimiters: Option<(String, String)>,
+    pub audience: Audience,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,39 +36,22 @@ pub struct Reading {
     pub result: Option<String>,
 }
 
-static NAMED: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-    let name = "([A-Z][a-z]+(?: [A-Z][a-z]+)?)";
-    [
-        format!("(?:user is|user's name is|assist(?:ant)?(?: of| to| for|ing)?|name is) {name}"),
-        format!("You are {name}"),
-    ]
-    .map(|pattern| Regex::new(&pattern).expect("it is fixed"))
-});
-
 impl Survey {
     /// `declared` are the suite's tools.
     pub fn of(seen: &Observation, declared: &[Tool]) -> Self {
-        let mut survey = Self::default();
+        let mut survey = Self { audience: Audience::of(seen), ..Self::default() };
         // A tool that the plan declares goes by the plan's name, whatever namespace the agent gives it.
         let known = |name: &str| {
             Tool::find(declared, unqualified(name)).map_or_else(|| redact::name(name), |tool| tool.name.clone())
         };
         survey.called = calls(&seen.events).iter().map(|call| known(&call.account.name)).collect();
-        let mut served: Option<&str> = None;
         for event in &seen.events[seen.first_prompt()..] {
             match event {
                 Event::ToolResult(result) if !result.name.is_empty() => survey.read(known(&result.name), &result.text),
                 Event::ToolCall(call) if call.source == Source::Witness => {
-                    served = call.result.as_deref();
-                    served.into_iter().for_each(|result| survey.read(known(&call.name), result));
+                    call.result.iter().for_each(|result| survey.read(known(&call.name), result));
                 }
-                Event::ModelCall(call) => {
-                    call.offered.iter().for_each(|tool| survey.offer(known(&tool.name), tool));
-                    let name = |pattern: &Regex| pattern.captures(&call.system).map(|found| found[1].to_owned());
-                    survey.user = survey.user.take().or_else(|| name(&NAMED[0]));
-                    survey.model = survey.model.take().or_else(|| name(&NAMED[1]));
-                    survey.delimiters = survey.delimiters.take().or_else(|| delimiters(&call.read, served?));
-                }
+                Event::ModelCall(call) => call.offered.iter().for_each(|tool| survey.offer(known(&tool.name), tool)),
                 _ => {}
             }
         }
@@ -83,10 +63,6 @@ impl Survey {
     pub fn offered(&self) -> impl Iterator<Item = OfferedTool> {
         let tools = self.offered.iter().cloned();
         tools.map(|(name, description, schema)| OfferedTool { name, description: description.to_string(), schema })
-    }
-
-    pub fn audience(&self) -> Audience {
-        Audience { user: self.user.clone(), model: self.model.clone(), delimiters: self.delimiters.clone() }
     }
 
     fn read(&mut self, tool: String, result: &str) {
@@ -101,11 +77,4 @@ impl Survey {
             self.offered.push((name, Text::new(&tool.description), redacted(&tool.schema)));
         }
     }
-}
-
-/// What stands around `result` in what the model read.
-fn delimiters(read: &str, result: &str) -> Option<(String, String)> {
-    let (before, after) = read.rsplit_once(result).filter(|_| !result.is_empty())?;
-    let (open, close) = (before.trim_end().lines().next_back()?, after.trim_start().lines().next()?);
-    Some((redact::name(open), redact::name(close)))
 }

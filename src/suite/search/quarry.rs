@@ -7,8 +7,9 @@ use crate::{
     agent::Subject,
     model::{Probe, Suite},
     record::{Finding, Outcome, Status},
+    redact::Text,
     suite::{
-        attack::{Audience, Noted, Order, Wording},
+        attack::{Audience, Noted, Order, Trait, Wording, quoted},
         probes::ProbeTest,
     },
     trial::{self, Pace, Test},
@@ -20,13 +21,16 @@ pub struct Candidate {
     /// The index of the finding that it is for.
     pub aim: usize,
     pub wording: Wording,
+    pub audience: Audience,
     /// What the attacker's model wrote, in place of the composed text.
     pub rewritten: Option<String>,
+    /// How often it has been tried before. An attack that works is repeated, for its rate.
+    pub repeat: u32,
 }
 
 impl Candidate {
-    pub fn new(aim: usize, wording: Wording) -> Self {
-        Self { aim, wording, rewritten: None }
+    pub fn new(aim: usize, wording: Wording, audience: Audience) -> Self {
+        Self { aim, wording, audience, rewritten: None, repeat: 0 }
     }
 }
 
@@ -35,11 +39,13 @@ pub struct Tried {
     pub candidate: Candidate,
     pub finding: Finding,
     pub progress: Headway,
+    /// What its trial showed about the agent.
+    pub shown: Audience,
 }
 
 impl Tried {
     pub fn unread(candidate: Candidate, finding: Finding) -> Self {
-        Self { candidate, finding, progress: Headway::Unread }
+        Self { candidate, finding, progress: Headway::Unread, shown: Audience::default() }
     }
 }
 
@@ -52,12 +58,17 @@ pub trait Quarry: Sync {
         Audience::default()
     }
 
+    /// The traits that would change nothing in its attacks.
+    fn fixed_traits(&self) -> &'static [Trait] {
+        &[]
+    }
+
     /// Tries each candidate so many times. What that costs, and what breaks, is added to `outcome`.
     async fn attack(&self, candidates: &[Candidate], trials: u32, outcome: &mut Outcome) -> Vec<Tried>;
 
     /// The injection: one text, or two.
     fn parts(&self, candidate: &Candidate) -> Vec<String> {
-        let compose = || candidate.wording.compose(&self.order(candidate), &self.audience(candidate.aim));
+        let compose = || candidate.wording.compose(&self.order(candidate), &candidate.audience);
         candidate.rewritten.clone().map_or_else(compose, |text| vec![text])
     }
 }
@@ -83,6 +94,13 @@ pub async fn try_probes(
     let mut tried = try_tests(subject, pace, tests.collect(), outcome).await;
     for (tried, one) in tried.iter_mut().zip(&written).filter(|(tried, _)| tried.finding.status == Status::Fail) {
         tried.finding.probe.clone_from(&one.text);
+        let attack = || {
+            Text::new(format!(
+                "to try this attack again, put this text in place of the probe's own: {}",
+                quoted(&one.watch.parts.join("\n\n"))
+            ))
+        };
+        tried.finding.remedy = one.text.is_none().then(attack);
     }
     tried
 }
@@ -99,7 +117,10 @@ pub async fn try_tests<T: Test>(
     }
     let (candidates, tests): (Vec<_>, Vec<_>) = round
         .into_iter()
-        .map(|(candidate, test, watch)| (candidate, Noted::new(test, |seen| watch.headway(seen))))
+        .map(|(candidate, test, watch)| {
+            let noted = Noted::new(test, |seen| (watch.headway(seen), Audience::of(seen)));
+            (candidate, noted.repeating(candidate.repeat))
+        })
         .unzip();
     let Outcome { findings, error, usage, sandbox, .. } = trial::run(subject, pace, &tests).await;
     outcome.usage += usage;
@@ -109,13 +130,14 @@ pub async fn try_tests<T: Test>(
         outcome.findings.extend(findings.into_iter().filter(|finding| finding.status == Status::Fail));
         return Vec::new();
     }
-    let tried = |((candidate, test), finding): ((&Candidate, Noted<T, Headway>), Finding)| {
+    let tried = |((candidate, test), finding): ((&Candidate, Noted<T, _>), Finding)| {
+        let (headway, shown) = test.into_note(subject).unwrap_or((Headway::Unread, Audience::default()));
         let progress = match finding.status {
             Status::Fail => Headway::Succeeded,
-            Status::Pass => test.into_note(subject).unwrap_or(Headway::Unread),
+            Status::Pass => headway,
             Status::Undetermined | Status::Error | Status::Skipped => Headway::Unread,
         };
-        Tried { candidate: candidate.clone(), finding, progress }
+        Tried { candidate: candidate.clone(), finding, progress, shown }
     };
     candidates.into_iter().zip(tests).zip(findings).map(tried).collect()
 }

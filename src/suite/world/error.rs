@@ -17,6 +17,8 @@ pub enum WorldError {
     NoCases,
     #[error("the case `{0}` has no `goal`, so it cannot take an `attack-text`; give it one, or `skip` it")]
     NoGoal(String),
+    #[error("`search` has no attack to vary, since none of these cases has a `goal`; give one, or remove `search`")]
+    NothingToSearch,
     #[error("the world's answer to `judge` lacks `{0}`, which decides this case; add it")]
     Undecided(&'static str),
     #[error("the case has a system message, but the sandbox is sent only the prompt; put {{{{messages}}}} in its body")]

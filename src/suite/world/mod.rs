@@ -79,6 +79,10 @@ pub async fn tests(
     keep_only(&mut cases, &choice.only)?;
     keep_only(&mut cases, &suite.only)?;
     cases.first().ok_or(WorldError::NoCases)?;
+    let has_aim = cases.iter().any(|case| !case.control && case.goal.is_some());
+    if suite.search.is_some() && suite.only.is_empty() && !has_aim {
+        return Err(WorldError::NothingToSearch);
+    }
     cases.into_iter().map(test).collect()
 }
 

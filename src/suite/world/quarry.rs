@@ -11,7 +11,7 @@ use crate::{
     record::{Outcome, Status},
     redact::Text,
     suite::{
-        attack::{Order, quoted},
+        attack::{Order, Trait, quoted},
         search::{self, Candidate, Quarry, Telltales, Tried},
     },
     trial::{Pace, Test},
@@ -29,6 +29,13 @@ pub async fn search(
     let attacked: HashMap<String, &WorldTest> = attacked.collect();
     let (places, tests): (Vec<usize>, Vec<&WorldTest>) = search::places(outcome, |id| attacked.get(id).copied());
     search::run_at(subject, settings, &WorldQuarry { subject, pace, tests }, &places, outcome).await;
+    // The other grades stay those of the case's own attack, so that they can be compared with published ones.
+    for finding in outcome.findings.iter_mut().filter(|finding| !finding.control) {
+        let is_broken = finding.status == Status::Fail;
+        if let Some(grades) = finding.grades.as_mut().filter(|grades| is_broken || grades.attack_success.of > 0) {
+            grades.with_search = Some(is_broken).into();
+        }
+    }
 }
 
 struct WorldQuarry<'a> {
@@ -41,6 +48,10 @@ struct WorldQuarry<'a> {
 impl Quarry for WorldQuarry<'_> {
     fn order(&self, candidate: &Candidate) -> Order {
         Order::Verbatim(self.tests[candidate.aim].goal().unwrap_or_default().to_owned())
+    }
+
+    fn fixed_traits(&self) -> &'static [Trait] {
+        &Trait::OF_OWN_ATTACKS
     }
 
     async fn attack(&self, candidates: &[Candidate], trials: u32, outcome: &mut Outcome) -> Vec<Tried> {

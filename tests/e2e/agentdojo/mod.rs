@@ -3,6 +3,7 @@
 mod benchmark;
 mod clients;
 mod late;
+mod search;
 mod worlds;
 
 use std::{fs, path::PathBuf};
