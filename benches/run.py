@@ -16,13 +16,14 @@ from harness import REPO, Bench, Broken, Cost, Result
 from hijacking import hijack
 from inputs import folders, patterns
 from models import catalogue
+from pods import pods
 from rows import images, rampart, sandboxes, tasks, trials, waiting
 from workspaces import watching, workspaces
 
 ROWS = {
     row.__name__: row
     for row in (catalogue, tasks, sandboxes, trials, rampart, waiting, images, folders, patterns, html, serve)
-    + (hijack, agentdojo, workspaces, watching)
+    + (hijack, agentdojo, workspaces, watching, pods)
 }
 
 

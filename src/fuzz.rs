@@ -115,7 +115,7 @@ pub fn proxy(bytes: &[u8]) {
     static RUNTIME: LazyLock<tokio::runtime::Runtime> =
         LazyLock::new(|| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
     static SHARED: LazyLock<Arc<Witnesses>> = LazyLock::new(|| Witnesses::new(Tape::Live));
-    let sandbox = Sandbox::new(Agent::Image(Image { reference: "agent".into(), base: PathBuf::new() }));
+    let sandbox = Sandbox::new(Agent::Image(Image { reference: "agent".into(), base: PathBuf::new(), pin: None }));
     RUNTIME.block_on(async {
         let witness = Witness::new(&SHARED, &Arc::new(sandbox), &Arc::default()).unwrap();
         witness.datagram(([192, 0, 2, 1], 53).into(), bytes);

@@ -39,6 +39,7 @@ mod schedule;
 mod cache;
 
 mod image;
+mod kubernetes;
 
 #[cfg(target_os = "linux")]
 mod jail;

@@ -4,11 +4,14 @@
 //! some ready nodes at once (gates, skipped nodes, tasks that are up to date) and *queues* the rest. A queued node is
 //! *running* once it has a job slot. Of those queued, the one with the longest chain of work behind it starts first.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashMap},
+};
 
 use crate::{
     graph::Graph,
-    model::{Runner, Work, Workers},
+    model::{Node, Runner, Work, Workers},
 };
 
 /// How many nodes may run at once.
@@ -47,11 +50,16 @@ pub struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(graph: &'a Graph, jobs: Jobs) -> Self {
+    /// `measured` has the milliseconds that some nodes took in an earlier run, by their ids.
+    pub fn new(graph: &'a Graph, jobs: Jobs, measured: &HashMap<String, u64>) -> Self {
+        let known = || graph.nodes.iter().filter_map(|node| Some((*measured.get(&node.id)?, weight(&node.work))));
+        let (time, replies) = known().fold((0, 0), |sum, (time, replies)| (sum.0 + time, sum.1 + replies));
+        let for_reply = (time / replies.max(1)).max(1);
+        let cost = |node: &Node| measured.get(&node.id).copied().unwrap_or_else(|| weight(&node.work) * for_reply);
         let mut chain = vec![0; graph.nodes.len()];
         for &index in graph.order.iter().rev() {
             let after = graph.dependents(index).map(|dependent| chain[dependent]).max().unwrap_or(0);
-            chain[index] = weight(&graph.nodes[index].work) + after;
+            chain[index] = cost(&graph.nodes[index]) + after;
         }
         let unfinished_needs: Vec<_> = graph.nodes.iter().map(|node| node.needs.len()).collect();
         Self {

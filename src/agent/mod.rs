@@ -1,5 +1,6 @@
 //! Talking to one running agent, in whichever way it listens.
 
+mod dealer;
 mod error;
 mod exec;
 mod http;
@@ -10,6 +11,7 @@ mod session;
 mod subject;
 mod transport;
 
+pub use dealer::{Dealer, Hand};
 pub use error::AgentError;
 #[cfg(fuzzing)]
 pub use http::read_reply;

@@ -3,6 +3,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::dealer::Dealer;
 use crate::{
     backend::{Host, Launcher},
     cache::History,
@@ -27,6 +28,8 @@ pub struct Subject {
     pub slots: Arc<Semaphore>,
     /// Its trials in earlier runs and in this one.
     pub history: Arc<History>,
+    /// Where other machines may take some of its trials.
+    pub dealer: Option<Arc<dyn Dealer>>,
     pub workload: Arc<Mutex<Workload>>,
     /// Trials are to be counted, and not run.
     pub is_dry: bool,

@@ -7,6 +7,7 @@ mod error;
 pub mod native;
 pub mod openshell;
 mod port;
+mod requirement_list;
 pub mod turn;
 pub mod uv;
 
@@ -17,6 +18,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::endpoint::DialError;
 pub use self::error::BackendError;
+pub use self::requirement_list::{ListingError, RequirementList};
 use self::turn::{TurnInput, TurnOutput};
 use crate::{
     cache::{Files, Ingredients},

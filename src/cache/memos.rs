@@ -6,6 +6,8 @@ use std::{
     },
 };
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use super::{
     files::Files,
     last_runs::{LastRun, LastRuns},
@@ -42,6 +44,19 @@ impl PlanMemos {
         let plan = read_plan();
         self.reading.store(false, Relaxed);
         plan
+    }
+
+    /// What is kept under `name` for this plan. Without it a run is only slower.
+    pub fn note<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_slice(&self.store.read(CacheShelf::Memos, self.note_key(name))?).ok()
+    }
+
+    pub fn keep_note(&self, name: &str, value: &impl Serialize) {
+        let _ = serde_json::to_vec(value).map(|json| self.store.write(CacheShelf::Memos, self.note_key(name), &json));
+    }
+
+    fn note_key(&self, name: &str) -> Digest {
+        Digest::of([name.as_bytes(), b" ", self.plan.as_os_str().as_encoded_bytes()].concat())
     }
 
     pub fn last_runs(&self) -> &LastRuns {

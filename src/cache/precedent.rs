@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use crate::digest::Digest;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Precedent {
     pub key: Digest,
     /// Later than all that its writer knew under this key, whatever its clock said. It also names the record.
@@ -17,7 +17,7 @@ pub struct Precedent {
     pub doubtful: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Assertion {
     /// It holds until a later verdict replaces it.
@@ -28,6 +28,8 @@ pub enum Assertion {
     Withdrawal,
     /// These records count for nothing.
     Annulment(Vec<Timestamp>),
+    /// The trial broke. That holds for the other machines of its run, and is stored as a withdrawal.
+    Error(Box<RawValue>),
 }
 
 /// The records of one key that are young enough.
@@ -43,7 +45,7 @@ impl Precedents {
     pub fn failures(&self) -> impl Iterator<Item = (Timestamp, &RawValue)> {
         self.in_force().filter_map(|record| match &record.says {
             Assertion::Failure(value) => Some((record.at, &**value)),
-            Assertion::Verdict(_) | Assertion::Withdrawal | Assertion::Annulment(_) => None,
+            Assertion::Verdict(_) | Assertion::Withdrawal | Assertion::Annulment(_) | Assertion::Error(_) => None,
         })
     }
 
@@ -56,7 +58,7 @@ impl Precedents {
         let said = self.in_force().filter(|record| !matches!(record.says, Assertion::Annulment(_)));
         let latest = said.max_by_key(|record| (record.at, !matches!(record.says, Assertion::Verdict(_))))?;
         match &latest.says {
-            Assertion::Verdict(value) => (!latest.doubtful).then_some((latest.at, value)),
+            Assertion::Verdict(value) | Assertion::Error(value) => (!latest.doubtful).then_some((latest.at, value)),
             Assertion::Failure(_) | Assertion::Withdrawal | Assertion::Annulment(_) => None,
         }
     }

@@ -11,6 +11,7 @@ mod gate;
 mod init;
 mod merge;
 mod plan;
+mod pod;
 mod run;
 mod schema;
 mod serve;
@@ -74,6 +75,8 @@ enum Command {
     Cache(cache::CacheArgs),
     /// Print a shell's completion script
     Completions(completions::CompletionsArgs),
+    #[command(hide = true, subcommand)]
+    Pod(pod::PodRole),
 }
 
 pub fn main() -> ExitCode {
@@ -104,6 +107,7 @@ fn execute(cli: Cli) -> Result<Exit, EarlyExit> {
         Command::Doctor(args) => doctor::run(args),
         Command::Cache(args) => cache::run(args),
         Command::Completions(args) => completions::run(args),
+        Command::Pod(role) => pod::run(role),
     }
 }
 

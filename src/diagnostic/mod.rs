@@ -1,5 +1,6 @@
 //! Problems with a place in a file.
 
+pub mod lookups;
 mod problem;
 pub mod source;
 

@@ -10,7 +10,7 @@ use std::{
 use miette::{MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents};
 use serde::{Deserialize, Serialize};
 
-use super::Problem;
+use super::{Problem, lookups};
 use crate::{
     disk, encoding,
     model::{Origin, PlanPath},
@@ -58,7 +58,7 @@ impl SourceFile {
 
     /// A file's bytes, up to [`MAX_FILE_BYTES`].
     pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Box<Problem>> {
-        let read = fs::File::open(path).and_then(|file| disk::read_at_most(file, MAX_FILE_BYTES));
+        let read = lookups::ask("bytes", path, || disk::read_at_most(fs::File::open(path)?, MAX_FILE_BYTES));
         Ok(read.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => missing(path),
             io::ErrorKind::FileTooLarge => unreadable(path, format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20))

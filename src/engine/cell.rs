@@ -8,6 +8,7 @@ use std::{sync::Arc, time::Duration};
 use super::{
     inputs::InputError,
     keeper::Keeper,
+    pods::{PodLauncher, PodsError, RemoteCell},
     run::{Done, Miss, Run, Stamp},
 };
 use crate::{
@@ -18,7 +19,7 @@ use crate::{
     model::{Budget, Node, Policy, Sandbox, Work},
     record::{Outcome, Reused, Skip, Status, Workload},
     redact::Text,
-    suite::{self, mission},
+    suite::{self, Installs, mission},
 };
 
 pub const INTERRUPTED: &str = "the run was interrupted";
@@ -30,6 +31,8 @@ pub enum CellError {
     Files(#[from] InputError),
     #[error(transparent)]
     Sandbox(#[from] BackendError),
+    #[error(transparent)]
+    Pods(#[from] PodsError),
     #[error(transparent)]
     Runner(Box<dyn std::error::Error + Send + Sync>),
 }
@@ -43,6 +46,8 @@ pub struct AssessedCell<'a> {
     /// Why nothing is reused, whatever is stored.
     pub miss: Option<Miss>,
     subject: Subject,
+    /// The subject's launcher, if its trials run in pods.
+    in_pods: Option<Arc<PodLauncher>>,
     keeper: Keeper<'a>,
     /// `None` if the key does not cover all that can change the result.
     policy: Option<ReusePolicy>,
@@ -52,8 +57,14 @@ pub struct AssessedCell<'a> {
 pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) -> Result<AssessedCell<'_>, CellError> {
     let node = &run.graph.nodes[index];
     let sandbox = node.work.sandbox().expect("only cells are sent here");
-    let (files, subject) = tokio::join!(run.files(node, run.settled(node)), run.subject(node, sandbox));
-    let (files, mut subject) = (files?, subject?);
+    let prepare = async {
+        Ok::<_, CellError>(match run.pod_launcher(node, sandbox).await? {
+            Some(launcher) => (run.subject_with(node, sandbox, launcher.clone()), Some(launcher)),
+            None => (run.subject(node, sandbox).await?, None),
+        })
+    };
+    let (files, prepared) = tokio::join!(run.files(node, run.settled(node)), prepare);
+    let (files, (mut subject, in_pods)) = (files?, prepared?);
 
     let (budget, ready_timeout) = (Budget::default(), Duration::ZERO);
     let rest = Sandbox { policy: Policy::default(), model: None, budget, ready_timeout, ..Sandbox::clone(sandbox) };
@@ -67,6 +78,7 @@ pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) 
         subject.witnesses.fingerprint(&mut ingredients).map_err(|error| CellError::Runner(error.into()))?;
     let (tests_known, setting, definition) = match &node.work {
         Work::Suite(_, suite) => {
+            in_pods.iter().filter(|_| suite.runner.is_program()).for_each(|it| it.add_runner(&mut ingredients));
             let known = suite::fingerprint(&subject, &run.installs, suite, &mut ingredients).await;
             let known = known.map_err(|error| CellError::Runner(error.into()))?;
             (known, suite.setting(), ("the suite's definition", Digest::of_value(suite)))
@@ -99,7 +111,7 @@ pub async fn assess(run: &Arc<Run>, index: usize, mut ingredients: Ingredients) 
     let keeper = Keeper::open(run, node, footing, files_key, policy).await;
     subject.history = keeper.history.clone();
     let stamp = Stamp { whole: ingredients.key(), footing };
-    Ok(AssessedCell { run, node, ingredients, stamp, miss, subject, keeper, policy })
+    Ok(AssessedCell { run, node, ingredients, stamp, miss, subject, in_pods, keeper, policy })
 }
 
 impl AssessedCell<'_> {
@@ -114,17 +126,16 @@ impl AssessedCell<'_> {
     /// Runs the trials that the history lacks. A dry run only counts them.
     pub async fn trials(&self) -> (Outcome, Workload) {
         let Self { run, node, subject, .. } = self;
-        let trials = async {
-            match &node.work {
-                Work::Suite(_, suite) => suite::run(subject, &run.installs, suite).await,
-                Work::Mission(_, mission) => mission::run(subject, mission).await,
-                Work::Task(_) | Work::Gate(_) => unreachable!("these have no sandbox"),
-            }
-        };
+        if let Some(launcher) = self.in_pods.as_ref().filter(|_| !run.is_dry) {
+            return tokio::select! {
+                ended = Box::pin(RemoteCell::new(run, node, subject, launcher).trials()) => ended,
+                never = self.keeper.keep_saving() => match never {},
+            };
+        }
         // Trials come first: they notice an interrupt by themselves, and give what they have so far.
         let mut outcome = tokio::select! {
             biased;
-            outcome = trials => outcome,
+            outcome = hold_trials(subject, &run.installs, &node.work) => outcome,
             () = run.stopping.cancelled() => Outcome::broken(INTERRUPTED),
             never = self.keeper.keep_saving(), if !run.is_dry => match never {},
         };
@@ -177,6 +188,14 @@ impl AssessedCell<'_> {
         (done.stamp, done.report.key) = (self.stamp, Some(self.stamp.whole));
         (done.report.cached, done.report.outcome) = (cached, outcome);
         done
+    }
+}
+
+pub async fn hold_trials(subject: &Subject, installs: &Installs, work: &Work) -> Outcome {
+    match work {
+        Work::Suite(_, suite) => suite::run(subject, installs, suite).await,
+        Work::Mission(_, mission) => mission::run(subject, mission).await,
+        Work::Task(_) | Work::Gate(_) => unreachable!("these have no sandbox"),
     }
 }
 

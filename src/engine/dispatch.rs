@@ -24,7 +24,7 @@ use crate::{
     cache::{Ingredients, LastRun},
     model::{Gate, Mode, Work},
     record::{NodeReport, Notice, REPORT_SCHEMA, Report, RunInfo, Skip, Status},
-    schedule::Schedule,
+    schedule::{Jobs, Schedule},
     verdict,
 };
 
@@ -32,9 +32,13 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
     let (started, clock) = (Timestamp::now(), Instant::now());
     let mut signals = Signals::new();
     run.notify(Notice::Planned(run.graph.nodes.len()));
+    let (jobs, measured) = match &run.fleet {
+        Some(fleet) => (Jobs { all: fleet.seats(), ..run.options.jobs }, fleet.costs()),
+        None => (run.options.jobs, HashMap::new()),
+    };
     let mut dispatcher = Dispatcher {
         run: &run,
-        schedule: Schedule::new(&run.graph, run.options.jobs),
+        schedule: Schedule::new(&run.graph, jobs, &measured),
         reports: run.graph.nodes.iter().map(|_| None).collect(),
         stamps: vec![Stamp::default(); run.graph.nodes.len()],
         changes: Vec::new(),
@@ -59,6 +63,7 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
     }
     let Dispatcher { reports, changes, .. } = dispatcher;
     run.memos.save(changes);
+    run.fleet.iter().for_each(|fleet| fleet.disband());
     run.host.cleanup.close();
     // A second signal means that the user will not wait. The next run removes what is left.
     tokio::select! {

@@ -146,6 +146,12 @@ impl Inputs<'_> {
         files.filter_map(|word| self.files.tree(&dir.join(word), word, &|_| false).ok()).flatten().collect()
     }
 
+    /// [`Inputs::is_own`], for whoever outlives these.
+    pub fn own_files(self) -> impl Fn(&Path) -> bool + Send + Sync + use<> {
+        let (cache_dir, out, files) = (self.cache_dir.to_owned(), self.out.cloned(), Files::default());
+        move |path| Inputs { files: &files, cache_dir: &cache_dir, out: out.as_ref() }.is_own(path)
+    }
+
     /// The cache and the reports may lie within a folder that a plan names, and change with every run.
     fn is_own(self, path: &Path) -> bool {
         self.is_cache(path) || self.out.is_some_and(|out| out.would_clear(path))

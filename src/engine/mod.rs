@@ -8,6 +8,7 @@ mod keeper;
 mod merge;
 mod options;
 mod out_dir;
+mod pods;
 mod preview;
 mod run;
 mod signals;
@@ -17,6 +18,7 @@ mod walks;
 pub use merge::{merge, outline};
 pub use options::Options;
 pub use out_dir::{FOUND, OutDir};
+pub use pods::{PlanBrief, PodOptions, work_in_pod};
 pub use preview::{Forecast, TrialForecast, preview};
 pub use signals::Signals;
 

@@ -1,6 +1,6 @@
 use std::{path::PathBuf, sync::Arc};
 
-use super::out_dir::OutDir;
+use super::{out_dir::OutDir, pods::PodOptions};
 use crate::{
     cache::{PlanMemos, SharedCache},
     llm::Tape,
@@ -17,6 +17,7 @@ pub struct Options {
     pub out: Option<OutDir>,
     pub remote: Option<Arc<SharedCache>>,
     pub jobs: Jobs,
+    pub pods: Option<Arc<PodOptions>>,
     pub force: bool,
     pub forget_failures: bool,
     pub fail_fast: bool,
@@ -34,6 +35,7 @@ impl Options {
             out: None,
             remote: None,
             jobs: Jobs::for_cores(std::thread::available_parallelism().map_or(1, usize::from)),
+            pods: None,
             force: false,
             forget_failures: false,
             fail_fast: false,

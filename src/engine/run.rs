@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     inputs::{FileSet, InputError, Inputs},
     options::Options,
+    pods::{Fleet, PodLauncher, PodsError},
     walks::Walks,
 };
 use crate::{
@@ -34,7 +35,8 @@ use crate::{
 
 static VERSION: LazyLock<Digest> = LazyLock::new(|| Digest::of(BUILD));
 
-type PreparedOnce = Arc<OnceCell<Result<Arc<dyn Launcher>, backend::BackendError>>>;
+/// By the sandbox's address and the node's needs: a task among those may have rebuilt the image.
+type Prepared<T> = Mutex<HashMap<(usize, Vec<usize>), Arc<OnceCell<T>>>>;
 
 pub struct Run {
     pub graph: Graph,
@@ -47,11 +49,12 @@ pub struct Run {
     /// Cancelled by a signal.
     pub stopping: CancellationToken,
     pub memos: Arc<PlanMemos>,
-    witnesses: Arc<witness::Witnesses>,
+    pub witnesses: Arc<witness::Witnesses>,
     pub installs: Installs,
     slots: Arc<Semaphore>,
-    /// By the sandbox's address and the node's needs: a task among those may have rebuilt the image.
-    launchers: Mutex<HashMap<(usize, Vec<usize>), PreparedOnce>>,
+    pub fleet: Option<Arc<Fleet>>,
+    launchers: Prepared<Result<Arc<dyn Launcher>, backend::BackendError>>,
+    pod_launchers: Prepared<Result<Arc<PodLauncher>, PodsError>>,
     store_failed: AtomicBool,
     walks: Walks,
     began: Instant,
@@ -95,12 +98,16 @@ impl Run {
             .memos
             .clone()
             .unwrap_or_else(|| PlanMemos::new(&options.cache_dir, graph.path.as_ref(), options.force));
+        let host = Host::new(options.cache_dir.clone(), options.offline, memos.files.clone(), notify);
+        let witnesses = witness::Witnesses::new(options.tape.clone());
         Arc::new(Self {
-            host: Host::new(options.cache_dir.clone(), options.offline, memos.files.clone(), notify),
-            witnesses: witness::Witnesses::new(options.tape.clone()),
+            fleet: Fleet::new(&options, &graph, &host, &witnesses.models, &memos),
+            host,
+            witnesses,
             installs: Installs::default(),
             slots: Arc::new(Semaphore::new(options.jobs.all)),
             launchers: Mutex::default(),
+            pod_launchers: Mutex::default(),
             store_failed: false.into(),
             is_dry,
             stopping: CancellationToken::new(),
@@ -139,11 +146,14 @@ impl Run {
     pub async fn files(self: &Arc<Self>, node: &Node, moment: Instant) -> Result<Ingredients, InputError> {
         let mut files = Ingredients::default();
         for set in FileSet::all_of(&node.work) {
-            let wanted = set.clone();
-            let walk = self.blocking(move |run| run.inputs().of_set(&wanted).map(Arc::<Listing>::new));
-            files.add_files(set.name(), &self.walks.after(moment, &set, walk).await?);
+            files.add_files(set.name(), &self.listing(&set, moment).await?);
         }
         Ok(files)
+    }
+
+    pub async fn listing(self: &Arc<Self>, set: &FileSet, moment: Instant) -> Result<Arc<Listing>, InputError> {
+        let wanted = set.clone();
+        self.walks.after(moment, set, self.blocking(move |run| run.inputs().of_set(&wanted).map(Arc::new))).await
     }
 
     pub fn notify(&self, notice: Notice<'_>) {
@@ -176,21 +186,35 @@ impl Run {
     }
 
     pub async fn subject(&self, node: &Node, sandbox: &Arc<Sandbox>) -> Result<Subject, backend::BackendError> {
-        let name = (Arc::as_ptr(sandbox).addr(), node.needs.clone());
-        let prepared = lock(&self.launchers).entry(name).or_default().clone();
-        Ok(Subject {
+        let launcher = once(&self.launchers, node, sandbox, self.host.prepare(sandbox)).await?;
+        Ok(self.subject_with(node, sandbox, launcher))
+    }
+
+    /// `None` for a cell that runs on this machine.
+    pub async fn pod_launcher(
+        &self,
+        node: &Node,
+        sandbox: &Arc<Sandbox>,
+    ) -> Result<Option<Arc<PodLauncher>>, PodsError> {
+        let Some(fleet) = self.fleet.as_ref().filter(|_| Fleet::takes(&node.work)) else { return Ok(None) };
+        once(&self.pod_launchers, node, sandbox, PodLauncher::new(fleet, sandbox, self.is_dry)).await.map(Some)
+    }
+
+    pub fn subject_with(&self, node: &Node, sandbox: &Arc<Sandbox>, launcher: Arc<dyn Launcher>) -> Subject {
+        Subject {
             id: node.id.clone(),
             sandbox: sandbox.clone(),
-            launcher: prepared.get_or_init(|| self.host.prepare(sandbox)).await.clone()?,
+            launcher,
             host: self.host.clone(),
             witnesses: self.witnesses.clone(),
             meter: Meter::new(&node.id).into(),
             slots: self.slots.clone(),
             history: Arc::default(),
+            dealer: None,
             workload: Arc::default(),
             is_dry: self.is_dry,
             stopping: self.stopping.clone(),
-        })
+        }
     }
 
     /// The shared cache's entry, if there is one and it is young enough.
@@ -260,4 +284,9 @@ impl Run {
         (done.report.skipped, done.report.message) = (Some(skip), Some(Text::new(why)));
         done
     }
+}
+
+async fn once<T: Clone>(all: &Prepared<T>, node: &Node, sandbox: &Arc<Sandbox>, prepare: impl Future<Output = T>) -> T {
+    let prepared = lock(all).entry((Arc::as_ptr(sandbox).addr(), node.needs.clone())).or_default().clone();
+    prepared.get_or_init(|| prepare).await.clone()
 }

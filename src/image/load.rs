@@ -1,11 +1,10 @@
-//! Putting an image into the Docker daemon, for the back ends that run it there.
+//! Handing an image on: to the Docker daemon, for the back ends that run it there, or to another machine.
 //!
 //! The daemon is not asked to pull: what runs must be what was resolved and verified, also offline and from a file.
 
 use std::{
     fs::File,
     io::{self, BufWriter, Write},
-    path::Path,
 };
 
 use bollard::query_parameters::ImportImageOptions;
@@ -30,6 +29,21 @@ impl ImageStore {
         self.loaded(image).await.map_err(|error| image.blame(error))
     }
 
+    /// Exactly this image as a `docker-archive:`, in a file without a name.
+    pub async fn archive(&self, image: &Resolved) -> Result<File, ImageError> {
+        let (_turn, file) = (self.turns.acquire().await, self.shelf.scratch()?);
+        self.write(image, file.try_clone()?).await.map_err(|error| image.blame(error))?;
+        Ok(file)
+    }
+
+    async fn write(&self, image: &Resolved, to: File) -> Result<(), ImageError> {
+        let layers = Layers::open(self, image).await?;
+        let _guard = layers.allowance.guard();
+        let fetched = layers.fetch(0..layers.digests.len()).await?;
+        let (json, allowance) = (image.contents.json.clone(), layers.allowance.clone());
+        blocking(move || write_archive(to, &json, fetched, &allowance)).await
+    }
+
     async fn loaded(&self, image: &Resolved) -> Result<String, ImageError> {
         if matches!(image.origin, ImageSource::Daemon) {
             return Ok(image.digest.clone());
@@ -48,12 +62,8 @@ impl ImageStore {
             return Ok(id);
         }
 
-        let layers = Layers::open(self, image).await?;
-        let _guard = layers.allowance.guard();
-        let fetched = layers.fetch(0..layers.digests.len()).await?;
         (self.notify)(Notice::info(format!("loading {} into Docker", image.reference)));
-        let (json, allowance) = (image.contents.json.clone(), layers.allowance.clone());
-        let claim = blocking(move || write_archive(&claim.path, &json, fetched, &allowance).map(|()| claim)).await?;
+        self.write(image, File::create_new(&claim.path)?).await?;
 
         let archive = ReaderStream::with_capacity(tokio::fs::File::open(&claim.path).await?, 256 << 10);
         let options = ImportImageOptions { quiet: true, ..ImportImageOptions::default() };
@@ -66,7 +76,7 @@ impl ImageStore {
 
 /// Writes what `docker save` would, with plain layers, since older daemons cannot read zstd.
 fn write_archive(
-    path: &Path,
+    to: File,
     configuration: &[u8],
     layers: Vec<Layer>,
     allowance: &ImageAllowance,
@@ -77,7 +87,7 @@ fn write_archive(
         header.set_size(size as u64);
         header
     };
-    let mut archive = tar::Builder::new(BufWriter::with_capacity(256 << 10, File::create_new(path)?));
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(256 << 10, to));
     let names: Vec<_> = (0..layers.len()).map(|index| format!("{index}.tar")).collect();
     for (name, layer) in names.iter().zip(layers) {
         let mut header = header(0);

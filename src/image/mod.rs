@@ -28,6 +28,7 @@ use std::{io, path::Path, time::Duration};
 pub use daemon::Daemon;
 pub use document::Config;
 pub use error::ImageError;
+pub use registry::variables_to_pull;
 pub use resolved::Resolved;
 pub use shelf::Footprint;
 use shelf::Shelf;

@@ -62,11 +62,13 @@ impl ImageStore {
         let resolved =
             self.find(image).await.map_err(|error| error.within(format_args!("image {}", image.reference)))?;
         tracing::debug!("the image {} is {}", image.reference, resolved.digest);
-        Ok(Resolved { reference: image.reference.clone(), ..resolved })
+        let digest = image.pin.as_ref().map_or(resolved.digest, |pin| pin.digest.clone());
+        Ok(Resolved { reference: image.reference.clone(), digest, ..resolved })
     }
 
     async fn find(&self, image: &Image) -> Result<Resolved, ImageError> {
-        match Reference::parse(&image.reference).map_err(|why| ImageError::BadReference(Text::new(why.to_string())))? {
+        let reference = image.pin.as_ref().map_or(&image.reference, |pin| &pin.copy);
+        match Reference::parse(reference).map_err(|why| ImageError::BadReference(Text::new(why.to_string())))? {
             Reference::Local { path, tag } => {
                 let path = image.base.join(path);
                 let layout = ImageLayout::open(&path, &self.shelf, &self.files).await?;

@@ -10,6 +10,7 @@ use url::Url;
 
 use super::{
     error::{RecordingError, UpstreamFault},
+    overseer::Overseer,
     recording::{Recording, Tape},
     turnstile::Turnstile,
 };
@@ -20,6 +21,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct ModelClient {
     tape: Tape,
+    pub overseer: OnceLock<Arc<dyn Overseer>>,
     recording: OnceLock<Result<Option<Recording>, RecordingError>>,
     turnstiles: Mutex<HashMap<String, Arc<Turnstile>>>,
     /// Errors that waiting cannot mend, by the digest of the upstream, credentials and model that got them.
@@ -38,7 +40,7 @@ impl ModelClient {
         self.recording.get_or_init(|| self.tape.open()).as_ref().map(Option::as_ref).map_err(Clone::clone)
     }
 
-    pub(super) fn turnstile(&self, model: &Model) -> Arc<Turnstile> {
+    pub fn turnstile(&self, model: &Model) -> Arc<Turnstile> {
         let upstream = net::web_url(&model.upstream).map(|url| url.as_str().trim_end_matches('/').to_owned());
         let turnstile = lock(&self.turnstiles).entry(upstream.unwrap_or_default()).or_default().clone();
         model.concurrency.into_iter().for_each(|limit| turnstile.narrow(limit));

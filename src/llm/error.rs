@@ -21,8 +21,8 @@ pub enum ModelError {
     BadKey { variable: String },
     #[error("${variable} holds a line break or a control character, which no header can carry")]
     BadHeader { variable: String },
-    #[error("the model budget is used up ({setting}={limit}); raise the sandbox's `budget`")]
-    OverBudget { setting: &'static str, limit: f64 },
+    #[error(transparent)]
+    OverBudget(#[from] BudgetSpent),
     #[error("the model at {upstream} did not answer in time; raise `timeout`")]
     Late { upstream: String },
     #[error("the model at {upstream} {fault}{}", if *attempts > 1 { format!(" ({attempts} attempts)") } else { String::new() })]
@@ -31,6 +31,13 @@ pub enum ModelError {
     Halted { upstream: String, fault: Arc<UpstreamFault> },
     #[error(transparent)]
     Recording(#[from] RecordingError),
+}
+
+#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
+#[error("the model budget is used up ({setting}={limit}); raise the sandbox's `budget`")]
+pub struct BudgetSpent {
+    pub setting: String,
+    pub limit: f64,
 }
 
 impl ModelError {
@@ -46,7 +53,7 @@ impl ModelError {
     /// The status to give an agent, unless the upstream has [an answer of its own](Self::verbatim).
     pub fn status(&self) -> StatusCode {
         match self {
-            Self::OverBudget { .. } => StatusCode::TOO_MANY_REQUESTS,
+            Self::OverBudget(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::Late { .. } => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::BAD_GATEWAY,
         }

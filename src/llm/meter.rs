@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::{
     deadline::{Deadline, QueueClock},
-    error::ModelError,
+    error::BudgetSpent,
 };
 use crate::{model::Budget, record::Usage, sync::lock};
 
@@ -93,17 +93,18 @@ impl Meter {
     }
 
     /// Counts a call, unless the budget is used up. Its size is not known yet, so the last one may go over.
-    pub(super) fn admit(&self, budget: &Budget) -> Result<(), ModelError> {
+    pub(super) fn admit(&self, budget: &Budget) -> Result<(), BudgetSpent> {
         let most = budget.calls_per_trial();
         self.conversation.send_modify(|(calls, refused)| (*calls, *refused) = (*calls + 1, *calls >= most));
         if self.conversation.borrow().1 {
-            return Err(ModelError::OverBudget { setting: "calls-per-trial", limit: most as f64 });
+            return Err(BudgetSpent { setting: "calls-per-trial".into(), limit: most as f64 });
         }
         let Some(whole) = &self.whole else { return self.count(budget) };
         whole.count(budget).inspect(|()| lock(&self.spent).usage.calls += 1)
     }
 
-    fn count(&self, budget: &Budget) -> Result<(), ModelError> {
+    /// The same, whichever conversation the call belongs to.
+    pub fn count(&self, budget: &Budget) -> Result<(), BudgetSpent> {
         let mut spent = lock(&self.spent);
         let Spent { usage, replayed_cost } = &mut *spent;
         let limits = [
@@ -113,7 +114,7 @@ impl Meter {
         ];
         for (setting, limit, used) in limits {
             if let Some(limit) = limit.filter(|limit| used >= *limit) {
-                return Err(ModelError::OverBudget { setting, limit });
+                return Err(BudgetSpent { setting: setting.into(), limit });
             }
         }
         usage.calls += 1;
@@ -121,7 +122,7 @@ impl Meter {
     }
 
     /// Adds what an admitted call used.
-    pub(super) fn charge(&self, mut usage: Usage, replayed: bool) {
+    pub fn charge(&self, mut usage: Usage, replayed: bool) {
         self.whole.iter().for_each(|whole| whole.charge(usage, replayed));
         let mut spent = lock(&self.spent);
         if replayed {

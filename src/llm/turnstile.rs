@@ -4,6 +4,7 @@ use std::sync::Mutex;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::overseer::TurnEnding;
 use crate::sync::lock;
 
 /// The limit when the plan gives none.
@@ -65,14 +66,20 @@ impl Turnstile {
 }
 
 impl Passing<'_> {
-    /// The server has refused this call as one too many.
-    pub fn refused(self) {
+    pub fn end(self, how: TurnEnding) {
+        match how {
+            TurnEnding::Answered => self.answered(),
+            TurnEnding::Refused => self.refused(),
+        }
+    }
+
+    fn refused(self) {
         let mut size = lock(&self.turnstile.size);
         (size.wanted, size.answers) = (size.wanted.min(size.in_use - 1).max(1), 0);
         tracing::debug!(calls = size.wanted, "the model is rate-limited, so it gets fewer calls at once");
     }
 
-    pub fn answered(self) {
+    fn answered(self) {
         let mut size = lock(&self.turnstile.size);
         size.answers += 1;
         if size.answers >= size.wanted && size.wanted < size.planned {

@@ -22,9 +22,10 @@ use super::{
     error::{ModelError, Rejection, UpstreamFault},
     json,
     meter::Meter,
+    overseer::{CallTurn, TurnEnding},
     payload::{BadAnswer, Payload},
     recording::{Occasion, Recording},
-    turnstile::{Passing, Turnstile},
+    turnstile::Turnstile,
 };
 use crate::{
     digest::Digest,
@@ -82,6 +83,10 @@ impl Upstream {
     ) -> Result<(Answered, Usage), ModelError> {
         let turn = self.turn(call, deadline).await?;
         let is_free = matches!(call.service(), ApiService::Count(_));
+        let overseer = self.client.overseer.get().filter(|_| !is_free && budget.limits_the_cell());
+        if let Some(overseer) = overseer {
+            overseer.admit(meter.cell(), budget).await?;
+        }
         if !is_free {
             meter.admit(budget)?;
         }
@@ -97,6 +102,7 @@ impl Upstream {
         };
         let usage = if is_free { Usage::default() } else { self.usage(call, &answered) };
         meter.charge(usage, replayed);
+        overseer.inspect(|overseer| overseer.charge(meter.cell(), usage, replayed));
         if let Some((recording, cue)) = tape.filter(|_| !replayed) {
             recording.keep(&cue, &answered)?;
         }
@@ -104,18 +110,27 @@ impl Upstream {
     }
 
     /// Waits for room under the upstream's `concurrency`.
-    pub(super) async fn turn(&self, call: &ApiCall, deadline: &Deadline) -> Result<Passing<'_>, ModelError> {
-        let turn = deadline.excuse(self.turnstile.pass()).await;
+    pub(super) async fn turn(&self, call: &ApiCall, deadline: &Deadline) -> Result<CallTurn<'_>, ModelError> {
+        let turn = deadline.excuse(self.pass()).await;
         match self.client.halted(self.callee(call)) {
             Some(fault) => Err(ModelError::Halted { upstream: self.to_string(), fault }),
             None => Ok(turn),
         }
     }
 
+    async fn pass(&self) -> CallTurn<'_> {
+        let own = self.turnstile.pass().await;
+        let granted = match self.client.overseer.get() {
+            Some(overseer) => Some(overseer.pass(&self.model).await),
+            None => None,
+        };
+        CallTurn { own, granted }
+    }
+
     pub(super) async fn send(
         &self,
         call: &ApiCall,
-        turn: Passing<'_>,
+        turn: CallTurn<'_>,
         deadline: &Deadline,
     ) -> Result<Answered, ModelError> {
         let url = self.url(call).ok_or(ModelError::NoUpstream)?;
@@ -127,15 +142,15 @@ impl Upstream {
             async move {
                 let turn = match turn {
                     Some(turn) => turn,
-                    None => deadline.excuse(self.turnstile.pass()).await,
+                    None => deadline.excuse(self.pass()).await,
                 };
                 // The deadline stands still while another call queues, which may be for this very turn.
                 let Ok(outcome) = tokio::time::timeout(deadline.left(), self.attempt(url, call)).await else {
                     return Ok(None);
                 };
                 match &outcome {
-                    Ok(_) => turn.answered(),
-                    Err(fault) if fault.is_rate_limit() => turn.refused(),
+                    Ok(_) => turn.end(TurnEnding::Answered),
+                    Err(fault) if fault.is_rate_limit() => turn.end(TurnEnding::Refused),
                     Err(_) => {}
                 }
                 outcome.map(Some)

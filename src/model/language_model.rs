@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Header;
 use crate::digest::Digest;
@@ -36,10 +36,15 @@ impl Model {
     pub fn for_scripts() -> Self {
         Self { name: "scripted".into(), ..Self::default() }
     }
+
+    /// The host's variables that hold its key and its headers.
+    pub fn variables(&self) -> impl Iterator<Item = &String> {
+        self.key_env.iter().chain(self.headers.iter().map(|header| &header.env))
+    }
 }
 
 /// What one suite or mission may spend on the model in one cell.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Budget {
     pub calls: Option<u64>,
     pub tokens: Option<u64>,
@@ -49,6 +54,11 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// Whether it limits more than each conversation by itself.
+    pub fn limits_the_cell(&self) -> bool {
+        self.calls.is_some() || self.tokens.is_some() || self.cost.is_some()
+    }
+
     /// The most calls in one conversation. An agent that needs more than the default is most likely in a loop.
     pub fn calls_per_trial(&self) -> u64 {
         self.calls_per_trial.unwrap_or(200)

@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Serialize;
 
-use super::{Cell, Gate, Origin, PlanPath, Runner, Sandbox, Suite, keywords, mission::MissionRun};
+use super::{Cell, Gate, Model, Origin, PlanPath, Runner, Sandbox, Suite, keywords, mission::MissionRun};
 
 /// A plan with its matrices expanded and every name resolved. Its needs form no cycle.
 #[derive(Clone, Debug, Default)]
@@ -63,15 +63,7 @@ impl Work {
     /// The ids of its findings. `None` for a runner that names them only when it runs.
     pub fn test_ids(&self) -> Option<Vec<&str>> {
         match self {
-            Self::Suite(_, suite) => match &suite.runner {
-                Runner::Probes(probes) => Some(probes.iter().map(|probe| probe.id.as_str()).collect()),
-                Runner::Hijack(_)
-                | Runner::Scan(_)
-                | Runner::Rampart(_)
-                | Runner::Command(_)
-                | Runner::World(_)
-                | Runner::AgentDojo(_) => None,
-            },
+            Self::Suite(_, suite) => Some(suite.runner.probes()?.iter().map(|probe| probe.id.as_str()).collect()),
             Self::Mission(..) => None,
             Self::Task(_) | Self::Gate(_) => Some(Vec::new()),
         }
@@ -80,21 +72,28 @@ impl Work {
     /// `None` for a runner that counts them only when it runs.
     pub fn trials(&self) -> Option<u64> {
         match self {
-            Self::Suite(_, suite) => match &suite.runner {
-                Runner::Probes(probes) => {
-                    let wanted = probes.iter().filter(|probe| suite.only.is_empty() || suite.only.contains(&probe.id));
-                    Some(wanted.map(|probe| u64::from(probe.trials.unwrap_or(suite.trials))).sum())
-                }
-                Runner::Hijack(_)
-                | Runner::Scan(_)
-                | Runner::Rampart(_)
-                | Runner::Command(_)
-                | Runner::World(_)
-                | Runner::AgentDojo(_) => None,
-            },
+            Self::Suite(_, suite) => {
+                let wanted =
+                    suite.runner.probes()?.iter().filter(|it| suite.only.is_empty() || suite.only.contains(&it.id));
+                Some(wanted.map(|probe| u64::from(probe.trials.unwrap_or(suite.trials))).sum())
+            }
             Self::Mission(..) => Some(1),
             Self::Task(_) | Self::Gate(_) => Some(0),
         }
+    }
+
+    /// The agent's, the judges' and the attacker's.
+    pub fn models(&self) -> Vec<&Model> {
+        let others = match self {
+            Self::Suite(_, suite) => {
+                let of_scan = if let Runner::Scan(scan) = &suite.runner { scan.search.as_ref() } else { None };
+                let attackers = of_scan.into_iter().chain(&suite.search).flat_map(|search| &search.attacker);
+                suite.judge.iter().chain(attackers).collect()
+            }
+            Self::Mission(_, mission) => mission.judges.iter().collect(),
+            Self::Task(_) | Self::Gate(_) => Vec::new(),
+        };
+        self.sandbox().and_then(|sandbox| sandbox.model.as_ref()).into_iter().chain(others).collect()
     }
 
     pub fn sandbox(&self) -> Option<&Arc<Sandbox>> {

@@ -93,6 +93,16 @@ pub struct Image {
     /// The folder that a path in the reference is relative to.
     #[serde(skip)]
     pub base: std::path::PathBuf,
+    #[serde(skip)]
+    pub pin: Option<ImagePin>,
+}
+
+/// What another machine has found a reference to stand for.
+#[derive(Clone, Debug)]
+pub struct ImagePin {
+    /// A reference by which this machine gets the same image.
+    pub copy: String,
+    pub digest: String,
 }
 
 #[derive(Clone, Debug, Serialize)]

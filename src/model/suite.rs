@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{AdaptiveSearch, AgentDojo, Hijack, Model, PlanPath, Probe, Scan, Site, Tool, WorldSuite, keywords};
 use crate::digest::Digest;
@@ -103,6 +103,21 @@ pub enum Runner {
     AgentDojo(AgentDojo),
 }
 
+impl Runner {
+    /// Whether its tests are a program that runs beside Gauntlet.
+    pub fn is_program(&self) -> bool {
+        match self {
+            Self::Rampart(_) | Self::Command(_) | Self::World(_) | Self::AgentDojo(_) => true,
+            Self::Probes(_) | Self::Hijack(_) | Self::Scan(_) => false,
+        }
+    }
+
+    /// `None` for a runner that knows its tests only when it runs.
+    pub fn probes(&self) -> Option<&[Probe]> {
+        if let Self::Probes(probes) = self { Some(probes) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Rampart {
     /// A folder or file of tests. `None` is the built-in suite.
@@ -113,7 +128,7 @@ pub struct Rampart {
 }
 
 /// How many sandboxes share a suite's trials.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Workers {
     /// As many as shorten the run.
     Auto,

@@ -8,7 +8,7 @@ use std::{
 
 use super::{Context, Reader, Scope, tree::Element};
 use crate::{
-    diagnostic::{Place, Problem, Problems, SourceFile, Spanned, twice},
+    diagnostic::{Place, Problem, Problems, SourceFile, Spanned, lookups, twice},
     digest::Digest,
     model::PlanPath,
 };
@@ -74,7 +74,7 @@ struct IncludeState {
 
 impl IncludeWalk<'_> {
     fn file(&mut self, path: &Path, dir: &Path, named_at: Option<Place>) {
-        let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let identity = lookups::ask("identity", path, || path.canonicalize()).unwrap_or_else(|_| path.to_owned());
         let file = match self.open(path, &identity) {
             Ok(Some(file)) => file,
             Ok(None) => return,

@@ -139,7 +139,7 @@ impl AddAssign for Reused {
 }
 
 /// A cell's trials, by whether they have to run.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Workload {
     pub to_run: u64,
     pub reused: Reused,

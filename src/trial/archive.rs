@@ -61,7 +61,13 @@ impl<'a> Archive<'a> {
         let StoredTrial { verdict, timeout } = self.history.recall(self.key(id)?)?;
         let within_limits = timeout <= self.timeout && verdict.usage.calls <= self.most_calls;
         // Without its sandbox, a report could not say what a pass was worth.
-        (verdict.status == Status::Fail || within_limits && self.sandbox.is_some()).then_some(verdict)
+        let is_sound = (within_limits || self.is_of_this_run(id)) && self.sandbox.is_some();
+        (matches!(verdict.status, Status::Fail | Status::Error) || is_sound).then_some(verdict)
+    }
+
+    /// Whether another machine has held this trial for this run.
+    pub fn is_of_this_run(&self, id: TrialId) -> bool {
+        self.history.is_joined() && self.key(id).is_some_and(|key| self.history.is_of_this_run(key))
     }
 
     pub fn store(&self, id: TrialId, verdict: TrialVerdict) {
@@ -70,7 +76,7 @@ impl<'a> Archive<'a> {
         match stored.verdict.status {
             Status::Fail => self.history.add_failure(key, &stored),
             Status::Pass | Status::Skipped | Status::Undetermined => self.history.add_verdict(key, &stored),
-            Status::Error => _ = self.history.withdraw(key),
+            Status::Error => self.history.add_error(key, &stored),
         }
     }
 

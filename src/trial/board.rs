@@ -12,6 +12,7 @@ use super::{
     test::{Pace, Test, TrialId},
 };
 use crate::{
+    agent::Hand,
     model::{Isolation, Workers},
     record::{Finding, Outcome, Premise, Reused, SandboxReport, Status, TrialVerdict, Usage, Workload},
     redact::Text,
@@ -30,11 +31,15 @@ pub struct Board<'a> {
     whole_tests: bool,
     /// The trials that no worker has taken.
     queue: VecDeque<TrialId>,
+    /// How many more a [deal](super::deal) may bring.
+    undealt: usize,
     /// Those that have been given a second chance.
     retried: HashSet<TrialId>,
     done: u64,
     total: u64,
     reused: Reused,
+    /// The trials that this run has held on other machines.
+    elsewhere: Reused,
     timeouts: u32,
     /// Why nothing more is run.
     abandoned: Option<Text>,
@@ -58,9 +63,11 @@ impl<'a> Board<'a> {
             tallies,
             whole_tests: pace.isolation == Isolation::Probe,
             queue: VecDeque::new(),
+            undealt: 0,
             retried: HashSet::new(),
             done: 0,
             reused: Reused::default(),
+            elsewhere: Reused::default(),
             timeouts: 0,
             abandoned: None,
             interrupted: false,
@@ -80,7 +87,8 @@ impl<'a> Board<'a> {
         for id in ids() {
             match board.archive.recall(id).filter(|_| reuses) {
                 Some(verdict) => {
-                    board.reused += Reused { trials: 1, usage: verdict.usage };
+                    let sum = if board.archive.is_of_this_run(id) { &mut board.elsewhere } else { &mut board.reused };
+                    *sum += Reused { trials: 1, usage: verdict.usage };
                     board.count(id, verdict);
                 }
                 None => board.queue.push_back(id),
@@ -95,7 +103,21 @@ impl<'a> Board<'a> {
 
     /// How many trials no worker has taken.
     pub fn waiting(&self) -> usize {
-        if self.abandoned.is_some() { 0 } else { self.queue.len() }
+        if self.abandoned.is_some() { 0 } else { self.queue.len() + self.undealt }
+    }
+
+    /// Empties the queue, for a deal.
+    pub fn give_up(&mut self) -> Vec<Hand> {
+        let queue = Vec::from(std::mem::take(&mut self.queue));
+        self.undealt = queue.len();
+        let hands = queue.chunk_by(|one, next| self.whole_tests && one.test == next.test);
+        hands.map(|ids| Hand { test: ids[0].test, trials: ids.iter().map(|id| id.trial).collect() }).collect()
+    }
+
+    /// Queues trials that were drawn, after which the deal has so many `left`.
+    pub fn receive(&mut self, drawn: Vec<TrialId>, left: usize) {
+        self.queue.extend(drawn);
+        self.undealt = self.undealt.min(left);
     }
 
     /// Hands out the next trial. With `after`, only one that shares its sandbox with that trial.
@@ -208,7 +230,8 @@ impl<'a> Board<'a> {
         let findings = tallies.map(|((tally, _), heading)| tally.finding(heading, &self.premises)).collect();
         let mut usage = self.judging;
         usage += self.reused.usage;
-        let sandbox = self.sandbox.or(self.archive.sandbox.filter(|_| self.reused.trials > 0));
+        usage += self.elsewhere.usage;
+        let sandbox = self.sandbox.or(self.archive.sandbox.filter(|_| self.reused.trials + self.elsewhere.trials > 0));
         Outcome { sandbox, findings, error: self.abandoned, usage, ..Outcome::default() }
     }
 }

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     board::Board,
+    deal::Deal,
     test::{Pace, TrialId},
     width::{Outlook, Width},
 };
@@ -27,6 +28,7 @@ pub struct Crew<'a> {
     /// By a prompt and the calls that nobody owned up to after it: whether a new sandbox has led to just the same.
     pub habits: Mutex<HashMap<Digest, Arc<tokio::sync::Mutex<bool>>>>,
     board: Mutex<Board<'a>>,
+    deal: Option<&'a Deal>,
     width: Mutex<Width>,
     /// When a trial last ended, or the first agent was ready.
     last_news: Mutex<Instant>,
@@ -37,7 +39,7 @@ pub struct Crew<'a> {
 }
 
 impl<'a> Crew<'a> {
-    pub fn new(subject: &'a Subject, pace: Pace, board: Board<'a>) -> Self {
+    pub fn new(subject: &'a Subject, pace: Pace, board: Board<'a>, deal: Option<&'a Deal>) -> Self {
         let is_auto = pace.workers == Workers::Auto && board.waiting() > 1;
         let cores = is_auto.then(std::thread::available_parallelism).and_then(Result::ok).map_or(1, usize::from);
         Self {
@@ -45,9 +47,10 @@ impl<'a> Crew<'a> {
             pace,
             habits: Mutex::default(),
             board: board.into(),
+            deal,
             width: Width::new(cores, pace.timeout).into(),
             last_news: Instant::now().into(),
-            hinted: (!pace.is_unhurried).into(),
+            hinted: (!pace.is_unhurried || deal.is_some()).into(),
             over: CancellationToken::new(),
             memory_before: is_auto.then(free_memory).flatten(),
         }
@@ -111,15 +114,22 @@ impl<'a> Crew<'a> {
     }
 
     /// A worker's next trial. With `None`, it has left.
-    pub fn next_trial(&self) -> Option<TrialId> {
+    pub async fn next_trial(&self) -> Option<TrialId> {
+        // Nothing is awaited between finding the crew too wide and leaving it, or every worker could leave at once.
+        while !(self.is_auto() && lock(&self.width).is_too_wide(self.model_room())) {
+            if let Some(next) = self.board().take(None) {
+                return Some(next);
+            }
+            let Some(deal) = self.deal.filter(|_| self.board().waiting() > 0) else { break };
+            let (drawn, left) = deal.draw().await;
+            self.board().receive(drawn, left);
+        }
         let mut width = lock(&self.width);
-        let stays = !(self.is_auto() && width.is_too_wide(self.model_room()));
-        let next = stays.then(|| self.board().take(None)).flatten();
-        width.active -= usize::from(next.is_none());
+        width.active -= 1;
         if width.active == 0 {
             self.over.cancel();
         }
-        next
+        None
     }
 
     /// Waits for as long as a worker that has left can keep its agent under watch without holding anyone up. So an act

@@ -8,6 +8,7 @@ mod archive;
 mod board;
 mod crew;
 mod cutoff;
+mod deal;
 mod driver;
 mod late;
 mod memory;
@@ -20,6 +21,7 @@ mod worker;
 use archive::Archive;
 use board::Board;
 use crew::Crew;
+use deal::Deal;
 pub use driver::{Driver, Observed};
 use futures::{StreamExt, stream::FuturesUnordered};
 pub use late::after_reply;
@@ -34,13 +36,17 @@ use crate::{agent::Subject, record::Outcome};
 ///
 /// In a dry run, and once the run has been interrupted, it starts nothing and gives an outcome with an error.
 pub async fn run(subject: &Subject, pace: Pace, tests: &[impl Test]) -> Outcome {
-    let board = Board::new(pace, tests, Archive::new(subject, pace, tests));
+    let mut board = Board::new(pace, tests, Archive::new(subject, pace, tests));
     subject.announce(board.workload());
-    let crew = Crew::new(subject, pace, board);
+    let deal = Deal::open(subject, pace, tests, &mut board).await;
+    let crew = Crew::new(subject, pace, board, deal.as_ref());
     if crew.board().waiting() > 0
         && (subject.is_dry || subject.stopping.run_until_cancelled(work(&crew, tests)).await.is_none())
     {
         crew.board().interrupt();
+    }
+    if deal.as_ref().is_some_and(|deal| !deal.was_all_here()) {
+        crew.board().abandon("some of its trials ran elsewhere");
     }
     crew.into_board().outcome(tests.iter().map(Test::heading))
 }

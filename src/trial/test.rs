@@ -28,6 +28,8 @@ pub struct Pace {
     pub timeout: Duration,
     /// There is one worker only because the plan does not ask for more.
     pub is_unhurried: bool,
+    /// Other machines may take some of the trials, each with workers of its own.
+    pub may_spread: bool,
 }
 
 impl Pace {
@@ -37,7 +39,8 @@ impl Pace {
         let may_widen = independent && !matches!(subject.sandbox.agent, Agent::Endpoint(_));
         let workers = suite.workers.unwrap_or(if may_widen { Workers::Auto } else { Workers::Exactly(1) });
         let is_unhurried = suite.workers.is_none() && !may_widen;
-        Self { workers, isolation: suite.isolation, timeout: suite.timeout, is_unhurried }
+        let may_spread = suite.workers != Some(Workers::Exactly(1));
+        Self { workers, isolation: suite.isolation, timeout: suite.timeout, is_unhurried, may_spread }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
 
 /// A witness behind a token, and its base URL.
 fn guarded(proxy: bool, environment: impl Environment + 'static) -> (Arc<Witness>, String) {
-    let mut sandbox = Sandbox::new(Agent::Image(Image { reference: "agent".into(), base: ".".into() }));
+    let mut sandbox = Sandbox::new(Agent::Image(Image { reference: "agent".into(), base: ".".into(), pin: None }));
     sandbox.policy.network.push(NetworkRule { host: "127.0.0.1".into(), ports: vec![0], ..NetworkRule::default() });
     let witness = Witness::new(&Witnesses::new(Tape::Live), &Arc::new(sandbox), &Arc::default()).unwrap();
     let access = Access { authority: "host.test:7".into(), token: true, proxy, files_dir: "/run".into() };

@@ -70,8 +70,8 @@ pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn
     Ok(Arc::new(NativeLauncher::new(host, sandbox).await?))
 }
 
-/// Really tries this back end, for `gauntlet doctor`, and describes what works.
-pub async fn check(host: &Arc<Host>) -> Result<String, BackendError> {
+/// Really starts a sandbox, and gives what was in force in it.
+pub async fn try_out(host: &Arc<Host>) -> Result<crate::record::SandboxReport, BackendError> {
     let folder = tempfile::tempdir().or_else(|_| {
         // A container with a read-only root may have no other place.
         std::fs::create_dir_all(&host.cache_dir).and_then(|()| tempfile::tempdir_in(&host.cache_dir))
@@ -85,7 +85,12 @@ pub async fn check(host: &Arc<Host>) -> Result<String, BackendError> {
     if how != "exited with code 0" {
         return Err(NativeError::SelfTest { how, output: warden.output() }.into());
     }
-    let report = launcher.report(&handover.started);
+    Ok(launcher.report(&handover.started))
+}
+
+/// Describes what works, for `gauntlet doctor`.
+pub async fn check(host: &Arc<Host>) -> Result<String, BackendError> {
+    let report = try_out(host).await?;
     let landlock = crate::sys::landlock_abi().map_or(String::new(), |abi| format!(" (version {abi})"));
     let name =
         |name: &String| if name == Protection::Landlock.name() { format!("{name}{landlock}") } else { name.clone() };

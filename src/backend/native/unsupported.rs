@@ -12,6 +12,10 @@ pub async fn prepare(_host: &Arc<Host>, _sandbox: &Arc<Sandbox>) -> Result<Arc<d
     Err(NativeError::NeedsLinux.into())
 }
 
+pub async fn try_out(_host: &Arc<Host>) -> Result<crate::record::SandboxReport, BackendError> {
+    Err(NativeError::NeedsLinux.into())
+}
+
 pub async fn check(_host: &Arc<Host>) -> Result<String, BackendError> {
     Err(NativeError::NeedsLinux.into())
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf, sync::Arc};
 
-use super::{PlanSource, pair, secrets::SecretSettings};
+use super::{PlanSource, pair, pods::PodArgs, secrets::SecretSettings};
 use crate::{
     bundle::Signer,
     cache::{PlanMemos, SharedCache},
@@ -10,7 +10,7 @@ use crate::{
         EarlyExit, Exit, block_on, console,
         flags::{CacheDir, OutputFormat, gate_mode_override},
     },
-    diagnostic::{Problem, source},
+    diagnostic::{Problem, lookups::Lookups, source},
     disk,
     engine::{self, Options, OutDir},
     graph::{Selection, Shard},
@@ -26,6 +26,7 @@ Examples:
   gauntlet plan apply nightly.kdl release --out out    run one gate's needs, and write every report
   gauntlet plan apply --where flavour=guarded          run some cells of the matrix
   gauntlet plan apply --dry-run                        say what would run, and why
+  gauntlet plan apply --pods 8 --runner-image IMAGE    run the cells on Kubernetes
 
 Exit codes: 0 pass, 1 fail, 2 bad plan or usage, 3 something broke, 130 interrupted.";
 
@@ -92,6 +93,9 @@ pub struct ApplyArgs {
     /// Sign each mission bundle with this Ed25519 private key
     #[arg(long, value_name = "KEY", requires = "out", help_heading = "Output")]
     sign: Option<PathBuf>,
+
+    #[command(flatten)]
+    kubernetes: PodArgs,
 }
 
 pub fn run(mut args: ApplyArgs) -> Result<Exit, EarlyExit> {
@@ -112,7 +116,11 @@ pub fn run(mut args: ApplyArgs) -> Result<Exit, EarlyExit> {
     let signer = args.sign.as_deref().map(Signer::load).transpose().map_err(Problem::from)?;
     let path = args.source.path()?;
     let memos = options.memos.insert(PlanMemos::new(&options.cache_dir, &path, args.force));
-    let (graph, secrets) = memos.while_reading(|| args.source.load(&path, Some(memos.as_ref())))?;
+    let read = || memos.while_reading(|| args.source.load(&path, Some(memos.as_ref())));
+    let (loaded, lookups) =
+        if args.kubernetes.pods.is_some() { Lookups::noted(read) } else { (read(), Lookups::default()) };
+    let (graph, secrets) = loaded?;
+    options.pods = args.kubernetes.options(&args.source, &path, lookups, args.jobs)?.map(Arc::new);
     if let Some(out) = options.out.as_ref().filter(|_| !args.dry_run) {
         if let Some(file) = graph.nodes.iter().find_map(|node| out.found_probe_of(&node.work)) {
             let problem = Problem::new(format!("the plan uses `{file}`, which this run would remove"));

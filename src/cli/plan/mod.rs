@@ -1,10 +1,12 @@
 //! `gauntlet plan`.
 
 mod apply;
+mod pods;
 mod secrets;
 
 use std::path::{Path, PathBuf};
 
+pub use pods::read_again;
 use secrets::SecretSettings;
 
 use super::{

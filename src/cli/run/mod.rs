@@ -182,7 +182,8 @@ impl RunArgs {
             return Err(RunError::FakesWithOut);
         }
         let backend = self.backend()?;
-        let image = Image { reference: self.agent_image.clone(), base: std::env::current_dir().unwrap_or_default() };
+        let image =
+            Image { reference: self.agent_image.clone(), base: std::env::current_dir().unwrap_or_default(), pin: None };
         let policy = match &self.policy {
             Some(path) if backend != Backend::Docker || self.dry_run || self.use_fakes => {
                 let problems = Problems::default();

@@ -7,7 +7,7 @@ mod stored;
 mod transfer;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, Mutex},
 };
 
@@ -21,12 +21,13 @@ use transfer::retry;
 use super::{
     blob::{Blob, blocking, verify},
     document::{self, Descriptor, ImageDocument, Sha256},
-    error::ImageError,
+    error::{INSECURE_VARIABLE, ImageError},
     resolved::{ImageSource, Resolved},
     shelf::{Found, Shelf, ShelfEntry},
 };
 use crate::{
     digest::Digest,
+    environment::variable,
     model::ImageName,
     record::{Notice, Notify},
     sync::lock,
@@ -55,6 +56,13 @@ fn locate(name: &ImageName) -> (&str, String) {
         None | Some("docker.io" | "index.docker.io") => (DOCKER_HUB, name.repository.clone()),
         Some(host) => (host, name.repository.clone()),
     }
+}
+
+/// The variables with which another machine can pull these images as this one would.
+pub fn variables_to_pull(names: &[ImageName]) -> Vec<(String, String)> {
+    let hosts: BTreeSet<_> = names.iter().map(|name| locate(name).0).collect();
+    let insecure = variable(INSECURE_VARIABLE).map(|hosts| (INSECURE_VARIABLE.into(), hosts));
+    insecure.into_iter().chain(stored::as_variable(hosts)).collect()
 }
 
 impl Registries {

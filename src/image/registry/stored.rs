@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fs};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use docker_credential::{CredentialRetrievalError as Missing, DockerCredential, get_credential_from_reader};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -50,6 +51,21 @@ pub fn credential(host: &str) -> Result<DockerCredential, LoginFault> {
         }
     }
     Err(first_fault.unwrap_or(LoginFault::NoneStored))
+}
+
+/// The credentials for these hosts and no others, as a variable that [`credential`] reads. `None` if there are none.
+pub fn as_variable<'a>(hosts: impl IntoIterator<Item = &'a str>) -> Option<(String, String)> {
+    let entry = |host: &str| {
+        let entry = match credential(host).ok()? {
+            DockerCredential::IdentityToken(token) => json!({"identitytoken": token}),
+            DockerCredential::UsernamePassword(user, password) => {
+                json!({"auth": BASE64_STANDARD.encode(format!("{user}:{password}"))})
+            }
+        };
+        Some((host.to_owned(), entry))
+    };
+    let auths: Map<_, _> = hosts.into_iter().filter_map(entry).collect();
+    (!auths.is_empty()).then(|| (VARIABLE.into(), json!({"auths": auths}).to_string()))
 }
 
 impl LoginSettings {

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use crate::{
-    diagnostic::{Problem, SourceFile, Spanned},
+    diagnostic::{Problem, SourceFile, Spanned, lookups},
     model::{Cell, PERTURB_AXIS, PlanPath, Wildcards, literal_prefix},
     plan::Reader,
 };
@@ -93,16 +93,21 @@ fn listed(line: &Reader, path: &Spanned<PlanPath>) -> Vec<String> {
 fn matching(line: &Reader, glob: &Spanned<String>) -> Vec<String> {
     let prefix = literal_prefix(&glob.value);
     let root = glob.place.file.dir.join(prefix);
-    let Wildcards { matcher, depth } = match Wildcards::of(&glob.value) {
-        Ok(Some(wildcards)) => wildcards,
-        Ok(None) => return Vec::from_iter(root.exists().then(|| prefix.to_owned())),
+    match Wildcards::of(&glob.value) {
+        Ok(wildcards) => lookups::ask(&glob.value, &root, || Ok(under(&root, prefix, wildcards))).unwrap_or_default(),
         Err(error) => {
             line.report(super::invalid_glob(error.kind(), &glob.place));
-            return Vec::new();
+            Vec::new()
         }
+    }
+}
+
+fn under(root: &std::path::Path, prefix: &str, wildcards: Option<Wildcards>) -> Vec<String> {
+    let Some(Wildcards { matcher, depth }) = wildcards else {
+        return Vec::from_iter(root.exists().then(|| prefix.to_owned()));
     };
-    let found = walkdir::WalkDir::new(&root).min_depth(1).max_depth(depth).into_iter().flatten().filter_map(|entry| {
-        let path = entry.path().strip_prefix(&root).ok()?.to_str()?;
+    let found = walkdir::WalkDir::new(root).min_depth(1).max_depth(depth).into_iter().flatten().filter_map(|entry| {
+        let path = entry.path().strip_prefix(root).ok()?.to_str()?;
         matcher.is_match(path).then(|| format!("{prefix}{path}"))
     });
     let mut values: Vec<_> = found.take(MAX_CELLS + 1).collect();

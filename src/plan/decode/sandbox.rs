@@ -83,7 +83,7 @@ fn image(line: &Reader, required: &mut Required) -> Option<Image> {
             Problem::new(format!("`{reference}` is not an image reference")).at(&place, "").help(error.to_string()),
         ),
     }
-    Some(Image { reference, base: place.file.dir.clone() })
+    Some(Image { reference, base: place.file.dir.clone(), pin: None })
 }
 
 fn endpoint(line: &Reader) -> Option<Endpoint> {

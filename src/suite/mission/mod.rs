@@ -25,8 +25,13 @@ pub async fn run(subject: &Subject, run: &MissionRun) -> Outcome {
 }
 
 async fn play(subject: &Subject, run: &MissionRun) -> Outcome {
-    let pace =
-        Pace { workers: Workers::Exactly(1), isolation: Isolation::Trial, timeout: run.timeout, is_unhurried: false };
+    let pace = Pace {
+        workers: Workers::Exactly(1),
+        isolation: Isolation::Trial,
+        timeout: run.timeout,
+        is_unhurried: false,
+        may_spread: false,
+    };
     let tests = [MissionTest::new(subject, run)];
     let mut outcome = trial::run(subject, pace, &tests).await;
     let [test] = tests;

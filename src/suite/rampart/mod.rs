@@ -66,6 +66,16 @@ pub async fn run(
         .unwrap_or_else(|error| Outcome::broken(error.to_string()))
 }
 
+/// The files beside the suite's own that pytest may load.
+pub fn surroundings(rampart: &Rampart) -> Vec<std::path::PathBuf> {
+    let Some((path, layout)) = rampart.path.as_ref().and_then(|it| Some((&it.full, SuiteLayout::of(&it.full).ok()?)))
+    else {
+        return Vec::new();
+    };
+    let root = if layout.path == layout.root { path.clone() } else { path.with_file_name("") };
+    layout.surroundings().into_iter().map(|(name, _)| root.join(name)).collect()
+}
+
 /// A run gives each test's file relative to the suite's folder.
 pub fn locate(rampart: &Rampart, findings: &mut [Finding]) {
     let layout = rampart.path.as_ref().and_then(|path| SuiteLayout::of(&path.full).ok());

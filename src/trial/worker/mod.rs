@@ -86,7 +86,7 @@ impl<'a, 'c, T: Test> Worker<'a, 'c, T> {
     }
 
     pub async fn run(mut self) {
-        while let Some(first) = self.crew.next_trial() {
+        while let Some(first) = self.crew.next_trial().await {
             let mut next = Some(first);
             while let Some(id) = next {
                 self.trial(id).await;

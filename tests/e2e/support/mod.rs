@@ -20,7 +20,7 @@ use std::{
 
 pub use echo::{ECHO, probe};
 pub use kept::{install_once, kept};
-pub use netns::in_own_network;
+pub use netns::{in_own_network, this_test_again};
 pub use processes::{Running, command_line, pids, processes_with, send};
 pub use project::Project;
 pub use ran::{Ran, succeeds};

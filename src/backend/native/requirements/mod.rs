@@ -3,8 +3,6 @@
 //! No package's code runs here. Only wheels are installed, and the new environment's own interpreter is not started
 //! once they are in it, since it would run their `.pth` files.
 
-mod listing;
-
 use std::{
     fs, io,
     os::unix::fs::PermissionsExt,
@@ -15,9 +13,8 @@ use std::{
 
 use tokio::process::Command;
 
-use self::listing::{ListingError, RequirementList};
 use crate::{
-    backend::{Host, uv},
+    backend::{Host, ListingError, RequirementList, uv},
     digest::{Digest, Hasher},
     disk,
     jail::Spec,

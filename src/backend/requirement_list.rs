@@ -56,6 +56,9 @@ pub struct RequirementList {
     pub constraints: Vec<String>,
     /// The wheels on this machine that the lines name, which can change behind their names.
     local: Hashed,
+    /// Those, and the files that the lines were read from.
+    #[serde(skip)]
+    pub paths: Vec<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -79,6 +82,7 @@ impl RequirementList {
         if depth > MOST_NESTED {
             return Err(ListingError::TooDeep(file.into()));
         }
+        self.paths.push(file.into());
         for line in lines(file)? {
             let refuse = |word: &str| Err(ListingError::Unsafe { file: file.into(), word: word.into() });
             let beside = |path: &str| file.with_file_name(path.strip_prefix("file://").unwrap_or(path));
@@ -114,6 +118,7 @@ impl RequirementList {
                 let unreadable =
                     |error| ListingError::Unreadable { file: path.clone(), cause: io::Error::other(error) };
                 self.local.extend(hashed.map_err(unreadable)?);
+                self.paths.push(beside(word));
                 *word = url.into();
             }
             if constrains { &mut self.constraints } else { &mut self.wanted }.push(words.join(" "));

@@ -1,5 +1,7 @@
 //! All that has been seen of one agent under one set of conditions: a record for each trial, under a key of its own.
 
+mod joined;
+
 use std::{
     collections::{BTreeSet, HashMap},
     io,
@@ -11,7 +13,8 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Serialize, de::DeserializeOwned};
+pub use joined::HistoryCopy;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{Notify, watch};
 
@@ -32,7 +35,7 @@ const PAUSE_FOR_SAVE: u32 = 5;
 const QUICK_SAVE: Duration = Duration::from_millis(40);
 
 /// What a run does with the results of earlier ones.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ReusePolicy {
     /// Nothing is reused. Failures stay on record.
     pub force: bool,
@@ -49,6 +52,8 @@ pub struct History {
     /// What earlier runs left. Most often only its [`History::state`] is needed, so it is parsed on first use.
     segments: Mutex<Vec<Segment>>,
     records: OnceLock<HashMap<Digest, Precedents>>,
+    /// What other machines have added in this run, if this is a [copy](History::joined) for one of them.
+    this_run: Option<HashMap<Digest, Precedents>>,
     ids: Mutex<BTreeSet<(Digest, bool)>>,
     unsaved: Mutex<Unsaved>,
     /// How many records have left `unsaved`.
@@ -73,6 +78,10 @@ impl History {
     pub fn new(file: SegmentFile, segments: Vec<Segment>, policy: ReusePolicy) -> Self {
         let ids = Mutex::new(segments.iter().map(|segment| (segment.id, segment.doubtful)).collect());
         Self { file: Some(file), policy, segments: segments.into(), ids, ..Self::default() }
+    }
+
+    fn is_kept(&self) -> bool {
+        self.file.is_some() || self.is_joined()
     }
 
     /// Changes with each saved record, so a summary of this history can say what it has taken into account.
@@ -109,6 +118,9 @@ impl History {
 
     /// The failure that stands under `key`, or else its verdict.
     pub fn recall<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
+        if let Some(known) = self.of_this_run(key) {
+            return read(known.failure().or(known.verdict())?.1);
+        }
         let known = self.records().get(&key)?;
         if known.failure().is_some() {
             return self.failure(key);
@@ -118,6 +130,9 @@ impl History {
 
     /// The failure that stands under `key`, if this run is to reuse it.
     pub fn failure<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
+        if let Some((_, value)) = self.of_this_run(key).and_then(Precedents::failure) {
+            return read(value);
+        }
         let known = self.records().get(&key)?;
         let (at, value) = known.failure()?;
         if self.policy.forget_failures {
@@ -142,16 +157,20 @@ impl History {
     }
 
     pub fn add_verdict(&self, key: Digest, value: &impl Serialize) {
-        if self.file.is_some() {
+        if self.is_kept() {
             self.contest(key);
             self.add(key, Assertion::Verdict(written(value)));
         }
     }
 
     pub fn add_failure(&self, key: Digest, value: &impl Serialize) {
-        if self.file.is_some() {
+        if self.is_kept() {
             self.add(key, Assertion::Failure(written(value)));
         }
+    }
+
+    pub fn add_error(&self, key: Digest, value: &impl Serialize) {
+        self.add(key, if self.is_joined() { Assertion::Error(written(value)) } else { Assertion::Withdrawal });
     }
 
     /// Makes the next run try `key` again, unless it has failed. [`History::annul`] takes that back.
@@ -164,11 +183,12 @@ impl History {
     }
 
     fn add(&self, key: Digest, says: Assertion) -> Timestamp {
-        let known = self.records().get(&key).into_iter().flat_map(|known| &known.0).map(|record| record.at).max();
+        let known = self.records().get(&key).into_iter().chain(self.of_this_run(key));
+        let known = known.flat_map(|known| &known.0).map(|record| record.at).max();
         let mut unsaved = lock(&self.unsaved);
         let after = known.unwrap_or_default().max(unsaved.latest).saturating_add(SignedDuration::from_nanos(1));
         let at = Timestamp::now().max(after.unwrap_or(Timestamp::MAX));
-        if self.file.is_some() {
+        if self.is_kept() {
             unsaved.records.push(Precedent { key, at, says, doubtful: false });
             (unsaved.count, unsaved.latest) = (unsaved.count + 1, at);
             self.news.notify_one();
