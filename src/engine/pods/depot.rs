@@ -38,9 +38,9 @@ impl Depot {
         Self { uplink, dir, parcels: Mutex::default(), sandboxes: Mutex::default() }
     }
 
-    /// Where a `path` of the user's machine is, which the parcel of this `name` holds.
-    pub async fn find(&self, name: Digest, path: &Path) -> io::Result<PathBuf> {
-        Ok(self.folder(name).await?.join(parcel::within(path)))
+    /// Where a `path` of the user's machine is, once the parcel of this `name` has been [fetched](Depot::fetch).
+    pub fn place(&self, name: Digest, path: &Path) -> PathBuf {
+        self.folder(name).join(parcel::within(path))
     }
 
     pub async fn sandbox(&self, planned: &Arc<Sandbox>, cargo: &Cargo) -> io::Result<Arc<Sandbox>> {
@@ -51,7 +51,8 @@ impl Depot {
                 let copy = match route {
                     ImageRoute::Pulled(reference) => reference.clone(),
                     ImageRoute::Sent(name) => {
-                        format!("docker-archive:{}", self.folder(*name).await?.join(parcel::IMAGE).display())
+                        self.fetch(*name).await?;
+                        format!("docker-archive:{}", self.folder(*name).join(parcel::IMAGE).display())
                     }
                 };
                 image.pin = Some(ImagePin { copy, digest: digest.clone() });
@@ -74,22 +75,25 @@ impl Depot {
 
     async fn relocate(&self, path: Option<&mut PlanPath>, parcel: Option<Digest>) -> io::Result<()> {
         if let Some((path, name)) = path.zip(parcel) {
-            path.full = self.find(name, &path.full).await?;
+            self.fetch(name).await?;
+            path.full = self.place(name, &path.full);
         }
         Ok(())
     }
 
-    async fn folder(&self, name: Digest) -> io::Result<PathBuf> {
-        let (folder, fetched) = (self.dir.join(name.short()), lock(&self.parcels).entry(name).or_default().clone());
-        let (uplink, to) = (self.uplink.clone(), folder.clone());
+    pub async fn fetch(&self, name: Digest) -> io::Result<()> {
+        let (uplink, folder) = (self.uplink.clone(), self.folder(name));
+        let fetched = lock(&self.parcels).entry(name).or_default().clone();
         // It goes on if the cell that wanted it is stopped, so that two never unpack into one folder.
-        let fetching = async move { fetched.get_or_try_init(|| fetch(&uplink, name, to)).await.copied() };
-        tokio::spawn(fetching).await??;
-        Ok(folder)
+        tokio::spawn(async move { fetched.get_or_try_init(|| download(&uplink, name, folder)).await.copied() }).await?
+    }
+
+    fn folder(&self, name: Digest) -> PathBuf {
+        self.dir.join(name.short())
     }
 }
 
-async fn fetch(uplink: &Uplink, parcel: Digest, folder: PathBuf) -> io::Result<()> {
+async fn download(uplink: &Uplink, parcel: Digest, folder: PathBuf) -> io::Result<()> {
     let ask = |index: u64| uplink.ask(move |ticket| FromPod::Fetch { ticket, parcel, offset: index * CHUNK });
     let (mut file, mut chunks) =
         (tokio::fs::File::from_std(tempfile::tempfile()?), stream::iter(0..).map(ask).buffered(AHEAD));

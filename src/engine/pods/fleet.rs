@@ -39,7 +39,7 @@ use crate::{
 /// Cells in one pod at once, unless `--jobs` says.
 const SEATS: usize = 16;
 /// For finding out what the runner image's name stands for.
-const LOOKUP_TIME: Duration = Duration::from_secs(10);
+const LOOKUP_TIME: Duration = Duration::from_secs(4);
 const COSTS: &str = "costs";
 
 /// What `--pods` and its flags ask for.

@@ -11,7 +11,7 @@ use super::{
     deck::Deck,
     message::{CellResult, SeatId, SeatNews},
     remote_cell::RemoteCell,
-    roster::Seat,
+    roster::PodSeat,
 };
 use crate::{agent::Hand, digest::Digest};
 
@@ -38,13 +38,13 @@ pub struct Pass<'a, 'c> {
 }
 
 struct Taker<'a> {
-    seat: Seat<'a>,
+    seat: PodSeat<'a>,
     since: Instant,
     has_drawn: bool,
 }
 
 impl<'a, 'c> Pass<'a, 'c> {
-    pub fn new(cell: &'c mut RemoteCell<'a>, seat: Seat<'a>) -> Self {
+    pub fn new(cell: &'c mut RemoteCell<'a>, seat: PodSeat<'a>) -> Self {
         let ((sender, news), takers, began) = (mpsc::unbounded_channel(), HashMap::new(), Instant::now());
         let (deck, setup, is_shared, progress) = Default::default();
         let mut pass = Self { cell, leader: seat.id, takers, sender, news, began, deck, setup, is_shared, progress };
@@ -80,7 +80,7 @@ impl<'a, 'c> Pass<'a, 'c> {
         None
     }
 
-    fn assign(&mut self, seat: Seat<'a>) {
+    fn assign(&mut self, seat: PodSeat<'a>) {
         let is_helping = seat.id != self.leader;
         tracing::debug!(cell = self.cell.node.id, pod = seat.link.pod, is_helping, "a pod takes a cell");
         seat.assign(self.cell.assignment(is_helping), self.sender.clone());

@@ -38,7 +38,7 @@ pub struct Berth {
 }
 
 /// A cell's place in one pod. Dropping it stops the cell there.
-pub struct Seat<'a> {
+pub struct PodSeat<'a> {
     pub id: SeatId,
     pub link: Arc<PodLink>,
     cost: u64,
@@ -59,7 +59,7 @@ impl Roster {
     }
 
     /// Waits for a seat, in the pod that has the least to do.
-    pub async fn seat(&self, cost: u64) -> Result<Seat<'_>, PodsError> {
+    pub async fn seat(&self, cost: u64) -> Result<PodSeat<'_>, PodsError> {
         let (_first, mut changes) = (self.line.lock().await, self.state.subscribe());
         loop {
             if let Some(failure) = &changes.borrow_and_update().failure {
@@ -73,18 +73,18 @@ impl Roster {
     }
 
     /// A seat in a pod that has nothing to do, if no cell is waiting.
-    pub fn idle_seat(&self, cost: u64) -> Option<Seat<'_>> {
+    pub fn idle_seat(&self, cost: u64) -> Option<PodSeat<'_>> {
         self.line.try_lock().ok().and_then(|_first| self.take(1, cost))
     }
 
-    fn take(&self, fewer_than: usize, cost: u64) -> Option<Seat<'_>> {
+    fn take(&self, fewer_than: usize, cost: u64) -> Option<PodSeat<'_>> {
         let mut seat = None;
         // Nobody waits for a seat to be taken, so nobody is woken.
         self.state.send_if_modified(|state| {
             let free = state.berths.iter_mut().filter(|berth| state.is_open && berth.seats < fewer_than);
             seat = free.min_by_key(|berth| (berth.cost, berth.seats)).map(|berth| {
                 (berth.seats, berth.cost, state.last_seat) = (berth.seats + 1, berth.cost + cost, state.last_seat + 1);
-                Seat { id: state.last_seat, link: berth.link.clone(), cost, roster: self }
+                PodSeat { id: state.last_seat, link: berth.link.clone(), cost, roster: self }
             });
             false
         });
@@ -92,7 +92,7 @@ impl Roster {
     }
 }
 
-impl Seat<'_> {
+impl PodSeat<'_> {
     /// Starts the cell. All that the pod says about it goes to `news`.
     pub fn assign(&self, assignment: Assignment, news: mpsc::UnboundedSender<(SeatId, SeatNews)>) {
         self.link.listen(self.id, news);
@@ -104,7 +104,7 @@ impl Seat<'_> {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for PodSeat<'_> {
     fn drop(&mut self) {
         self.stop();
         self.link.forget(self.id);

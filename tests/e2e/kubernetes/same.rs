@@ -34,7 +34,7 @@ fn a_matrix_on_three_pods_gives_the_local_report_also_when_its_pods_are_deleted_
         let chat = probes(6).replace("say \"", "say \"${tenant} ").replace('^', "");
         let project = project.file("more/chat.kdl", &chat).plan(&format!(
             r#"
-            task "note" {{ outputs "agent/note"; run "sh" "-c" "echo made > agent/note"; }}
+            task "note" {{ inputs "tenants/*"; outputs "agent/note"; run "sh" "-c" "echo made > agent/note"; }}
             sandbox "own" {{ matrix {{ axis "tenant" glob="tenants/*"; }}; {} }}
             sandbox "shipped" {{ matrix {{ axis "word" "good" "bad"; }}; image "oci:image"; env SAY="echo ${{word}}"; }}
             suite "chat" {{ sandbox "own"; needs "note"; timeout "5m"; use "more/chat.kdl"; }}
