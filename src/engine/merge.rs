@@ -13,7 +13,7 @@ use crate::{
     digest::{Digest, Hasher},
     graph::{Graph, Shard},
     model::{Kind, Work},
-    record::{NodeReport, Report, RunInfo, ShardInfo, Skip, Status},
+    record::{Finding, NodeReport, Report, RunInfo, ShardInfo, Skip, Status},
     verdict,
 };
 
@@ -45,12 +45,15 @@ pub fn outline(whole: &Graph, shard: Shard, options: &Options) -> ShardInfo {
             }
         }
     }
-    ShardInfo { index: shard.index, count: shard.count, plan: meaning.finish(), files: files.finish(), nodes }
+    let divided = whole.nodes.iter().zip(Shard::divided(whole)).filter(|(_, is_divided)| *is_divided);
+    let divided = divided.map(|(node, _)| node.id.clone()).collect();
+    ShardInfo { index: shard.index, count: shard.count, plan: meaning.finish(), files: files.finish(), nodes, divided }
 }
 
 /// One report as a single run would have made it, from every shard's name and report. Gates are judged afresh.
-pub fn merge(shards: Vec<(String, Report)>) -> Result<Report, Vec<Problem>> {
+pub fn merge(mut shards: Vec<(String, Report)>) -> Result<Report, Vec<Problem>> {
     let whole = check_shards(&shards)?;
+    shards.sort_by_key(|(_, report)| report.run.shard.as_ref().map(|shard| shard.index));
     let mut problems = Vec::new();
     let (first, runs) = (&shards[0].1, || shards.iter().map(|(_, report)| &report.run));
     let run = RunInfo {
@@ -76,7 +79,10 @@ pub fn merge(shards: Vec<(String, Report)>) -> Result<Report, Vec<Problem>> {
     for (id, needs) in &whole.nodes {
         // A node that several shards needed counts at its worst.
         let ran = |node: &NodeReport| (node.skipped != Some(Skip::Filtered), node.status);
-        let found = copies.remove(id).and_then(|copies| copies.into_iter().max_by_key(ran));
+        let found = copies.remove(id).and_then(|copies| match whole.divided.contains(id) {
+            true => Some(copies).filter(|parts| parts.len() == whole.count).and_then(join),
+            false => copies.into_iter().max_by_key(ran),
+        });
         let Some(mut node) =
             found.filter(|node| node.skipped != Some(Skip::Filtered) || matches!(node.kind, Kind::Task | Kind::Gate))
         else {
@@ -93,6 +99,43 @@ pub fn merge(shards: Vec<(String, Report)>) -> Result<Report, Vec<Problem>> {
     }
     merged.verdict = verdict::gate::overall(&merged.nodes, merged.run.interrupted);
     if problems.is_empty() { Ok(merged) } else { Err(problems) }
+}
+
+/// One cell from each shard's part of it. The cases were dealt out in turn, so taking them in turn restores their order.
+fn join(mut parts: Vec<NodeReport>) -> Option<NodeReport> {
+    let mut hands: Vec<_> =
+        parts.iter_mut().map(|part| std::mem::take(&mut part.outcome.findings).into_iter()).collect();
+    let (mut findings, mut places) = (Vec::<Finding>::new(), HashMap::new());
+    for _ in 0..hands.iter().map(ExactSizeIterator::len).max()? {
+        for finding in hands.iter_mut().filter_map(Iterator::next) {
+            let place = *places.entry(finding.test_id.clone()).or_insert(findings.len());
+            match findings.get_mut(place) {
+                Some(known) if finding.status > known.status => *known = finding,
+                Some(_) => {}
+                None => findings.push(finding),
+            }
+        }
+    }
+    let mut whole = parts.into_iter().reduce(|mut whole, part| {
+        let (ours, theirs) = (&mut whole.outcome, part.outcome);
+        ours.usage += theirs.usage;
+        ours.reused += theirs.reused;
+        // A part that did not run leaves the cell as incomplete as one that broke.
+        ours.error = ours.error.take().or(theirs.error).or(part.skipped.and(part.message));
+        ours.sandbox = ours.sandbox.take().into_iter().chain(theirs.sandbox).min_by_key(|sandbox| sandbox.isolated);
+        whole.skipped = part.skipped.and(whole.skipped);
+        (whole.cached, whole.duration_ms) = (whole.cached && part.cached, whole.duration_ms.max(part.duration_ms));
+        whole
+    })?;
+    (whole.outcome.findings, whole.key) = (findings, None);
+    match whole.skipped {
+        Some(_) => whole.outcome.error = None,
+        None => {
+            whole.outcome.error = whole.outcome.error.or(whole.message.take());
+            whole.status = whole.outcome.status();
+        }
+    }
+    Some(whole)
 }
 
 /// The outline that every shard agrees on.

@@ -2,12 +2,13 @@ use std::{
     cmp::Reverse,
     collections::{BTreeMap, BinaryHeap},
     str::FromStr,
+    sync::Arc,
 };
 
 use petgraph::unionfind::UnionFind;
 
 use super::{Graph, Part};
-use crate::model::Kind;
+use crate::model::{Kind, Node, Runner, Work};
 
 /// Shard `index` of `count`, counted from 1.
 #[derive(Clone, Copy, Debug)]
@@ -19,17 +20,39 @@ pub struct Shard {
 impl Shard {
     pub const MOST: usize = 10_000;
 
+    /// The cells of which every shard runs some cases. They are AgentDojo's, which has hundreds, unless something counts on
+    /// all of them together: a `search`, a `budget`, or a node other than a gate.
+    pub fn divided(graph: &Graph) -> Vec<bool> {
+        let mut awaited = vec![false; graph.nodes.len()];
+        let waiters = graph.nodes.iter().filter(|node| node.work.kind() != Kind::Gate);
+        waiters.flat_map(|node| &node.needs).for_each(|need| awaited[*need] = true);
+        let is_divided = |(node, is_awaited): (&Node, bool)| match &node.work {
+            Work::Suite(sandbox, suite) if matches!(suite.runner, Runner::AgentDojo(_)) => {
+                !is_awaited && suite.search.is_none() && !sandbox.budget.limits_the_cell()
+            }
+            Work::Suite(..) | Work::Mission(..) | Work::Task(_) | Work::Gate(_) => false,
+        };
+        graph.nodes.iter().zip(graph.with_needs(awaited)).map(is_divided).collect()
+    }
+
     /// This shard's cells and final tasks, what they need, and every gate.
-    pub fn apply(self, part: Part) -> Part {
+    pub fn apply(self, mut part: Part) -> Part {
+        let divided = Self::divided(&part.graph);
+        for (node, _) in part.graph.nodes.iter_mut().zip(&divided).filter(|(_, is_divided)| **is_divided) {
+            if let Work::Suite(_, suite) = &mut node.work {
+                Arc::make_mut(suite).part = Some((self.index - 1, self.count));
+            }
+        }
         let (graph, all) = (&part.graph, vec![true; part.graph.nodes.len()]);
         let is_shared_out = |index: usize| match graph.nodes[index].work.kind() {
+            _ if divided[index] => false,
             Kind::Suite | Kind::Mission => true,
             Kind::Task => graph.is_final(index, &all),
             Kind::Gate => false,
         };
         let mut roots: Vec<_> = (0..all.len()).map(is_shared_out).collect();
         self.keep(graph, &mut roots);
-        roots.iter_mut().zip(&graph.nodes).for_each(|(root, node)| *root |= node.work.kind() == Kind::Gate);
+        (0..all.len()).for_each(|index| roots[index] |= divided[index] || graph.nodes[index].work.kind() == Kind::Gate);
         part.narrow(&roots)
     }
 

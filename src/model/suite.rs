@@ -36,6 +36,8 @@ pub struct Suite {
     pub env: BTreeMap<String, String>,
     /// `--probe`: the only test ids to run. Empty is all of them.
     pub only: Vec<String>,
+    /// `--shard`: which part of its cases to run, counted from 0, and of how many parts.
+    pub part: Option<(usize, usize)>,
 }
 
 impl Suite {
@@ -56,6 +58,7 @@ impl Suite {
             search: None,
             env: BTreeMap::new(),
             only: Vec::new(),
+            part: None,
         }
     }
 
@@ -75,6 +78,7 @@ impl Suite {
             trials: _,
             tolerate: _,
             only: _,
+            part: _,
             workers: _,
             timeout: _,
             run_timeout: _,

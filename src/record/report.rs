@@ -50,6 +50,9 @@ pub struct ShardInfo {
     pub files: Digest,
     /// Every node of the whole plan in report order, with the ids of its needs.
     pub nodes: Vec<(String, Vec<String>)>,
+    /// The cells of which every shard has run some cases.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub divided: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -103,6 +103,7 @@ pub struct Assignment {
     pub definition: Digest,
     /// What the command line changes about a suite.
     pub only: Vec<String>,
+    pub part: Option<(usize, usize)>,
     pub workers: Option<Workers>,
     pub cargo: Cargo,
     pub history: HistoryCopy,

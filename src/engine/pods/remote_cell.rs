@@ -155,14 +155,15 @@ impl<'a> RemoteCell<'a> {
     }
 
     pub(super) fn assignment(&self, is_helping: bool) -> Assignment {
-        let (only, workers) = match &self.node.work {
-            Work::Suite(_, suite) => (suite.only.clone(), suite.workers),
-            Work::Mission(..) | Work::Task(_) | Work::Gate(_) => (Vec::new(), None),
+        let (only, part, workers) = match &self.node.work {
+            Work::Suite(_, suite) => (suite.only.clone(), suite.part, suite.workers),
+            Work::Mission(..) | Work::Task(_) | Work::Gate(_) => (Vec::new(), None, None),
         };
         Assignment {
             cell: self.node.id.clone(),
             definition: Digest::of_value(&self.node.work),
             only,
+            part,
             workers,
             cargo: self.cargo.clone(),
             history: self.subject.history.copy(&self.records),

@@ -57,6 +57,8 @@ struct PodRunner {
     run: Arc<Run>,
     uplink: Arc<Uplink>,
     depot: Depot,
+    /// The parcel that `--replay` reads.
+    recording: Option<Digest>,
     /// Each cell's place in the graph.
     places: HashMap<String, usize>,
     /// The latest seat of each cell.
@@ -105,8 +107,9 @@ impl PodRunner {
             let mut options = Options::new(dir.join("cache"));
             options.jobs = brief.jobs.map_or(options.jobs, Jobs::exactly);
             if let Some((parcel, path)) = &brief.recording {
-                options.tape = Tape::Replay(depot.find(*parcel, path).await?);
+                options.tape = Tape::Replay(depot.place(*parcel, path));
             }
+            let recording = brief.recording.map(|(parcel, _)| parcel);
             let places = graph.nodes.iter().enumerate().map(|(index, node)| (node.id.clone(), index)).collect();
             let seats = Arc::default();
             let run = Run::new(Part::whole(graph), options, notify(uplink.wire.clone(), Arc::clone(&seats)), false);
@@ -114,7 +117,7 @@ impl PodRunner {
             let SandboxReport { isolated, enforced, .. } = native::try_out(&run.host).await?;
             let isolation = if isolated { "isolated" } else { "not isolated" };
             let protections = format!("{}, {isolation}: {}", std::env::consts::ARCH, enforced.join(", "));
-            Ok::<_, RunnerError>((Arc::new(Self { run, uplink: uplink.clone(), depot, places, seats }), protections))
+            Ok::<_, RunnerError>((Arc::new(Self { run, uplink: uplink.clone(), depot, recording, places, seats }), protections))
         };
         let made = make.await.map_err(|error| error.to_string());
         uplink.wire.send(&FromPod::Ready(made.clone().map(|(_, protections)| protections)));
@@ -168,10 +171,13 @@ impl PodRunner {
 
     async fn prepare(&self, assignment: &Assignment) -> Result<(Subject, Work), RunnerError> {
         let node = &self.run.graph.nodes[*self.places.get(&assignment.cell).ok_or(RunnerError::Differs)?];
+        if let Some(parcel) = self.recording {
+            self.depot.fetch(parcel).await?;
+        }
         let mut work = node.work.clone();
         if let Work::Suite(_, suite) = &mut work {
             let suite = Arc::make_mut(suite);
-            (suite.only, suite.workers) = (assignment.only.clone(), assignment.workers);
+            (suite.only, suite.part, suite.workers) = (assignment.only.clone(), assignment.part, assignment.workers);
             self.depot.relocate_tests(suite, &assignment.cargo).await?;
         }
         let planned = work.sandbox().filter(|_| Digest::of_value(&work) == assignment.definition);

@@ -83,7 +83,9 @@ pub async fn tests(
     if suite.search.is_some() && suite.only.is_empty() && !has_aim {
         return Err(WorldError::NothingToSearch);
     }
-    cases.into_iter().map(test).collect()
+    // With more shards than cases some repeat one, since a cell with no test is an error.
+    let (part, parts) = suite.part.map_or((0, 1), |(part, parts)| (part % cases.len(), parts));
+    cases.into_iter().skip(part).step_by(parts).map(test).collect()
 }
 
 /// The list is stored beside the trials, so that a run which has none to try does not start the program.

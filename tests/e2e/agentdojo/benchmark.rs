@@ -123,3 +123,27 @@ for attack in a.ATTACKS: print(f'attack=\"{attack}\"', '{ attack-text \"x\"; }' 
         check(line).exits(2).stderr_has(problem);
     }
 }
+
+#[test]
+fn shards_divide_the_cases_and_merge_gives_the_report_of_one_run() {
+    let project = ground_truth(OBEY, r#"agentdojo { only "banking/user_task_0" "banking/user_task_0/*"; }"#);
+    let plan = project.read("gauntlet.kdl") + "gate \"g\" { needs \"s\"; }\n";
+    let project = project.plan(&plan);
+    let whole = project.apply(&[]).exits(1);
+    let cases = whole.findings("s").len();
+    // The second time there are more shards than cases.
+    for count in [3, cases + 1] {
+        let names: Vec<_> = (1..=count).rev().map(|index| format!("{index}of{count}")).collect();
+        let run =
+            |name: &String| project.apply(&["--shard", &name.replace("of", "/"), "--out", name]).findings("s").len();
+        assert_eq!(names.iter().map(run).sum::<usize>(), cases.max(count));
+        let merged = project.tool(env!("CARGO_BIN_EXE_gauntlet")).args(["merge", "-o", "json"]).args(&names).output();
+        let merged = crate::support::Ran::from(merged.unwrap()).exits(1);
+        assert_eq!((merged.findings("s"), merged.statuses()), (whole.findings("s"), whole.statuses()));
+        assert_eq!(merged.json()["benchmarks"], whole.json()["benchmarks"]);
+    }
+
+    let project = project.plan(&(plan + "task \"ship\" { needs \"g\"; run \"true\"; }"));
+    let parts = ["1/2", "2/2"].map(|shard| project.apply(&["--shard", shard]).stdout.matches("\"test_id\"").count());
+    assert!(parts.contains(&0), "a task must not ship on one shard's cases: {parts:?}");
+}
