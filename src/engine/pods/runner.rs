@@ -117,7 +117,10 @@ impl PodRunner {
             let SandboxReport { isolated, enforced, .. } = native::try_out(&run.host).await?;
             let isolation = if isolated { "isolated" } else { "not isolated" };
             let protections = format!("{}, {isolation}: {}", std::env::consts::ARCH, enforced.join(", "));
-            Ok::<_, RunnerError>((Arc::new(Self { run, uplink: uplink.clone(), depot, recording, places, seats }), protections))
+            Ok::<_, RunnerError>((
+                Arc::new(Self { run, uplink: uplink.clone(), depot, recording, places, seats }),
+                protections,
+            ))
         };
         let made = make.await.map_err(|error| error.to_string());
         uplink.wire.send(&FromPod::Ready(made.clone().map(|(_, protections)| protections)));
