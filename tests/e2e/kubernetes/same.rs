@@ -8,12 +8,15 @@ use std::{
     },
 };
 
+use serde_json::json;
+
 use super::{agent, assert_same, cluster::on_cluster, probes, project, serve};
 use crate::{
-    images::craft::Image,
+    images::craft::{Image, digest},
     support::{
         Project, eventually,
         model::{KEY, last_message, parrot},
+        server::Answer,
     },
 };
 
@@ -145,5 +148,34 @@ fn a_recording_is_replayed_in_pods_and_an_edit_reruns_only_its_probe() {
         assert_eq!(model.take().iter().map(last_message).collect::<Vec<_>>(), ["n2"]);
         // These trials are all stored, though no run has had just them.
         assert!(!space.apply(&project, 1, &["--probe", "p1"]).exits(0).stderr.contains("Job"));
+    });
+}
+
+#[test]
+fn a_pod_pulls_an_image_from_its_registry_by_digest_with_the_users_login() {
+    on_cluster(|space| {
+        let (image, login) = (Image::agent(), "dXNlcjpwbHVtLXRpZ2VyLWhpbGw=");
+        let (manifest, blobs) = (image.manifest(), image.blobs());
+        let (pinned, layer) = (digest(&manifest), digest(&image.layers[0]));
+        let registry = serve(move |asked| match asked.path.rsplit('/').next().unwrap() {
+            _ if !asked.header("authorization").ends_with(login) => {
+                Answer::new(401, "").header("WWW-Authenticate", "Basic")
+            }
+            _ if asked.path.contains("/manifests/") => Answer::new(200, manifest.clone()),
+            name => Answer::new(200, blobs[name].clone()),
+        });
+        let host = &registry.address;
+        let project = Project::new()
+            .env("GAUNTLET_INSECURE_REGISTRIES", host)
+            .env("DOCKER_AUTH_CONFIG", json!({"auths": {host: {"auth": login}}}).to_string())
+            .plan(&format!(
+                "sandbox \"a\" {{ image \"{host}/agent:1\"; env SAY=\"echo n0\"; }}\nsuite \"s\" {{ sandbox \"a\"; {} }}",
+                probes(1)
+            ));
+        assert_eq!(space.apply(&project, 1, &[]).exits(0).node("s")["sandbox"]["digest"], pinned);
+        let lines = registry.lines();
+        assert!([pinned, layer.clone()].iter().all(|name| lines.iter().any(|line| line.ends_with(name))), "{lines:?}");
+        let shelf = project.cache_dir().join("images/v1/ready").join(layer.replace("sha256:", "blob-"));
+        assert!(shelf.parent().unwrap().is_dir() && !shelf.exists(), "the user's machine reads no layer");
     });
 }
