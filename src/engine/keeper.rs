@@ -48,6 +48,9 @@ impl<'a> Keeper<'a> {
             lacking.into_iter().filter(|_| !run.is_dry).for_each(|segment| keeper.share(segment));
         }
         keeper.history = History::new(file, segments, policy).into();
+        if !run.is_dry {
+            keeper.history.parse_ahead();
+        }
         keeper
     }
 

@@ -1,7 +1,6 @@
 //! One HTTP/1.1 connection to an agent.
 
 use std::{
-    future::poll_fn,
     pin::{Pin, pin},
     time::{Duration, Instant},
 };
@@ -12,6 +11,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 
+use super::wakes::absorb_wakes;
 use crate::{
     agent::{
         error::{AgentError, MAX_REPLY_BYTES},
@@ -116,7 +116,7 @@ fn ends_stream(body: &[u8]) -> bool {
 /// Runs `work` and the connection in one task, which spares each request two hops between threads.
 async fn drive<T>(driver: &mut ConnectionTask, work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
-    poll_fn(|cx| {
+    absorb_wakes(|cx| {
         if driver.as_mut().is_some_and(|connection| connection.as_mut().poll(cx).is_ready()) {
             *driver = None;
         }

@@ -11,6 +11,7 @@ mod openai;
 mod pieces;
 mod ready;
 mod template;
+mod wakes;
 
 use async_trait::async_trait;
 use client::{AgentClient, AgentRequest};

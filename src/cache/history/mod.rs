@@ -6,7 +6,7 @@ use std::{
     collections::{BTreeSet, HashMap},
     io,
     sync::{
-        Mutex, OnceLock,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -94,6 +94,19 @@ impl History {
         self.disputed.load(Relaxed)
     }
 
+    /// For a run that reuses nothing: parses the records in the background, while its agent starts.
+    pub fn parse_ahead(self: &Arc<Self>) {
+        if self.is_blind() && !lock(&self.segments).is_empty() {
+            let history = self.clone();
+            rayon::spawn(move || _ = history.records());
+        }
+    }
+
+    /// Whether nothing on record changes what this run tries.
+    fn is_blind(&self) -> bool {
+        self.policy.force && !self.policy.forget_failures
+    }
+
     fn records(&self) -> &HashMap<Digest, Precedents> {
         self.records.get_or_init(|| {
             let (mut records, mut contents) = (HashMap::<_, Precedents>::new(), Vec::new());
@@ -120,6 +133,9 @@ impl History {
     pub fn recall<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
         if let Some(known) = self.of_this_run(key) {
             return read(known.failure().or(known.verdict())?.1);
+        }
+        if self.is_blind() {
+            return None;
         }
         let known = self.records().get(&key)?;
         if known.failure().is_some() {
