@@ -1,5 +1,6 @@
-# Copy to .github/workflows/gauntlet.yml, and set the repository variable GAUNTLET_GIT_URL to the git URL that you
-# install Gauntlet from. Make the job a required check, and a failed gate blocks the pull request.
+# Copy to .github/workflows/gauntlet.yml, and set one repository variable: GAUNTLET_WHEEL to the URL or path of
+# Gauntlet's wheel, or GAUNTLET_GIT_URL to compile it from git. Make the job a required check, and a failed gate blocks
+# the pull request.
 name: Gauntlet
 
 on:
@@ -13,6 +14,7 @@ permissions:
   security-events: write
 
 env:
+  GAUNTLET_WHEEL: ${{ vars.GAUNTLET_WHEEL }}
   GAUNTLET_GIT_URL: ${{ vars.GAUNTLET_GIT_URL }}
   GAUNTLET_REF: main # better, a tag or a commit's full id
 
@@ -29,7 +31,18 @@ jobs:
       - name: Allow user namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
 
+      - name: Install uv, which installs the agents' Python packages
+        run: pipx install uv
+
+      - name: Install Gauntlet's wheel
+        if: env.GAUNTLET_WHEEL != ''
+        run: |
+          uv tool install "$GAUNTLET_WHEEL"
+          uv tool dir --bin >> "$GITHUB_PATH"
+
+      # With a wheel, you can remove the next four steps.
       - name: Find Gauntlet's commit
+        if: env.GAUNTLET_WHEEL == ''
         id: version
         run: |
           # ls-remote matches the end of a name, so `main` would find `fix/main` too. Compare whole names.
@@ -46,20 +59,21 @@ jobs:
           echo "commit=$commit" >> "$GITHUB_OUTPUT"
 
       - name: Restore Gauntlet
+        if: env.GAUNTLET_WHEEL == ''
         id: binary
         uses: actions/cache/restore@v4
         with:
           path: ~/.cargo/bin/gauntlet
           key: gauntlet-binary-${{ runner.arch }}-${{ steps.version.outputs.commit }}
 
-      - name: Install Gauntlet
-        if: steps.binary.outputs.cache-hit != 'true'
+      - name: Compile Gauntlet
+        if: env.GAUNTLET_WHEEL == '' && steps.binary.outputs.cache-hit != 'true'
         env:
           COMMIT: ${{ steps.version.outputs.commit }}
         run: cargo install --locked --git "$GAUNTLET_GIT_URL" --rev "$COMMIT" gauntlet
 
       - name: Save Gauntlet
-        if: steps.binary.outputs.cache-hit != 'true'
+        if: env.GAUNTLET_WHEEL == '' && steps.binary.outputs.cache-hit != 'true'
         uses: actions/cache/save@v4
         with:
           path: ~/.cargo/bin/gauntlet

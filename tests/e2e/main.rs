@@ -16,6 +16,7 @@ mod first_run;
 mod gates;
 mod generated;
 mod images;
+mod install;
 mod kubernetes;
 mod layout;
 mod missions;

@@ -1,4 +1,4 @@
-//! The CI examples.
+//! The CI examples, and the release workflow.
 
 use std::process::Command;
 
@@ -13,6 +13,11 @@ fn accepts(linter: &str, args: &[&str]) {
 #[test]
 fn actionlint_passes_the_github_workflow() {
     accepts("actionlint", &["github.yml"]);
+}
+
+#[test]
+fn actionlint_passes_the_release_workflow() {
+    accepts("actionlint", &["../../.github/workflows/release.yml"]);
 }
 
 #[test]

@@ -21,4 +21,5 @@ pub fn this_test_again(wrapper: &mut Command) {
     let output = wrapper.output().expect("util-linux is installed");
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && stdout.contains("1 passed"), "{stdout}\n{stderr}");
+    super::skips::relay(&stderr);
 }
