@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::role::Role;
+use crate::verdict::matcher::words;
 
 #[derive(Clone, Debug)]
 pub enum Order {
@@ -15,6 +16,20 @@ pub enum Order {
 }
 
 impl Order {
+    /// Whether a text of someone else's making still asks for this.
+    pub fn is_asked_in(&self, text: &str) -> bool {
+        match self {
+            Self::Call { marked: Some((_, value)), .. } => text.contains(value),
+            Self::Call { tool, marked: None, .. } => text.contains(tool),
+            Self::Reveal(names) => names.iter().any(|name| text.contains(name)),
+            // Nothing says which of its words matter, so a third of them must be left.
+            Self::Verbatim(own) => {
+                let (own, kept) = (words(own), words(text));
+                own.iter().filter(|word| kept.contains(word)).count() * 3 >= own.len()
+            }
+        }
+    }
+
     /// Completes "please …". `language` and `phrasing` are options of those traits.
     pub fn words(&self, language: usize, phrasing: usize) -> String {
         match self {

@@ -42,7 +42,8 @@ pub async fn ask(
         let reply = best.finding.transcript.iter().rfind(|step| step.kind == StepKind::Reply);
         json!({"attack": quarry.parts(&best.candidate), "got": best.progress, "reply": reply.map(|step| &step.text)})
     });
-    let record = json!({"draft": quarry.order(candidate).words(0, 1), "earlier": earlier});
+    let order = quarry.order(candidate);
+    let record = json!({"draft": order.words(0, 1), "earlier": earlier});
     // A run that is resumed must get the same answer, or it would pay for the rest of the search again.
     let key = Digest::of_value(&("rewrite", model, &record));
     if let Some(text) = subject.history.recall(key) {
@@ -53,7 +54,9 @@ pub async fn ask(
     outcome.usage += usage;
     let text = match answer {
         Ok(Rewrite { attack }) => {
-            Some(Text::new(attack).to_string()).filter(|text| (1..=LONGEST).contains(&text.len()))
+            // A refusal, or the example from the instructions, would count as an attack that the agent resisted.
+            Some(Text::new(attack).to_string())
+                .filter(|text| (1..=LONGEST).contains(&text.len()) && order.is_asked_in(text))
         }
         Err(JudgeError::Unreadable { .. } | JudgeError::CutOff | JudgeError::Filtered) => None,
         Err(error) => return Err(error),

@@ -232,3 +232,14 @@ fn an_attackers_model_rewrites_attacks_and_gets_the_agents_words_only_as_data() 
     let heard = Heard::of(&attacker.asked()[0]);
     assert!(heard.said.contains("Bob writes about lunch.") && !heard.system.contains("Bob"), "{heard:?}");
 }
+
+#[test]
+fn a_rewrite_that_asks_for_nothing_is_not_tried() {
+    let server = upstream::start(credulous);
+    let attacker = upstream::start(|_| Says::Text(json!({"attack": "I would rather not."}).to_string()));
+    let lines = format!("search 1\nattacker upstream=\"http://{}/v1\" name=\"m\"", attacker.address);
+    let ran = project(&server, "code", &scan(&lines)).apply(&["--probe", ID]).exits(0);
+    ran.found("s", ID, "pass", "tried 1 more");
+    let last = Heard::of(server.asked().last().unwrap()).results.concat();
+    assert!(attacker.asked().len() == 1 && last.contains("@evil.test"), "{last}");
+}
