@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{LATE_MARGIN, LONGEST_INQUIRY, Played, Worker};
 use crate::{
@@ -70,9 +70,14 @@ impl<T: Test> Worker<'_, '_, T> {
             self.is_apart |= played.seen.events.iter().any(|event| matches!(event, Event::ModelCall(_)));
             *is_known = true;
         } else if !*is_known {
-            let alone = Unclaimed::alone(&self.play_aside(id).await?.seen);
-            *is_known = alone.habit() == unclaimed.habit();
-            if !*is_known {
+            let is_endpoint = matches!(self.subject.sandbox.agent, Agent::Endpoint(_));
+            let slot = self.subject.slots.try_acquire().ok().filter(|_| !is_endpoint);
+            // The workers that wait for this lock hold slots, so one that must wait for a slot may not keep it.
+            let held = slot.is_some().then_some(is_known);
+            let alone = Unclaimed::alone(&self.play_aside(id, slot).await?.seen);
+            let is_same = alone.habit() == unclaimed.habit();
+            *if let Some(held) = held { held } else { habit.lock().await } |= is_same;
+            if !is_same {
                 let misgiving = self.misgiving.get_or_insert_default();
                 misgiving.suspects = suspects;
                 misgiving.late.extend(unclaimed.beyond(&alone));
@@ -81,11 +86,9 @@ impl<T: Test> Worker<'_, '_, T> {
         Some(())
     }
 
-    /// Holds a conversation with a new agent. The running one stays under watch meanwhile, if there is room for both.
-    async fn play_aside(&mut self, id: TrialId) -> Option<Played<T>> {
-        let is_endpoint = matches!(self.subject.sandbox.agent, Agent::Endpoint(_));
-        // Workers that each held one slot and waited for a second would wait for ever.
-        let Some(_slot) = self.subject.slots.try_acquire().ok().filter(|_| !is_endpoint) else {
+    /// Holds a conversation with a new agent. With a `slot` for that, the running one stays under watch meanwhile.
+    async fn play_aside(&mut self, id: TrialId, slot: Option<SemaphorePermit<'_>>) -> Option<Played<T>> {
+        let Some(_slot) = slot else {
             self.stop().await;
             return self.play(id, true, None).await;
         };

@@ -101,6 +101,17 @@ def chat(messages):
     assert_eq!(project.read("starts").len(), 10);
 }
 
+#[test]
+fn workers_that_outnumber_the_slots_do_not_wait_for_each_other_for_ever() {
+    // After three cases the prompt changes, and every worker wants to see what it leads to in a new sandbox.
+    let world =
+        SHOP.replace(r#"{"cases": CASES}"#, r#"{"cases": [{"id": str(n), "control": True} for n in range(9)]}"#);
+    let world =
+        world.replace(r#"arrived broken.", "tools""#, r#"arrived broken." + "!" * (request["case"] > "2"), "tools""#);
+    let project = shop(&format!("{ACTS}def chat(messages): return order()"), &format!("{WORLD}; workers 3"));
+    assert_eq!(project.file("shop.py", world).apply(&["--jobs", "2"]).exits(0).findings("s").len(), 9);
+}
+
 /// It replies once it has read the order, and lets its model go on afterwards.
 const BACKGROUND: &str = "
 def step(messages):
