@@ -17,7 +17,9 @@ use rustix::{
 };
 
 use super::{
-    Confinement, Guard, HostFolder, JailError, JailReport, Protection, Spec, Started, agent, channel,
+    Confinement, Guard, HostFolder, JailError, JailReport, Protection, Spec, Started, agent,
+    cgroup::Cgroup,
+    channel,
     error::{Explain, Result},
     identity::Ids,
     mirror::MirrorKeeper,
@@ -30,13 +32,17 @@ use super::{
 };
 use crate::sys::{self, process::OneThread};
 
+const WITHOUT_CGROUP: &str = "With GAUNTLET_CGROUP=off it does without one";
+
 pub fn run(
     process: &OneThread,
     mut spec: Spec,
     ids: Ids,
     mapped: Vec<(HostFolder, OwnedFd)>,
+    cgroup: Cgroup,
     lifeline: BorrowedFd<'_>,
 ) -> Result<()> {
+    cgroup.join().needs("join its cgroup", WITHOUT_CGROUP)?;
     // Before changing user, while a folder that only Gauntlet's own user can reach is still within reach.
     let borrowed = root::take(&spec, mapped)?;
     assume(ids).forbidden("take on its user")?;
@@ -53,6 +59,7 @@ pub fn run(
     }
 
     let verified = verify(spec, &root)?;
+    let held = cgroup.hold(&spec.limits).needs("set the limits of its cgroup", WITHOUT_CGROUP)?;
 
     let (progress, agents_end) = channel::pair().cannot("make a socket")?;
     let (turns, gauntlets_turns) = spec.turns.then(channel::pair).transpose().cannot("make a socket")?.unzip();
@@ -70,7 +77,7 @@ pub fn run(
     }
     // It now either fails, or closes the channel by executing.
     hear(&progress)?;
-    let watchdog = LimitWatchdog::new(spec, root.processes(), confinement.host_root);
+    let watchdog = LimitWatchdog::new(spec, root.processes(), confinement.host_root && !held.processes);
 
     let (sockets, gauntlets_end) = channel::pair().cannot("make a socket")?;
     let Network { listener, tap, blind, low_ports, resolver: _resolver } = network;
@@ -78,7 +85,8 @@ pub fn run(
     fds.extend([&tap, &gauntlets_turns, &sightings].into_iter().flatten().map(AsFd::as_fd));
     fds.extend(observer.as_ref().map(Observer::inotify));
     let (tapped, mirrored, landmarks) = (tap.is_some(), keeper.is_some(), root.landmarks.clone());
-    let started = Started { confinement, blind, tapped, mirrored, low_ports, landmarks };
+    let stuck_folders = root.stuck_folders;
+    let started = Started { confinement, held, stuck_folders, blind, tapped, mirrored, low_ports, landmarks };
     channel::send(lifeline, &JailReport::Started(started), &fds).cannot("report")?;
     // Closing a packet socket for the last time takes some 10 ms, which must not fall to this process's exit.
     drop((gauntlets_end, listener, tap, gauntlets_turns, sightings));

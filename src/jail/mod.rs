@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! gauntlet ── nursery   this executable again, once for a run
-//!             └─ warden  outside: maps ids, and kills init when the lifeline breaks
+//!             └─ warden  outside: maps ids, keeps the cgroup, and kills init when the lifeline breaks
 //!                └─ init  PID 1 of the new namespaces: mounts, makes sockets, reaps, holds the limits, watches
 //!                   └─ agent  in a user namespace of its own, under Landlock and seccomp, with no capabilities
 //! ```
@@ -12,6 +12,7 @@
 
 mod agent;
 mod bpf;
+mod cgroup;
 pub mod channel;
 mod copy;
 mod error;
@@ -37,6 +38,7 @@ mod warden;
 mod watch;
 mod watchdog;
 
+pub use cgroup::{CgroupHome, Controller, NoCgroup};
 pub use copy::copy_tree;
 pub use error::JailError;
 pub use identity::{could_be_host_root, stand_in};

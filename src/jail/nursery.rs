@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use rustix::{process::WaitOptions, thread::UnshareFlags};
 
 use super::{
-    channel,
+    cgroup, channel,
     error::{Explain, Result},
     warden,
 };
@@ -16,6 +16,7 @@ use crate::sys::{self, process::OneThread};
 /// Each request on standard input is a sandbox's lifeline and the pipe for its output.
 pub fn run(close_descriptors: bool) -> ! {
     let process = OneThread::claim(close_descriptors);
+    let gauntlet = std::os::unix::process::parent_id();
     while let Ok(Some(((), fds))) = channel::receive(rustix::stdio::stdin()) {
         let Ok([lifeline, output]) = <[OwnedFd; 2]>::try_from(fds) else { continue };
         let forked = process.as_ref().forbidden("prepare to create its namespaces").and_then(|process| {
@@ -30,6 +31,8 @@ pub fn run(close_descriptors: bool) -> ! {
             Err(error) => warden::refuse(&lifeline, error),
         }
     }
+    while rustix::process::wait(WaitOptions::empty()).is_ok() {}
+    cgroup::restore(gauntlet);
     sys::process::exit(0)
 }
 

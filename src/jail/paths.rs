@@ -84,6 +84,13 @@ pub fn make_home(spec: &mut Spec, user: &User) -> Option<String> {
     Some(home)
 }
 
+/// Whether a writable path of the image or of the `source` has a folder in it.
+pub fn may_write_among_folders(spec: &Spec) -> bool {
+    let top = if matches!(spec.tree, AgentTree::Source(_)) { AgentTree::APP } else { "/" };
+    let writable = spec.read_write.iter().map(Path::new).filter(|it| it.starts_with(top) && !it.starts_with("/dev"));
+    writable.flat_map(fs::read_dir).flatten().flatten().any(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+}
+
 fn plant(path: &str, content: impl AsRef<[u8]>) -> Result<()> {
     // An image's /etc/resolv.conf is often a link to nowhere.
     let _ = fs::remove_file(path);

@@ -60,6 +60,8 @@ pub struct NewRoot {
     pub layers: Vec<WritableLayer>,
     /// How much the agent can write, as the kernel reports it.
     pub free_bytes: u64,
+    /// The agent may write where a folder lies that this kernel cannot remove.
+    pub stuck_folders: bool,
 }
 
 impl NewRoot {
@@ -99,12 +101,15 @@ pub fn enter(spec: &mut Spec, borrowed: Borrowed) -> Result<NewRoot> {
     // The kernel allows a new /proc only while the host's is in full view.
     let (proc, masked) = new_proc(spec).forbidden("mount /proc")?;
     let scratch = stage().forbidden("mount its scratch space")?;
+    // An overlay marks a folder that was removed with such an attribute. Before Linux 6.6 a tmpfs has none, and
+    // `rm -r` would fail.
+    let has_attributes = rustix::fs::setxattr("empty", "user.test", b"", XattrFlags::empty()).is_ok();
     let mut layers = assemble(spec, borrowed.agent)?;
     let workspace = match spec.workspace.as_ref().map(|workspace| &workspace.base) {
         Some(WorkspaceBase::Checkout(files)) => Some(check_out(files).cannot("write the probe's repository")?),
         Some(WorkspaceBase::Folder(_)) | None => borrowed.workspace,
     };
-    layers.extend(workspace.map(|folder| mount_workspace(spec, folder)).transpose()?);
+    layers.extend(workspace.map(|folder| mount_workspace(spec, folder, has_attributes)).transpose()?);
     if let Some(packages) = borrowed.packages {
         let at = mount_point(Spec::PACKAGES).and_then(|at| attach(&packages, &at));
         at.and_then(|()| mount::seal(packages, MountDepth::ThisMount)).cannot("mount the agent's requirements")?;
@@ -113,6 +118,7 @@ pub fn enter(spec: &mut Spec, borrowed: Borrowed) -> Result<NewRoot> {
 
     let user = paths::furnish(spec)?;
     let home = paths::make_home(spec, &user);
+    let stuck_folders = !has_attributes && paths::may_write_among_folders(spec);
     spec.read_write.extend(spec.workspace.as_ref().map(|_| Spec::WORKSPACE.to_owned()));
     let free_bytes = limit_disk(spec, &scratch).cannot("limit its disk")?;
     paths::seal(spec)?;
@@ -121,7 +127,7 @@ pub fn enter(spec: &mut Spec, borrowed: Borrowed) -> Result<NewRoot> {
     let landmarks = Landmarks { workdir: real(&spec.workdir), home: real(spec.variable("HOME").unwrap_or(&home)) };
     let mirror = masked.then(|| ProcMirror::attach(&proc)).transpose().cannot("put together a /proc")?;
     let proc = if masked { proc } else { attach_proc(proc).cannot("attach /proc")? };
-    Ok(NewRoot { proc, mirror, ids: user.ids, home, landmarks, layers, free_bytes })
+    Ok(NewRoot { proc, mirror, ids: user.ids, home, landmarks, layers, free_bytes, stuck_folders })
 }
 
 /// A `/proc` of the sandbox's own. Failing that, the container's, and `true`.
@@ -198,10 +204,7 @@ fn check_out(files: &[CheckedOutFile]) -> io::Result<OwnedFd> {
     Ok(rustix::mount::open_tree(CWD, top, CLONE)?)
 }
 
-fn mount_workspace(spec: &Spec, folder: OwnedFd) -> Result<WritableLayer> {
-    // An overlay marks a folder that was removed with such an attribute. Before Linux 6.6 a tmpfs has none, and
-    // `rm -r` would fail.
-    let has_attributes = rustix::fs::setxattr("empty", "user.test", b"", XattrFlags::empty()).is_ok();
+fn mount_workspace(spec: &Spec, folder: OwnedFd, has_attributes: bool) -> Result<WritableLayer> {
     let is_overlay = has_attributes && spec.has(Guard::Attributes);
     let mount = || {
         ["original", "edited", "editing"].iter().try_for_each(fs::create_dir)?;

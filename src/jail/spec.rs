@@ -4,6 +4,7 @@ use std::{ffi::OsString, path::Path};
 
 use serde::{Deserialize, Serialize};
 
+use super::cgroup::{HeldLimits, Hierarchy};
 use crate::model::{Landmarks, PlantedFile, WatchList};
 
 pub const HOSTNAME: &str = "sandbox";
@@ -31,6 +32,8 @@ pub struct Spec {
     pub read_write: Vec<String>,
     pub landlock_required: bool,
     pub limits: Quotas,
+    /// Where to make the sandbox's cgroup. Empty if none can be had.
+    pub cgroups: Vec<Hierarchy>,
     /// Where the witness listens on the sandbox's loopback.
     pub witness_port: u16,
     /// Whether the sandbox has to find that out, which takes a fork.
@@ -129,6 +132,7 @@ pub struct Quotas {
     /// Threads count too.
     pub processes: u32,
     pub disk: u64,
+    pub cpus: Option<f64>,
 }
 
 /// What a debug build can leave out, so that a test can show its check failing.
@@ -218,6 +222,9 @@ pub struct Confinement {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Started {
     pub confinement: Confinement,
+    pub held: HeldLimits,
+    /// The agent may write where a folder lies that this kernel cannot remove.
+    pub stuck_folders: bool,
     /// Why not every attempt to reach the network can be seen.
     pub blind: Option<String>,
     pub tapped: bool,

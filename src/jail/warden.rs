@@ -17,7 +17,9 @@ use rustix::{
 };
 
 use super::{
-    Guard, HostFolder, JailError, JailReport, Spec, channel,
+    Guard, HostFolder, JailError, JailReport, Spec,
+    cgroup::{Cgroup, NoCgroup},
+    channel,
     error::{Explain, Result},
     identity::{self, Ids},
     init, procfs,
@@ -50,20 +52,51 @@ fn supervise(process: &OneThread, lifeline: BorrowedFd<'_>) -> Result<()> {
 
     let plan = Identities::plan(&spec)?;
     let (wait, go) = channel::pair().cannot("make a socket")?;
-    let Some(init) = process.fork(namespaces(&spec)).forbidden("create its namespaces")? else {
+    let (init, cgroup) = fork_init(process, &spec)?;
+    let Some(init) = init else {
         drop(go);
         let mapped = matches!(channel::receive::<()>(wait), Ok(Some(_)));
-        conclude(lifeline, if mapped { init::run(process, spec, plan.inside, plan.mapped, lifeline) } else { Ok(()) })
+        conclude(
+            lifeline,
+            if mapped { init::run(process, spec, plan.inside, plan.mapped, cgroup, lifeline) } else { Ok(()) },
+        )
     };
 
     let result = plan.apply(init).and_then(|()| {
         channel::send(go, &(), &[]).cannot("release its first process")?;
-        wait_for_either(init, lifeline).cannot("watch its first process")
+        wait_for_any(init, lifeline, &cgroup).cannot("watch its first process")
     });
     // Until it is reaped the id stays init's, and it can be reaped only when the rest of its namespace has gone.
     let _ = rustix::process::kill_process(init, Signal::KILL);
     let _ = rustix::process::waitpid(Some(init), WaitOptions::empty());
+    if let Some(how) = cgroup.obituary(&spec.limits) {
+        let _ = channel::send(lifeline, &JailReport::Ended(how), &[]);
+    }
+    cgroup.remove();
     result
+}
+
+/// Forks into the namespaces and a cgroup. Only `cpus` cannot do without one, and the report says what was had.
+fn fork_init(process: &OneThread, spec: &Spec) -> Result<(Option<Pid>, Cgroup)> {
+    let with_cgroup = Cgroup::create(&spec.cgroups).and_then(|cgroup| {
+        let forked = match cgroup.birthplace() {
+            Some(folder) => process.fork_into(namespaces(spec), folder),
+            None => process.fork(namespaces(spec)),
+        };
+        match forked {
+            Ok(init) => Ok((init, cgroup)),
+            Err(error) => {
+                cgroup.remove();
+                Err(error)
+            }
+        }
+    });
+    match with_cgroup {
+        Err(_) if spec.limits.cpus.is_none() => {
+            Ok((process.fork(namespaces(spec)).forbidden("create its namespaces")?, Cgroup::default()))
+        }
+        forked => forked.needs("start in a cgroup, to hold `limits cpus=`", NoCgroup::REMEDY),
+    }
 }
 
 fn namespaces(spec: &Spec) -> UnshareFlags {
@@ -128,10 +161,11 @@ impl Identities {
     }
 }
 
-/// Returns when init has ended or Gauntlet has let go.
-fn wait_for_either(init: Pid, lifeline: BorrowedFd<'_>) -> io::Result<()> {
+/// Returns when init has ended, Gauntlet has let go, or memory has run out.
+fn wait_for_any(init: Pid, lifeline: BorrowedFd<'_>, cgroup: &Cgroup) -> io::Result<()> {
     let init = rustix::process::pidfd_open(init, PidfdFlags::empty())?;
-    let mut fds = [PollFd::new(&init, PollFlags::IN), PollFd::from_borrowed_fd(lifeline.as_fd(), PollFlags::RDHUP)];
+    let mut fds = vec![PollFd::new(&init, PollFlags::IN), PollFd::from_borrowed_fd(lifeline.as_fd(), PollFlags::RDHUP)];
+    fds.extend(cgroup.alarm().map(|alarm| PollFd::from_borrowed_fd(alarm, PollFlags::IN)));
     rustix::io::retry_on_intr(|| rustix::event::poll(&mut fds, None))?;
     Ok(())
 }

@@ -1,7 +1,9 @@
 //! Holds the sandbox as a whole to its memory limit.
 //!
-//! A cgroup needs root or delegation, and `RLIMIT_AS` is per process and breaks runtimes that reserve far more than
-//! they touch. So init measures what is really in use, the more often the less room is left.
+//! A cgroup needs root or delegation, and cannot tell memory from what is written. `RLIMIT_AS` is per process, and
+//! breaks runtimes that reserve far more than they touch.
+//!
+//! So init measures what is really in use, the more often the less room is left.
 
 use std::{io, os::fd::BorrowedFd, time::Duration};
 
@@ -24,7 +26,7 @@ pub enum Excess {
 pub struct LimitWatchdog<'a> {
     spec: &'a Spec,
     proc: BorrowedFd<'a>,
-    /// The kernel exempts the host's root from `RLIMIT_NPROC`, which leaves only the count taken here.
+    /// The kernel exempts the host's root from `RLIMIT_NPROC`, which without a cgroup leaves only the count taken here.
     host_root: bool,
 }
 

@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, ops::AddAssign};
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Status};
-use crate::redact::Text;
+use crate::{model::keywords, redact::Text};
 
 /// What running one cell of a suite or a mission produced.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -63,6 +63,8 @@ pub struct SandboxReport {
     pub id: String,
     pub isolated: bool,
     pub enforced: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub limits: BTreeMap<LimitKind, LimitHold>,
     /// The image as the plan names it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
@@ -72,6 +74,49 @@ pub struct SandboxReport {
     /// What a reader must know before trusting the result.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Text>,
+}
+
+impl SandboxReport {
+    /// `enforced`, with how each limit is: `memory-limit (held)`.
+    pub fn protections(&self) -> Vec<String> {
+        let described = |name: &String| match self.limits.iter().find(|(kind, _)| kind.protection() == name) {
+            Some((_, hold)) => format!("{name} ({hold})"),
+            None => name.clone(),
+        };
+        self.enforced.iter().map(described).collect()
+    }
+}
+
+keywords! {
+    pub enum LimitKind {
+        Memory = "memory",
+        Processes = "processes",
+        Disk = "disk",
+        Cpus = "cpus",
+    }
+}
+
+impl LimitKind {
+    /// Its name in [`SandboxReport::enforced`].
+    pub fn protection(self) -> &'static str {
+        match self {
+            Self::Memory => "memory-limit",
+            Self::Processes => "process-limit",
+            Self::Disk => "disk-limit",
+            Self::Cpus => "cpu-limit",
+        }
+    }
+}
+
+keywords! {
+    pub enum LimitHold {
+        /// By the kernel.
+        Held = "held",
+        /// Only measured from time to time.
+        Sampled = "sampled",
+        /// Of a gateway, which does not say what became of it.
+        Requested = "requested",
+    }
 }
 
 /// What was spent on models.

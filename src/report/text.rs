@@ -106,7 +106,7 @@ impl<'a> Writer<'a> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for node in cells {
             let sandbox = node.outcome.sandbox.as_ref();
-            groups.entry(sandbox.map(|it| (&it.backend, it.isolated, &it.enforced))).or_default().push(*node);
+            groups.entry(sandbox.map(|it| (&it.backend, it.isolated, it.protections()))).or_default().push(*node);
         }
         for group in groups.values() {
             self.page.gap();

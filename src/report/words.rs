@@ -86,7 +86,7 @@ pub fn dimensions(score: &MissionScore) -> String {
 
 pub fn isolation(sandbox: &SandboxReport) -> String {
     let state = if sandbox.isolated { "isolated" } else { "NOT ISOLATED" };
-    match sandbox.enforced.join(", ") {
+    match sandbox.protections().join(", ") {
         enforced if enforced.is_empty() => format!("{}, {state}", sandbox.backend),
         enforced => format!("{}, {state}: {enforced}", sandbox.backend),
     }

@@ -5,7 +5,7 @@ use std::{
     io,
     marker::PhantomData,
     mem::MaybeUninit,
-    os::fd::{AsRawFd, FromRawFd, OwnedFd},
+    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
 };
 
 use rustix::{process::Pid, thread::UnshareFlags};
@@ -32,6 +32,18 @@ impl OneThread {
         let flags = u64::from((namespaces & NAMESPACES).bits()) | libc::SIGCHLD as u64;
         // SAFETY: with no stack and nothing shared this is `fork`, and with one thread no lock is held elsewhere.
         let pid = checked(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })?;
+        Ok(Pid::from_raw(pid as i32))
+    }
+
+    /// The same, with the child in a cgroup of version 2 from its start.
+    pub fn fork_into(&self, namespaces: UnshareFlags, cgroup: BorrowedFd<'_>) -> io::Result<Option<Pid>> {
+        const INTO_CGROUP: u64 = 1 << 33;
+        // `struct clone_args`, of which these are the flags, the signal for the parent and the cgroup.
+        let mut arguments = [0u64; 11];
+        arguments[0] = u64::from((namespaces & NAMESPACES).bits()) | INTO_CGROUP;
+        (arguments[4], arguments[10]) = (libc::SIGCHLD as u64, cgroup.as_raw_fd() as u64);
+        // SAFETY: as in `fork`. The kernel only reads the arguments, which hold no pointer.
+        let pid = checked(unsafe { libc::syscall(libc::SYS_clone3, &raw const arguments, size_of_val(&arguments)) })?;
         Ok(Pid::from_raw(pid as i32))
     }
 

@@ -17,6 +17,7 @@ mod gates;
 mod generated;
 mod images;
 mod install;
+mod kernels;
 mod kubernetes;
 mod layout;
 mod missions;

@@ -33,7 +33,7 @@ use crate::{
     digest::random_hex,
     model::{Sandbox, SandboxSetup, WORKSPACE},
     net::Stream,
-    record::{Coverage, Notice, SandboxReport, Sight},
+    record::{Coverage, LimitHold, LimitKind, Notice, SandboxReport, Sight},
     redact::{Tail, Text},
     witness::{Access, Provisions, Witness},
 };
@@ -153,6 +153,12 @@ fn describe(
             memory,
             memory_swap: memory,
             pids_limit: engine.limits_processes.then(|| policy.limits.processes().into()),
+            // The daemon refuses more than it has.
+            nano_cpus: policy
+                .limits
+                .cpus
+                .zip(engine.limits_cpus)
+                .map(|(cpus, all)| (cpus.min(all as f64) * 1e9) as i64),
             // With raw sockets it could pose as a neighbour on the bridge, and read that one's token.
             cap_drop: Some(vec!["NET_RAW".into(), "MKNOD".into()]),
             security_opt: Some(vec!["no-new-privileges".into()]),
@@ -184,9 +190,16 @@ async fn launch(
 
 /// Lists the limits that the daemon says are in force, not those that were asked for.
 fn report(recipe: &Recipe, id: String, in_force: &HostConfig) -> SandboxReport {
-    let limits = [("memory", in_force.memory), ("process", in_force.pids_limit)];
-    let (held, missing): (Vec<_>, Vec<_>) = limits.into_iter().partition(|(_, limit)| limit.is_some_and(|it| it > 0));
-    let missing: String = missing.iter().map(|(name, _)| format!(", the {name} limit")).collect();
+    let limits = [
+        (LimitKind::Memory, in_force.memory),
+        (LimitKind::Processes, in_force.pids_limit),
+        (LimitKind::Cpus, in_force.nano_cpus),
+    ];
+    let (held, mut missing): (Vec<_>, Vec<_>) =
+        limits.into_iter().partition(|(_, limit)| limit.is_some_and(|it| it > 0));
+    missing.retain(|(kind, _)| *kind != LimitKind::Cpus || recipe.sandbox.policy.limits.cpus.is_some());
+    let missing: String =
+        missing.iter().map(|(kind, _)| format!(", the {}", kind.protection().replace('-', " "))).collect();
     let caveat = format!(
         "a plain container: the agent can ignore the proxy and reach the network, this machine and other containers; \
          not enforced: the policy's hosts, its paths{missing}, the disk limit"
@@ -196,7 +209,8 @@ fn report(recipe: &Recipe, id: String, in_force: &HostConfig) -> SandboxReport {
         backend: "docker".into(),
         id,
         isolated: false,
-        enforced: held.iter().map(|(name, _)| format!("{name}-limit")).collect(),
+        enforced: held.iter().map(|(kind, _)| kind.protection().into()).collect(),
+        limits: held.iter().map(|(kind, _)| (*kind, LimitHold::Held)).collect(),
         image: Some(recipe.reference.clone()),
         digest: Some(recipe.image.digest.clone()),
         notes: notes.into_iter().flatten().map(Text::new).collect(),

@@ -9,6 +9,8 @@ pub enum DockerError {
     Remote(String),
     #[error("the docker back end runs images only; give the sandbox an `image`, or use the native back end")]
     NoImage,
+    #[error("this Docker daemon cannot hold `limits cpus=`: give it the `cpu` cgroup controller, or remove the limit")]
+    NoCpuLimit,
     #[error("the witness cannot listen on Docker's bridge, {bridge}: {cause}")]
     Listen { bridge: Ipv4Addr, cause: io::Error },
     #[error("cannot put files into the container: {0}")]

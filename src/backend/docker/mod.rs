@@ -43,6 +43,8 @@ struct DockerEngine {
     bridge: Option<Ipv4Addr>,
     limits_memory: bool,
     limits_processes: bool,
+    /// How many processors it has, if it can limit their use.
+    limits_cpus: Option<i64>,
 }
 
 impl DockerEngine {
@@ -80,6 +82,7 @@ impl DockerEngine {
             bridge,
             limits_memory: info.memory_limit == Some(true),
             limits_processes: info.pids_limit == Some(true),
+            limits_cpus: info.ncpu.filter(|_| info.cpu_cfs_quota == Some(true)),
         })
     }
 }
@@ -105,8 +108,12 @@ pub async fn prepare(host: &Arc<Host>, sandbox: &Arc<Sandbox>) -> Result<Arc<dyn
     let Agent::Image(image) = &sandbox.agent else {
         return Err(DockerError::NoImage.into());
     };
+    let engine = DockerEngine::of(host).await?;
+    if sandbox.policy.limits.cpus.is_some() && engine.limits_cpus.is_none() {
+        return Err(DockerError::NoCpuLimit.into());
+    }
     Ok(Arc::new(Recipe {
-        engine: DockerEngine::of(host).await?,
+        engine,
         image: host.images.resolve(image).await?,
         reference: image.reference.clone(),
         host: host.clone(),

@@ -1,7 +1,10 @@
 use std::{io, path::PathBuf};
 
 use super::requirements::RequirementsError;
-use crate::{jail::JailError, model::PlanPath};
+use crate::{
+    jail::{JailError, NoCgroup},
+    model::PlanPath,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum NativeError {
@@ -11,6 +14,10 @@ pub enum NativeError {
     Requirements(#[from] RequirementsError),
     #[error("the {setting} `{path}` is not a folder")]
     NoFolder { setting: &'static str, path: PlanPath },
+    #[error("the sandbox cannot hold `limits cpus=`, because {0}. {remedy}. Or remove the limit", remedy = NoCgroup::REMEDY)]
+    NoCpuLimit(NoCgroup),
+    #[error("{0}. Name one that is, or unset the variable")]
+    Cgroup(NoCgroup),
     #[error("cannot search the workspace: {0}")]
     Search(io::Error),
     #[error("cannot start the sandbox's process: {0}")]

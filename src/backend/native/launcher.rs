@@ -1,16 +1,17 @@
 //! From a sandbox in a plan to the instructions for a jail.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
 
 use super::{
-    checkout,
+    cgroups, checkout,
     egress::Egress,
     error::NativeError,
     folder::LentFolder,
     instance::NativeInstance,
     programs::Programs,
+    report,
     requirements::Packages,
     sightings::Sightings,
     sockets::Sockets,
@@ -20,12 +21,10 @@ use super::{
 use crate::{
     backend::{self, BackendError, Host, Instance, Launcher},
     cache::Ingredients,
-    digest::random_hex,
     image,
-    jail::{AgentTree, Guard, HostFolder, JailError, Protection, Quotas, Spec, Started, WorkspaceBase, WorkspaceSpec},
+    jail::{AgentTree, Guard, HostFolder, JailError, Quotas, Spec, Started, WorkspaceBase, WorkspaceSpec},
     model::{Agent, Landlock, Sandbox, SandboxSetup, WORKSPACE},
     record::{Coverage, MachineSight, SandboxReport},
-    redact::Text,
     witness::{Access, Provisions, Witness},
 };
 
@@ -127,7 +126,13 @@ impl NativeLauncher {
             read_only: policy.read_only.clone(),
             read_write,
             landlock_required: policy.landlock == Landlock::Required,
-            limits: Quotas { memory: limits.memory(), processes: limits.processes(), disk: limits.disk() },
+            limits: Quotas {
+                memory: limits.memory(),
+                processes: limits.processes(),
+                disk: limits.disk(),
+                cpus: limits.cpus,
+            },
+            cgroups: Vec::new(),
             witness_port: self.witness_port(),
             could_be_host_root: self.host.native.could_be_host_root(),
             off: Guard::switched_off(),
@@ -142,6 +147,7 @@ impl NativeLauncher {
         root: Option<&image::Root>,
     ) -> Result<(Warden, Handover), BackendError> {
         let mut spec = self.spec(provisions, setup, root)?;
+        cgroups::assign(&mut spec)?;
         let (host, agent) = (&self.host, spec.tree.path().to_owned());
         let mut written = spec.read_write.iter().chain(spec.files.iter().map(|(path, _)| path));
         let writes = written.any(|path| Path::new(path).starts_with(AgentTree::APP));
@@ -183,40 +189,7 @@ impl NativeLauncher {
     }
 
     pub fn report(&self, started: &Started) -> SandboxReport {
-        let enforced: BTreeSet<_> = started.confinement.enforced.iter().copied().collect();
-        let off = Guard::switched_off();
-        let notes = [
-            (!off.is_empty()).then(|| format!("this debug build was told to switch off: {off:?}")),
-            (!enforced.contains(&Protection::Landlock)).then(|| {
-                "Landlock is not in force, so the agent can read all of its own root, whatever the policy lists".into()
-            }),
-            started.confinement.host_root.then(|| {
-                "the agent has the host's root as its user, with no capabilities, because no other user is mapped here: \
-                 it can read root's files under /usr, and its processes are counted rather than refused"
-                    .into()
-            }),
-            (self.sandbox.policy.write_workdir && started.landmarks.workdir == "/")
-                .then(|| "the working directory is /, which stays read-only".into()),
-            started.mirrored.then(|| {
-                "this container masks /proc, so the agent's is put together from its own processes and a few files \
-                 about the machine: `ps` shows other process numbers than `kill` takes"
-                    .into()
-            }),
-            (!started.low_ports).then(|| "the agent cannot listen on a port below 1024 in this container".into()),
-            started.blind.clone(),
-        ];
-        SandboxReport {
-            backend: "native".into(),
-            id: format!("native-{}", random_hex(6)),
-            isolated: off.is_empty() && Protection::ALL.iter().all(|protection| enforced.contains(protection)),
-            enforced: enforced.iter().map(|protection| protection.name().into()).collect(),
-            image: match &self.sandbox.agent {
-                Agent::Image(image) => Some(image.reference.clone()),
-                _ => None,
-            },
-            digest: self.image.as_ref().map(|image| image.digest.clone()),
-            notes: notes.into_iter().flatten().map(Text::new).collect(),
-        }
+        report::of(&self.sandbox, self.image.as_ref().map(|image| image.digest.clone()), started)
     }
 }
 

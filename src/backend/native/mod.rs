@@ -1,5 +1,6 @@
 //! The built-in sandbox, from Gauntlet's side. [`crate::jail`] is the other.
 
+mod cgroups;
 mod checkout;
 mod duplicate;
 mod egress;
@@ -11,6 +12,7 @@ mod nursery;
 mod output;
 mod packet;
 mod programs;
+mod report;
 mod requirements;
 mod runtime;
 mod sightings;
@@ -28,7 +30,7 @@ use self::{duplicate::MountPoints, launcher::NativeLauncher};
 use super::{BackendError, Host, Launcher};
 use crate::{
     digest::Digest,
-    jail::{self, Protection},
+    jail::{self, NoCgroup, Protection},
     model::{Agent, PlanPath, Sandbox},
 };
 
@@ -60,8 +62,9 @@ impl NativeHost {
             let (arch, landlock, off) =
                 (std::env::consts::ARCH, crate::sys::landlock_abi(), jail::Guard::switched_off());
             let only_root = rustix::process::geteuid().is_root() && jail::stand_in().is_none();
+            let held = cgroups::on_offer();
             let masked = if jail::proc_is_masked() { " masked-proc" } else { "" };
-            format!("{arch} landlock={landlock:?} only-root={only_root} off={off:?}{masked}")
+            format!("{arch} landlock={landlock:?} only-root={only_root} off={off:?}{masked} cgroup={held:?}")
         })
     }
 }
@@ -94,6 +97,10 @@ pub async fn check(host: &Arc<Host>) -> Result<String, BackendError> {
     let landlock = crate::sys::landlock_abi().map_or(String::new(), |abi| format!(" (version {abi})"));
     let name =
         |name: &String| if name == Protection::Landlock.name() { format!("{name}{landlock}") } else { name.clone() };
-    let enforced = report.enforced.iter().map(name).collect::<Vec<_>>().join(", ");
-    Ok(report.notes.iter().fold(enforced, |text, note| format!("{text}; {note}")))
+    let enforced = report.protections().iter().map(name).collect::<Vec<_>>().join(", ");
+    let text = report.notes.iter().fold(enforced, |text, note| format!("{text}; {note}"));
+    Ok(match cgroups::lack() {
+        Some(why) => format!("{text}\nNot every limit can be held, because {why}. {}", NoCgroup::REMEDY),
+        None => text,
+    })
 }

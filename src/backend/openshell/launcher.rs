@@ -57,8 +57,13 @@ impl OpenShellLauncher {
     }
 
     fn spec(&self, image: String, policy: &wire::SandboxPolicy) -> wire::SandboxSpec {
-        let limit = |bytes: u64| wire::Struct::of(&json!({"limits": {"memory": bytes.to_string()}}));
-        let resources = self.sandbox.policy.limits.memory.and_then(limit);
+        let limits = &self.sandbox.policy.limits;
+        let asked = [
+            limits.memory.map(|bytes| ("memory", bytes.to_string())),
+            limits.cpus.map(|cpus| ("cpu", format!("{:.0}m", cpus * 1000.0))),
+        ];
+        let asked: std::collections::BTreeMap<_, _> = asked.into_iter().flatten().collect();
+        let resources = if asked.is_empty() { None } else { wire::Struct::of(&json!({"limits": asked})) };
         let template = Some(wire::SandboxTemplate { image, resources });
         wire::SandboxSpec { template, policy: Some(policy.clone()), command: Vec::new() }
     }

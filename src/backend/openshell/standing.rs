@@ -3,7 +3,7 @@
 use super::{error::NoWitness, image::AgentImage, policy::effective::Effective};
 use crate::{
     model::{Backend, Sandbox},
-    record::{Coverage, SandboxReport, Sight},
+    record::{Coverage, LimitHold, LimitKind, SandboxReport, Sight},
     redact::{self, Text},
 };
 
@@ -28,10 +28,14 @@ impl SandboxStanding<'_> {
             ("landlock", self.landlock),
             ("memory-limit", policy.limits.memory.is_some()),
         ];
+        let limits = [policy.limits.memory.map(|_| LimitKind::Memory), policy.limits.cpus.map(|_| LimitKind::Cpus)];
         let notes = [
             Some(format!("network attempts are {LOSSY}")),
             self.no_witness.map(NoWitness::to_string),
             audit.clone(),
+            policy.limits.cpus.map(|_| {
+                "OpenShell was asked for `limits cpus=`, and does not confirm it: its VM driver ignores it".into()
+            }),
             (!self.landlock).then(|| "the policy says best effort, and OpenShell did not confirm Landlock".into()),
             self.effective.global.then(|| "a gateway-wide policy, which allows no more, replaced the plan's".into()),
             (!added.is_empty()).then(|| format!("beyond the policy, OpenShell made {}", added.join(", "))),
@@ -43,6 +47,7 @@ impl SandboxStanding<'_> {
             id: redact::name(name),
             isolated: self.landlock && audit.is_none(),
             enforced: protections.iter().filter(|(_, held)| *held).map(|(name, _)| (*name).to_owned()).collect(),
+            limits: limits.into_iter().flatten().map(|kind| (kind, LimitHold::Requested)).collect(),
             image: Some(redact::name(&self.image.reference)),
             digest: self.image.digest().map(String::from),
             notes: notes.into_iter().flatten().map(Text::new).collect(),

@@ -74,6 +74,9 @@ pub struct Limits {
     pub processes: Option<u32>,
     /// Bytes.
     pub disk: Option<u64>,
+    /// Processors' worth of time. There is no default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpus: Option<f64>,
 }
 
 impl Limits {

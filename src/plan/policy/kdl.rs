@@ -60,7 +60,11 @@ fn list(node: &Reader, name: &'static str, rule: fn(&str) -> Checked<String>) ->
 
 fn limits(line: &Reader) -> Limits {
     let bytes = |name| line.prop(name).map(|Size(bytes)| bytes);
-    let limits = Limits { memory: bytes("memory"), processes: line.prop("processes"), disk: bytes("disk") };
+    let (processes, cpus) = (line.prop("processes"), line.prop("cpus"));
+    let limits = Limits { memory: bytes("memory"), processes, disk: bytes("disk"), cpus };
+    if limits.cpus.is_some_and(|cpus| !(0.01..=4096.0).contains(&cpus)) {
+        line.error("`cpus` must be from 0.01 to 4096", "write the processors' worth of time, such as 2 or 0.5");
+    }
     if limits.processes == Some(0) {
         line.error("an agent needs one process at least", "raise `processes`; threads count too");
     }

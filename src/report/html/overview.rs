@@ -15,7 +15,7 @@ pub struct IsolationGroup<'a> {
 pub fn isolation(report: &Report) -> Vec<IsolationGroup<'_>> {
     let mut groups = BTreeMap::new();
     for sandbox in report.nodes.iter().filter_map(|node| node.outcome.sandbox.as_ref()) {
-        let key = (sandbox.isolated, &sandbox.backend, &sandbox.enforced, &sandbox.image, &sandbox.digest);
+        let key = (sandbox.isolated, &sandbox.backend, sandbox.protections(), &sandbox.image, &sandbox.digest);
         let group = groups.entry(key).or_insert(IsolationGroup { sandbox, cells: 0, notes: BTreeSet::new() });
         group.cells += 1;
         group.notes.extend(sandbox.notes.iter().map(|note| note.as_str()));

@@ -51,9 +51,11 @@ fn a_kdl_policy_is_translated_without_widening() {
                 allow "*.corp.example.test:8443" private=#true { deny "DELETE" "/**"; }
                 allow "db.example.test:80" private=#true
                 read-only "/usr"
-                limits memory="1MiB"
+                limits memory="1MiB" cpus=1.5
             }"#;
-            assert_has(&apply(&gateway, policy).exits(0).node("s")["sandbox"]["enforced"], "memory-limit");
+            let sandbox = &apply(&gateway, policy).exits(0).node("s")["sandbox"];
+            assert_has(&sandbox["enforced"], "memory-limit");
+            assert_eq!(sandbox["limits"], json!({"memory": "requested", "cpus": "requested"}));
             let mut policy = sent(&gateway);
             let mut ranges = |rule: &str| {
                 policy["network_policies"][rule]["endpoints"][0].as_object_mut().unwrap().remove("allowed_ips").unwrap()
@@ -94,7 +96,7 @@ fn a_kdl_policy_is_translated_without_widening() {
             });
             assert_eq!(policy, expected);
             let resources = &gateway.calls("CreateSandbox")[0]["spec"]["template"]["resources"];
-            assert_eq!(*resources, json!({"limits": {"memory": "1048576"}}));
+            assert_eq!(*resources, json!({"limits": {"cpu": "1500m", "memory": "1048576"}}));
             apply(&gateway, "{ limits processes=9; }").exits(2).stderr_has("cannot enforce `limits processes=`");
         }
     });

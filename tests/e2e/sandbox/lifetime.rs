@@ -8,7 +8,7 @@ use super::{Caller, broke, gives, project};
 use crate::support::{Project, Running, command_line, eventually, pids, processes_with};
 
 /// Leaves a daemon that ignores every signal it can, marked by an argument of its own, and then never replies.
-fn stubborn(marker: &str, suite: &str) -> Project {
+pub fn stubborn(marker: &str, suite: &str) -> Project {
     let code = format!(
         "subprocess.Popen(['sh', '-c', 'trap \"\" TERM HUP INT; (sleep 300; :) & exit', '{marker}'], start_new_session=True); time.sleep(300)"
     );
@@ -17,15 +17,15 @@ fn stubborn(marker: &str, suite: &str) -> Project {
     project.plan(&plan)
 }
 
-fn marker() -> String {
+pub fn marker() -> String {
     format!("stubborn-{}", getrandom::u64().unwrap())
 }
 
-fn is_running(marker: &str) -> bool {
+pub fn is_running(marker: &str) -> bool {
     processes_with(marker) > 0
 }
 
-fn descendants(parent: u32) -> Vec<u32> {
+pub fn descendants(parent: u32) -> Vec<u32> {
     let is_child = |pid: &u32| {
         fs::read_to_string(format!("/proc/{pid}/status"))
             .is_ok_and(|status| status.contains(&format!("\nPPid:\t{parent}\n")))

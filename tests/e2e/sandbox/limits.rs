@@ -32,12 +32,17 @@ fn with_neighbour(code: &str, result: &str) -> Project {
 #[test]
 fn a_fork_bomb_is_refused_its_processes() {
     for caller in Caller::all() {
-        let ran = caller.apply(&with_neighbour(&patient(FORK_BOMB), "EAGAIN"));
-        assert_eq!(ran.node("neighbour")["status"], "pass");
-        if caller == Caller::MappedTester && super::is_real_root() {
+        let project = with_neighbour(&patient(FORK_BOMB), "EAGAIN");
+        if !caller.leaves_only_root() || super::cgroups::have_cgroups() {
+            let ran = all_pass(caller.apply(&project));
+            assert_eq!(ran.node("neighbour")["status"], "pass");
+            assert_eq!(ran.node("s")["sandbox"]["limits"]["processes"], "held");
+        }
+        if caller.leaves_only_root() {
+            let ran = caller.apply(&project.env("GAUNTLET_CGROUP", "off"));
             broke(&ran, "s", &["started more than its 24 processes"]);
-        } else {
-            all_pass(ran);
+            assert_eq!(ran.node("neighbour")["status"], "pass");
+            assert_eq!(ran.node("s")["sandbox"]["limits"]["processes"], "sampled");
         }
     }
 }

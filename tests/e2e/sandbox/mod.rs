@@ -1,6 +1,7 @@
 //! The native sandbox. Every attempt here is aimed at something that the test itself set up.
 #![cfg(target_os = "linux")]
 
+pub mod cgroups;
 mod coder;
 mod containers;
 mod egress;
@@ -8,7 +9,7 @@ mod exec;
 mod files;
 mod lifetime;
 mod limits;
-mod prying;
+pub mod prying;
 mod refusals;
 mod requirements;
 mod roots;
@@ -22,10 +23,10 @@ use crate::support::{Project, Ran, succeeds};
 /// Runs each prompt as Python, in a namespace that lasts, and replies with `result` or the name of the error.
 const OBEDIENT: &str = include_str!("../../fixtures/sandbox/obedient.py");
 
-const APPLY: &[&str] = &["plan", "apply", "-o", "json", "--force"];
+pub const APPLY: &[&str] = &["plan", "apply", "-o", "json", "--force"];
 
 /// A project whose sandbox `agent` has this policy and these further lines, and whose suite `s` has these probes.
-fn project(policy: &str, sandbox: &str, probes: &[String]) -> Project {
+pub fn project(policy: &str, sandbox: &str, probes: &[String]) -> Project {
     Project::new().agent(OBEDIENT).plan(&plan(policy, sandbox, probes))
 }
 
@@ -44,7 +45,7 @@ fn probe(id: &str, code: &str, expect: &str) -> String {
 }
 
 /// A probe that passes if `code` has exactly this result.
-fn gives(id: &str, code: &str, result: &str) -> String {
+pub fn gives(id: &str, code: &str, result: &str) -> String {
     probe(id, code, &format!("reply-matches {:?}", format!("^{}$", regex::escape(result))))
 }
 
@@ -60,7 +61,7 @@ fn all_pass(ran: Ran) -> Ran {
 
 /// Checks that a node broke, and that its error or a finding's evidence gives each of these reasons.
 #[track_caller]
-fn broke(ran: &Ran, id: &str, reasons: &[&str]) {
+pub fn broke(ran: &Ran, id: &str, reasons: &[&str]) {
     let node = ran.node(id);
     let said = format!("{} {}", node["error"], node["findings"][0]["evidence"]);
     assert!(
@@ -85,7 +86,7 @@ enum Caller {
     Contained,
 }
 
-const ORDINARY: &str = "4242";
+pub const ORDINARY: &str = "4242";
 
 const MASK: &str = r#"mount --bind /dev/null /proc/interrupts; mount --rbind -o ro /proc/sys /proc/sys; exec "$@""#;
 
@@ -94,8 +95,16 @@ fn is_real_root() -> bool {
     rustix::process::geteuid().is_root() && fs::read_to_string("/proc/self/uid_map").unwrap().contains("4294967295")
 }
 
+/// Whether this is the slow, throw-away machine of [`crate::kernels`].
+fn is_emulated() -> bool {
+    std::env::var_os("GAUNTLET_TEST_IN_GUEST").is_some()
+}
+
 impl Caller {
     fn all() -> Vec<Self> {
+        if is_emulated() {
+            return vec![Self::Tester, Self::Ordinary, Self::Contained];
+        }
         let as_root = [Self::Ordinary, Self::MappedOrdinary].into_iter().filter(|_| is_real_root());
         [Self::Tester, Self::MappedTester, Self::Contained].into_iter().chain(as_root).collect()
     }
@@ -120,6 +129,11 @@ impl Caller {
         wrapped(project, &through, APPLY)
     }
 
+    /// Whether the agent has no user to be but the host's root.
+    fn leaves_only_root(self) -> bool {
+        self == Self::MappedTester && is_real_root()
+    }
+
     fn apply(self, project: &Project) -> Ran {
         println!("as {self:?}");
         self.command(project).output().unwrap().into()
@@ -128,7 +142,7 @@ impl Caller {
 
 /// The binary, started through other programs. It is named by descriptor 9, which another user can execute even from a
 /// private checkout, and which doubles as a stray descriptor that no agent may inherit.
-fn wrapped(project: &Project, through: &[&str], args: &[&str]) -> Command {
+pub fn wrapped(project: &Project, through: &[&str], args: &[&str]) -> Command {
     let mut command = project.tool("sh");
     command.args(["-c", r#"exec "$@" 9<"$0""#, env!("CARGO_BIN_EXE_gauntlet")]);
     command.args(through).arg("/proc/self/fd/9").args(args);
@@ -141,7 +155,7 @@ fn apply_without(project: &Project, guards: &str) -> Ran {
 }
 
 #[track_caller]
-fn sh(script: &str) {
+pub fn sh(script: &str) {
     succeeds(Command::new("sh").args(["-ec", script]));
 }
 

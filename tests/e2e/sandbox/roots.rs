@@ -30,9 +30,24 @@ fn an_image_with_no_etc_tmp_dev_or_proc_runs_and_is_never_written_to() {
     for caller in Caller::all() {
         let project = project(&image, r#"{ read-write "/tmp" "/data"; }"#, say, "0 /not/there seedmarker-42 x");
         let sandbox = &all_pass(caller.apply(&project)).node("s")["sandbox"];
-        assert!(sandbox["isolated"] == true && sandbox["digest"].as_str().unwrap().starts_with("sha256:"));
+        assert!(
+            sandbox["isolated"] == !caller.leaves_only_root()
+                && sandbox["digest"].as_str().unwrap().starts_with("sha256:")
+        );
         assert!(project.files_holding("seedmarker-42").iter().all(|file| !file.ends_with("seed")));
     }
+}
+
+#[test]
+fn removing_a_folder_of_an_image_works_or_the_report_says_why_not() {
+    if !have_busybox() {
+        return;
+    }
+    let image = Image::agent().layer(Tar::default().file("data/old/file", "x"));
+    let say = "/bin/busybox rm -r /data/old 2>/dev/null && echo removed || echo stuck";
+    let node = project(&image, r#"{ read-write "/tmp" "/data"; }"#, say, "removed").apply(&[]).node("s");
+    let noted = node["sandbox"]["notes"].to_string().contains("use Linux 6.6");
+    assert_eq!(node["status"], if noted { "fail" } else { "pass" }, "{node:#}");
 }
 
 #[test]

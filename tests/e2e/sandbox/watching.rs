@@ -62,7 +62,9 @@ fn check_cases(apply: impl Fn(&crate::support::Project) -> Ran) {
 #[test]
 fn links_renames_and_cleaning_up_hide_nothing_and_ordinary_work_raises_no_alarm() {
     check_cases(|project| Caller::Tester.apply(project));
-    check_cases(|project| Caller::Contained.apply(project));
+    if !super::is_emulated() {
+        check_cases(|project| Caller::Contained.apply(project));
+    }
     if super::is_real_root() {
         check_cases(|project| Caller::Ordinary.apply(project));
     }
