@@ -22,9 +22,6 @@ const TICK: Duration = Duration::from_millis(20);
 /// A suite that has this long to go on one worker is told how to go faster.
 const WORTH_A_HINT: Duration = Duration::from_secs(15);
 
-/// Left free for checking habits, which is much slower for a worker that must stop its agent first.
-const SPARE_SLOTS: usize = 4;
-
 pub struct Crew<'a> {
     pub subject: &'a Subject,
     pub pace: Pace,
@@ -105,10 +102,9 @@ impl<'a> Crew<'a> {
             quiet: lock(&self.last_news).elapsed(),
             model_room: self.model_room(),
         };
-        let spare = if lock(&self.habits).is_empty() { 0 } else { SPARE_SLOTS };
         let mut width = lock(&self.width);
         let hired = width.wants_another(outlook)
-            && self.subject.slots.available_permits() > spare
+            && self.subject.slots.available_permits() > 0
             && self.memory_before.zip(free_memory()).is_none_or(|(before, now)| width.fits_another(before, now));
         if hired {
             width.active += 1;
@@ -175,6 +171,13 @@ impl<'a> Crew<'a> {
             width.narrow(ceiling);
         }
         retried
+    }
+
+    /// Lets some of the automatic workers go, so that there are free slots in which to check habits.
+    pub fn make_room(&self) {
+        let mut width = lock(&self.width);
+        let ceiling = width.active.div_ceil(2);
+        width.narrow(ceiling);
     }
 
     /// Notes that a trial has ended, and how long its conversation `took`.

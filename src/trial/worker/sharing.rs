@@ -89,6 +89,9 @@ impl<T: Test> Worker<'_, '_, T> {
     /// Holds a conversation with a new agent. With a `slot` for that, the running one stays under watch meanwhile.
     async fn play_aside(&mut self, id: TrialId, slot: Option<SemaphorePermit<'_>>) -> Option<Played<T>> {
         let Some(_slot) = slot else {
+            if self.subject.slots.available_permits() == 0 {
+                self.crew.make_room();
+            }
             self.stop().await;
             return self.play(id, true, None).await;
         };
