@@ -85,7 +85,11 @@ pub async fn work_in_pod(
             (ToPod::Stop(seat), _) => _ = stops.remove(&seat).inspect(CancellationToken::cancel),
             (ToPod::Assign(seat, assignment), _) => {
                 let (ready, stopping) = (ready.clone(), stops.entry(seat).or_default().clone());
-                tokio::spawn(async move { Some(ready.await?.attend(seat, *assignment, stopping).await) });
+                tokio::spawn(async move {
+                    if let Some(runner) = ready.await {
+                        runner.attend(seat, *assignment, stopping).await;
+                    }
+                });
             }
         }
     }
@@ -168,7 +172,11 @@ impl PodRunner {
             () = keep_relaying => unreachable!("it never ends"),
         };
         // The result follows them on the same stream, so there is no need to wait.
-        history.relay(|records| std::future::ready(drop(send(records)))).await;
+        let post = |records| {
+            drop(send(records));
+            std::future::ready(())
+        };
+        history.relay(post).await;
         Ok(CellResult::new(outcome, &subject))
     }
 
