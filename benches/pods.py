@@ -20,11 +20,13 @@ def cluster(bench: Bench) -> Iterator[Command]:
     folder = bench.folder / "cluster"
     folder.mkdir()
     steps = "bash .ci/setup.d/kubernetes.sh >&2 && examples/images/build-base.sh && . .ci/lib.sh"
-    start = ["bash", "-c", f'{steps} && exec tests/fixtures/kubernetes/cluster.sh "$@"', "-", folder, bench.binary]
+    start = ["bash", "-c", f'{steps} && exec tests/fixtures/kubernetes/cluster.sh "$@"', "-", str(folder)]
     log = folder / "script.txt"
     with (
         log.open("w") as errors,
-        subprocess.Popen(start, cwd=REPO, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors) as script,
+        subprocess.Popen(
+            [*start, bench.binary], cwd=REPO, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
+        ) as script,
     ):
         if script.stdout is None or script.stdout.readline() != b"ready\n":
             raise Broken(f"the cluster did not start\n{log.read_text()[-2000:]}")
