@@ -23,9 +23,12 @@ fn the_wheel_and_the_archive_each_give_a_binary_that_tests_an_agent() {
         let project = Project::new();
         // maturin moves the file that it is given.
         succeeds(project.tool("strip").args(["-o", "gauntlet", env!("CARGO_BIN_EXE_gauntlet")]));
+        // It runs the `cargo` on the path for some things, and $CARGO for others.
+        std::os::unix::fs::symlink(repo("tests/fixtures/built_cargo.py"), project.path("cargo")).unwrap();
+        let path = format!("{}:{}", project.path("").display(), std::env::var("PATH").unwrap());
         let release = |args: &[&str]| {
             let mut script = project.tool(repo("deploy/release.sh"));
-            script.args(args).env("CARGO", repo("tests/fixtures/built_cargo.py")).env("REAL_CARGO", env!("CARGO"));
+            script.args(args).env("PATH", &path).env("CARGO", project.path("cargo")).env("REAL_CARGO", env!("CARGO"));
             script.env("BUILT", project.path("gauntlet")).env("CARGO_TARGET_DIR", project.path("target"));
             // Up to Debian 12's glibc, this also checks that the binary needs no more than the release's tag allows.
             let glibc = succeeds(Command::new("getconf").arg("GNU_LIBC_VERSION")).stdout;
