@@ -1,5 +1,4 @@
 use std::{
-    collections::HashMap,
     ffi::OsStr,
     fs::{self, Metadata},
     io,
@@ -12,6 +11,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::store::{CacheShelf, Store};

@@ -86,8 +86,8 @@ pub async fn dispatch(run: Arc<Run>) -> Report {
         nodes,
     };
     // Freeing a large graph takes a while, and nothing depends on it. The rest of the run has files to remove.
-    if let Some(Run { graph, .. }) = Arc::into_inner(run) {
-        rayon::spawn(move || drop(graph));
+    if let Some(Run { graph, memos, .. }) = Arc::into_inner(run) {
+        rayon::spawn(move || drop((graph, memos)));
     }
     report
 }

@@ -94,6 +94,8 @@ fn become_user(process: &OneThread, proc: OwnedFd, ids: Ids) -> io::Result<()> {
 fn detach() -> io::Result<()> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     rustix::process::setsid()?;
+    // The nursery has turned them off.
+    let _ = rustix::thread::disable_transparent_huge_pages(false);
     Ok(rustix::stdio::dup2_stdin(File::open("/dev/null")?)?)
 }
 

@@ -16,6 +16,8 @@ pub enum Op {
     And(u32),
     IfEqual(u32, JumpLabel, JumpLabel),
     IfAbove(u32, JumpLabel, JumpLabel),
+    /// Passes over this many instructions.
+    SkipIfAbove(u32, u8),
     Return(u32),
 }
 
@@ -23,7 +25,7 @@ pub fn assemble(ops: &[Op]) -> Vec<sock_filter> {
     use libc::{
         BPF_ABS, BPF_ALU, BPF_AND, BPF_B, BPF_IND, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_LD, BPF_LDX, BPF_MSH, BPF_RET,
     };
-    let plain = |code: u32, k| (code, k, NEXT, NEXT);
+    let plain = |code: u32, k| (code, k, NEXT, NEXT, 0);
     let (mut program, mut labels) = (Vec::new(), Vec::new());
     for op in ops {
         match *op {
@@ -34,8 +36,9 @@ pub fn assemble(ops: &[Op]) -> Vec<sock_filter> {
                 program.extend([plain(BPF_LDX | BPF_B | BPF_MSH, 0), plain(BPF_LD | BPF_B | BPF_IND, at)]);
             }
             Op::And(mask) => program.push(plain(BPF_ALU | BPF_AND, mask)),
-            Op::IfEqual(value, yes, no) => program.push((BPF_JMP | BPF_JEQ, value, yes, no)),
-            Op::IfAbove(value, yes, no) => program.push((BPF_JMP | BPF_JGT, value, yes, no)),
+            Op::IfEqual(value, yes, no) => program.push((BPF_JMP | BPF_JEQ, value, yes, no, 0)),
+            Op::IfAbove(value, yes, no) => program.push((BPF_JMP | BPF_JGT, value, yes, no, 0)),
+            Op::SkipIfAbove(value, count) => program.push((BPF_JMP | BPF_JGT, value, NEXT, NEXT, count)),
             Op::Return(value) => program.push(plain(BPF_RET, value)),
         }
     }
@@ -46,9 +49,9 @@ pub fn assemble(ops: &[Op]) -> Vec<sock_filter> {
     };
     let numbered = program.into_iter().enumerate();
     numbered
-        .map(|(at, (code, k, yes, no))| sock_filter {
+        .map(|(at, (code, k, yes, no, skipped))| sock_filter {
             code: code as u16,
-            jt: distance(at, yes),
+            jt: distance(at, yes) + skipped,
             jf: distance(at, no),
             k,
         })

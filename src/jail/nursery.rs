@@ -9,7 +9,7 @@ use rustix::{process::WaitOptions, thread::UnshareFlags};
 use super::{
     cgroup, channel,
     error::{Explain, Result},
-    warden,
+    seccomp, warden,
 };
 use crate::sys::{self, process::OneThread};
 
@@ -17,6 +17,9 @@ use crate::sys::{self, process::OneThread};
 pub fn run(close_descriptors: bool) -> ! {
     let process = OneThread::claim(close_descriptors);
     let gauntlet = std::os::unix::process::parent_id();
+    seccomp::prepare();
+    // The allocator asks for huge pages, and each short-lived fork would have one cleared for a few bytes.
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     while let Ok(Some(((), fds))) = channel::receive(rustix::stdio::stdin()) {
         let Ok([lifeline, output]) = <[OwnedFd; 2]>::try_from(fds) else { continue };
         let forked = process.as_ref().forbidden("prepare to create its namespaces").and_then(|process| {

@@ -3,7 +3,7 @@
 //! Each call up to [`NEWEST_REVIEWED`] is either listed here or allowed on purpose. Any newer one looks missing, so a
 //! kernel upgrade opens nothing.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use libc::c_long;
 use seccompiler::{
@@ -19,6 +19,9 @@ use super::{
 
 /// `removexattrat`. The x32 calls, which seccompiler would let through, have numbers far above it too.
 const NEWEST_REVIEWED: u32 = 466;
+
+/// As the kernel's audit names it. With a wrong one, [`enforce`] would find that the filter is ignored.
+const ARCHITECTURE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else { 0xc000_003e };
 
 /// These fail with `ENOSYS`, which makes runtimes fall back on something older.
 const MISSING: &[c_long] = &[
@@ -102,30 +105,54 @@ const NAMESPACES: [i32; 7] = [
     libc::CLONE_NEWCGROUP,
 ];
 
+static PROGRAM: LazyLock<Result<BpfProgram, BackendError>> = LazyLock::new(compile);
+
+/// Compiles the filter, for every process that is forked from this one.
+pub fn prepare() {
+    LazyLock::force(&PROGRAM);
+}
+
 pub fn enforce() -> Result<(), JailError> {
-    let program = compile().cannot("compile its seccomp filter")?;
+    let program = PROGRAM.as_ref().cannot("compile its seccomp filter")?;
     let remedy = "Use a kernel with CONFIG_SECCOMP_FILTER and, in a container, a profile that allows `seccomp`";
-    seccompiler::apply_filter(&program).needs("install its seccomp filter", remedy)?;
+    seccompiler::apply_filter(program).needs("install its seccomp filter", remedy)?;
     match rustix::fs::memfd_create("probe", rustix::fs::MemfdFlags::CLOEXEC) {
         Err(rustix::io::Errno::NOSYS) => Ok(()),
         _ => Err(JailError::SeccompIgnored),
     }
 }
 
-/// One program, since each takes the kernel a while to install. seccompiler gives
-/// all matches the same answer, so a prelude deals with the missing calls.
+/// The kernel installs a filter by running it for every call of every architecture. So a prelude finds a call's answer
+/// in few steps, and leaves to seccompiler those whose arguments matter, and the killing of other architectures.
 fn compile() -> Result<BpfProgram, BackendError> {
-    let mut prelude = vec![Op::LoadWord(0)];
-    prelude.extend(MISSING.iter().map(|call| Op::IfEqual(*call as u32, "missing", NEXT)));
+    let rules = rules()?;
+    let labelled = |label| move |call: &c_long| (*call as u32, label);
+    let mut calls: Vec<_> = rules.keys().map(labelled("rules")).collect();
+    calls.extend(MISSING.iter().map(labelled("missing")).chain(FORBIDDEN.iter().map(labelled("forbidden"))));
+    calls.sort_unstable();
+
+    let mut prelude = vec![
+        Op::LoadWord(4),
+        Op::IfEqual(ARCHITECTURE, NEXT, "rules"),
+        Op::LoadWord(0),
+        Op::IfAbove(NEWEST_REVIEWED, "missing", NEXT),
+    ];
+    for group in calls.chunks(8) {
+        prelude.push(Op::SkipIfAbove(group[group.len() - 1].0, group.len() as u8 + 1));
+        prelude.extend(group.iter().map(|(call, label)| Op::IfEqual(*call, label, NEXT)));
+        prelude.push(Op::Return(libc::SECCOMP_RET_ALLOW));
+    }
     prelude.extend([
-        Op::IfAbove(NEWEST_REVIEWED, "missing", "rules"),
+        Op::Return(libc::SECCOMP_RET_ALLOW),
+        Op::Label("forbidden"),
+        Op::Return(libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
         Op::Label("missing"),
         Op::Return(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
         Op::Label("rules"),
     ]);
 
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
-    let filter = SeccompFilter::new(rules()?, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?;
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?;
     Ok([bpf::assemble(&prelude), filter.try_into()?].concat())
 }
 
@@ -162,9 +189,53 @@ fn rules() -> Result<BTreeMap<i64, Vec<SeccompRule>>, BackendError> {
         SeccompCondition::new(argument, SeccompCmpArgLen::Dword, op, value as u64)
     };
     let rule = |conditions: Vec<_>| SeccompRule::new(conditions.into_iter().map(condition).collect::<Result<_, _>>()?);
-    let mut rules: BTreeMap<_, _> = FORBIDDEN.iter().map(|call| (*call, Vec::new())).collect();
-    for (call, any) in conditional {
-        rules.insert(call, any.into_iter().map(rule).collect::<Result<_, _>>()?);
+    conditional
+        .into_iter()
+        .map(|(call, any)| Ok((call, any.into_iter().map(rule).collect::<Result<_, _>>()?)))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use libc::{BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_RET, SECCOMP_RET_ERRNO};
+
+    use super::*;
+
+    /// What the filter answers to a call whose first argument is `first`, and whose others are 0.
+    fn answer(architecture: u32, call: u32, first: u32) -> u32 {
+        let (program, data) = (PROGRAM.as_ref().unwrap(), [call, architecture, 0, 0, first]);
+        let (mut at, mut held) = (0, 0);
+        loop {
+            let step = &program[at];
+            let branch = |taken| usize::from(if taken { step.jt } else { step.jf });
+            match u32::from(step.code) {
+                BPF_RET => return step.k,
+                code if code == BPF_JMP | BPF_JA => at += step.k as usize,
+                code if code == BPF_JMP | BPF_JEQ => at += branch(held == step.k),
+                code if code == BPF_JMP | BPF_JGT => at += branch(held > step.k),
+                code if code == BPF_ALU | BPF_AND => held &= step.k,
+                _ => held = data.get(step.k as usize / 4).copied().unwrap_or(0),
+            }
+            at += 1;
+        }
     }
-    Ok(rules)
+
+    #[test]
+    fn every_call_gets_the_answer_of_its_list() {
+        const I386: u32 = 0x4000_0003;
+        let (missing, forbidden) = (SECCOMP_RET_ERRNO | libc::ENOSYS as u32, SECCOMP_RET_ERRNO | libc::EPERM as u32);
+        let user_namespace = libc::CLONE_NEWUSER as u32;
+        let refused_for_it = [libc::SYS_clone, libc::SYS_unshare, libc::SYS_socket, libc::SYS_socketpair];
+        for call in (0..600).chain([0x4000_0000, u32::MAX]) {
+            let is_in = |list: &[c_long]| list.contains(&call.into());
+            let expected = match call {
+                _ if call > NEWEST_REVIEWED || is_in(MISSING) => missing,
+                _ if is_in(FORBIDDEN) || is_in(&refused_for_it) => forbidden,
+                _ => libc::SECCOMP_RET_ALLOW,
+            };
+            assert_eq!(answer(ARCHITECTURE, call, user_namespace), expected, "call {call}");
+            assert_eq!(answer(I386, call, 0), libc::SECCOMP_RET_KILL_PROCESS, "call {call}");
+        }
+        assert_eq!(answer(ARCHITECTURE, libc::SYS_unshare as u32, 0), libc::SECCOMP_RET_ALLOW);
+    }
 }

@@ -12,6 +12,7 @@ use rustix::{
     event::{PollFd, PollFlags},
     fs::CWD,
     mount::OpenTreeFlags,
+    net::Shutdown,
     process::{Pid, PidfdFlags, Signal, WaitOptions},
     thread::{CapabilitySet, UnshareFlags},
 };
@@ -28,22 +29,26 @@ use crate::sys::{self, process::OneThread};
 
 pub fn run(process: &OneThread) -> ! {
     let lifeline = rustix::stdio::stdin();
-    conclude(lifeline, supervise(process, lifeline))
+    report(lifeline, supervise(process, lifeline));
+    // Gauntlet waits for the lifeline and the output to close, and `exit` would first take down this process's memory.
+    let _ = rustix::stdio::dup2_stdout(lifeline).and_then(|()| rustix::stdio::dup2_stderr(lifeline));
+    let _ = rustix::net::shutdown(lifeline, Shutdown::Write);
+    sys::process::exit(0)
 }
 
 /// Answers in place of a warden that could not be made.
 pub fn refuse(lifeline: &OwnedFd, error: JailError) {
-    // Closing a socket with a message unread would reset it, and lose the answer.
+    // Closing a socket with a message unread would reset it, and lose the answer. A spare warden has none yet.
+    let _ = rustix::io::ioctl_fionbio(lifeline, true);
     let _ = channel::receive::<()>(lifeline);
     let _ = channel::send(lifeline, &JailReport::Failed(error), &[]);
 }
 
-fn conclude(lifeline: BorrowedFd<'_>, result: Result<()>) -> ! {
+fn report(lifeline: BorrowedFd<'_>, result: Result<()>) {
     if let Err(failure) = result {
         // If this fails too, Gauntlet has gone and there is nobody to tell.
         let _ = channel::send(lifeline, &JailReport::Failed(failure), &[]);
     }
-    sys::process::exit(0)
 }
 
 fn supervise(process: &OneThread, lifeline: BorrowedFd<'_>) -> Result<()> {
@@ -55,11 +60,10 @@ fn supervise(process: &OneThread, lifeline: BorrowedFd<'_>) -> Result<()> {
     let (init, cgroup) = fork_init(process, &spec)?;
     let Some(init) = init else {
         drop(go);
-        let mapped = matches!(channel::receive::<()>(wait), Ok(Some(_)));
-        conclude(
-            lifeline,
-            if mapped { init::run(process, spec, plan.inside, plan.mapped, cgroup, lifeline) } else { Ok(()) },
-        )
+        if let Ok(Some(_)) = channel::receive::<()>(wait) {
+            report(lifeline, init::run(process, spec, plan.inside, plan.mapped, cgroup, lifeline));
+        }
+        sys::process::exit(0)
     };
 
     let result = plan.apply(init).and_then(|()| {

@@ -77,6 +77,7 @@ impl Expander<'_> {
             self.policy(index, &any, &mut policies);
         }
         let mut expanded = Expansion::default();
+        expanded.drafts.reserve(self.declared.nodes.entries.len());
         for (name, declaration) in &self.declared.nodes.entries {
             let start = expanded.drafts.len();
             match Kind::from_word(&declaration.element.name) {

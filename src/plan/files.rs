@@ -87,6 +87,7 @@ impl IncludeWalk<'_> {
         self.files.incomplete |= root.broken;
         self.state.open.push((identity, named_at));
         let shared = Arc::new(PlanPath { written: dir.display().to_string(), full: file.dir.clone() });
+        self.files.declarations.reserve(root.children.len());
         for element in root.children {
             match element.name.as_str() {
                 "var" => self.var(&file, &element),

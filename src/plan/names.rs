@@ -1,6 +1,6 @@
 //! What each name in a plan stands for.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{
     Context, Reader, Scope,
@@ -28,7 +28,7 @@ pub struct DeclaredNames<'a> {
 
 impl<'a> DeclaredNames<'a> {
     pub fn new(files: &'a PlanFiles, problems: &Problems) -> Self {
-        let names = |what| NameTable { what, entries: Vec::new(), index: HashMap::new() };
+        let names = |what| NameTable { what, entries: Vec::new(), index: HashMap::default() };
         let mut all = Self {
             policies: names("policy"),
             sandboxes: names("sandbox"),

@@ -35,6 +35,9 @@ impl Scope<'_> {
         if self.defers.is_some() && text.contains(DEFERRED) {
             return Err(Problem::new("no process can have this variable").help("remove the NUL from it").into());
         }
+        if !text.contains('$') {
+            return Ok(text.to_owned());
+        }
         let mut expanded = String::with_capacity(text.len());
         let mut rest = text;
         while let Some((before, after)) = rest.split_once("${") {

@@ -63,6 +63,9 @@ pub fn rows(report: &Report) -> Vec<BenchmarkRow<'_>> {
 
 pub fn rows_of(node: &NodeReport) -> Vec<BenchmarkRow<'_>> {
     let graded = || node.outcome.findings.iter().filter(|finding| finding.grades.is_some());
+    if graded().next().is_none() {
+        return Vec::new();
+    }
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for finding in graded() {
         groups.entry(finding.test_id.split_once('/').map(|(group, _)| group)).or_default().push(finding);

@@ -2,7 +2,7 @@ use std::{io, sync::Arc};
 
 use async_trait::async_trait;
 
-use super::{egress::Egress, sightings::Sightings, sockets::Sockets, turns::Turns, warden::Warden};
+use super::{egress::Egress, nursery, sightings::Sightings, sockets::Sockets, turns::Turns, warden::Warden};
 use crate::{
     backend::{
         BackendError, Instance,
@@ -85,6 +85,7 @@ impl Instance for NativeInstance {
             sightings.finish().await;
         }
         self.warden.let_go();
+        nursery::fork_spare();
         self.warden.ended().await;
         self.egress.settle().await;
     }

@@ -12,19 +12,60 @@ use std::{
 
 use rustix::process::{Resource, Rlimit};
 
+use super::output::AgentOutput;
 use crate::{
     jail::{self, Guard, Spec, channel},
     sync::lock,
 };
 
-pub fn fork_warden(spec: &Spec, lifeline: OwnedFd, output: OwnedFd) -> io::Result<()> {
-    static NURSERY: Mutex<Option<OwnedFd>> = Mutex::new(None);
+static NURSERY: Mutex<Option<OwnedFd>> = Mutex::new(None);
+/// A warden that waits for its instructions.
+static SPARE: Mutex<Option<WardenEnds>> = Mutex::new(None);
+
+/// One side's ends of a warden's lifeline and of the pipe for its output.
+pub struct WardenEnds {
+    pub lifeline: OwnedFd,
+    pub output: OwnedFd,
+}
+
+impl WardenEnds {
+    /// Gauntlet's, then the warden's.
+    fn pair() -> io::Result<(Self, Self)> {
+        let ((ours, theirs), (reader, writer)) = (channel::pair()?, AgentOutput::bare_pipe()?);
+        Ok((Self { lifeline: ours, output: reader }, Self { lifeline: theirs, output: writer }))
+    }
+
+    fn send_to(&self, nursery: &OwnedFd) -> io::Result<()> {
+        channel::send(nursery, &(), &[self.lifeline.as_fd(), self.output.as_fd()])
+    }
+}
+
+/// Gives `spec` to the spare warden, or else to a new one.
+pub fn instruct_warden(spec: &Spec) -> io::Result<WardenEnds> {
+    let instruct = |ends: &WardenEnds| channel::send_large(&ends.lifeline, spec, &[]);
+    let spare = lock(&SPARE).take();
+    // One that was killed, or could not be forked, has no end to send to.
+    if let Some(spare) = spare.filter(|spare| instruct(spare).is_ok()) {
+        return Ok(spare);
+    }
+    let (ours, theirs) = WardenEnds::pair()?;
+    instruct(&ours)?;
     let mut nursery = lock(&NURSERY);
-    let ask = |nursery: &OwnedFd| channel::send(nursery, &(), &[lifeline.as_fd(), output.as_fd()]);
-    match nursery.as_ref().map(ask) {
-        Some(Ok(())) => Ok(()),
+    if nursery.as_ref().is_none_or(|nursery| theirs.send_to(nursery).is_err()) {
         // This is the first sandbox, or somebody has killed the nursery.
-        None | Some(Err(_)) => ask(nursery.insert(start(spec)?)),
+        theirs.send_to(nursery.insert(start(spec)?))?;
+    }
+    Ok(ours)
+}
+
+/// Has the next sandbox's warden forked. Without it that sandbox only starts a little later.
+pub fn fork_spare() {
+    let mut spare = lock(&SPARE);
+    if spare.is_none()
+        && let Ok((ours, theirs)) = WardenEnds::pair()
+        && lock(&NURSERY).as_ref().is_some_and(|nursery| theirs.send_to(nursery).is_ok())
+    {
+        *spare = Some(ours);
     }
 }
 

@@ -18,10 +18,16 @@ pub struct AgentOutput {
 
 impl AgentOutput {
     pub fn pipe() -> io::Result<(pipe::Receiver, OwnedFd)> {
+        let (reader, writer) = Self::bare_pipe()?;
+        Ok((pipe::Receiver::from_owned_fd(reader)?, writer))
+    }
+
+    /// The same, for no runtime in particular.
+    pub fn bare_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
         let (reader, writer) = io::pipe()?;
         // Opening /dev/stdout checks the pipe's mode, and the agent may be another user.
         rustix::fs::fchmod(&writer, rustix::fs::Mode::from_raw_mode(0o622))?;
-        Ok((pipe::Receiver::from_owned_fd(reader.into())?, writer.into()))
+        Ok((reader.into(), writer.into()))
     }
 
     /// Reads until every process that could write has gone.

@@ -8,13 +8,14 @@ use std::{
 
 use tokio::{
     io::unix::AsyncFd,
+    net::unix::pipe,
     sync::{Semaphore, oneshot, watch},
 };
 use tokio_util::task::TaskTracker;
 
 use super::{error::NativeError, nursery, output::AgentOutput, sockets};
 use crate::{
-    jail::{JailError, JailReport, Spec, Started, channel},
+    jail::{JailError, JailReport, Spec, Started},
     sys,
 };
 
@@ -60,11 +61,9 @@ impl Warden {
     }
 
     fn spawn(spec: &Spec, cleanup: &TaskTracker, first: oneshot::Sender<FirstReport>) -> io::Result<Self> {
-        let (ours, theirs) = channel::pair()?;
-        channel::send_large(&ours, spec, &[])?;
-        let (mut reader, writer) = AgentOutput::pipe()?;
-        let lifeline = Arc::new(sys::net::asynchronous(ours)?);
-        nursery::fork_warden(spec, theirs, writer)?;
+        let ends = nursery::instruct_warden(spec)?;
+        let lifeline = Arc::new(sys::net::asynchronous(ends.lifeline)?);
+        let mut reader = pipe::Receiver::from_owned_fd(ends.output)?;
 
         let (output, (end, ended)) = (Arc::new(AgentOutput::default()), watch::channel(None));
         let (listening, collecting) = (lifeline.clone(), output.clone());
