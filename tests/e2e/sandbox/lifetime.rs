@@ -2,10 +2,10 @@
 
 use std::{fs, process::Stdio};
 
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Caller, broke, gives, project};
-use crate::support::{Project, Running, command_line, eventually, pids, processes_with};
+use crate::support::{Project, Ran, Running, command_line, eventually, pids, processes_with};
 
 /// Leaves a daemon that ignores every signal it can, marked by an argument of its own, and then never replies.
 pub fn stubborn(marker: &str, suite: &str) -> Project {
@@ -58,10 +58,31 @@ fn a_killed_warden_takes_its_sandbox_with_it() {
         descendants(gauntlet.id()).into_iter().filter(|pid| command_line(*pid).starts_with("gauntlet-sandbox"));
     // The first is the process that forks wardens.
     let warden = ours.nth(1);
-    rustix::process::kill_process(Pid::from_raw(warden.unwrap() as i32).unwrap(), Signal::KILL).unwrap();
+    kill_process(Pid::from_raw(warden.unwrap() as i32).unwrap(), Signal::KILL).unwrap();
 
     broke(&gauntlet.wait_with_output().unwrap().into(), "s", &["was killed from outside"]);
     eventually("the daemon ends", || !is_running(&marker));
+}
+
+#[test]
+fn helpers_that_are_killed_between_two_sandboxes_are_replaced() {
+    let project = project("", "", &[gives("p", "1", "1")]);
+    let later = r#"task "pause" { needs "s"; run "sh" "-c" "touch paused; until [ -e go ]; do sleep 0.05; done" }
+        suite "later" { sandbox "agent"; needs "pause"; probe "p" { say "2"; expect { reply-matches "2" } } }"#;
+    project.write("gauntlet.kdl", project.read("gauntlet.kdl") + later);
+    let gauntlet = Caller::Tester.command(&project).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let helpers = || {
+        let is_helper = |pid: &u32| command_line(*pid).starts_with("gauntlet-sandbox");
+        Vec::from_iter(descendants(gauntlet.id()).into_iter().filter(is_helper))
+    };
+    eventually("the nursery and a spare warden wait", || project.path("paused").exists() && helpers().len() == 2);
+    let idle = helpers();
+    idle.iter().for_each(|pid| kill_process(Pid::from_raw(*pid as i32).unwrap(), Signal::KILL).unwrap());
+    let has_let_go = |pid: &u32| fs::read_dir(format!("/proc/{pid}/fd")).map_or(true, |open| open.count() == 0);
+    eventually("they end", || idle.iter().all(has_let_go));
+
+    project.write("go", "");
+    assert_eq!(Ran::from(gauntlet.wait_with_output().unwrap()).exits(0).node("later")["status"], "pass");
 }
 
 #[test]

@@ -83,6 +83,12 @@ fn reserved_and_shared_pages_do_not_count_against_an_agent() {
 }
 
 #[test]
+fn an_agent_may_have_huge_pages_though_its_forebears_have_none() {
+    let are_off = format!("libc.prctl({}, 0, 0, 0, 0)", libc::PR_GET_THP_DISABLE);
+    all_pass(project("", "", &[gives("huge", &are_off, "0")]).apply(&[]));
+}
+
+#[test]
 fn node_and_java_run_within_modest_limits() {
     let run = |command: &str| format!("subprocess.run({command}, capture_output=True, text=True).stdout.strip()");
     let mut probes = vec![gives("python", "6 * 7", "42")];
