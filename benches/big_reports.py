@@ -31,10 +31,11 @@ def html(bench: Bench) -> Iterator[Result]:
         'sandbox "agent" { source "agent"; command "python3" "agent.py"; }\n'
         f'suite "s" {{ sandbox "agent"; tool "fetch_doc" {{ returns "{answer}"; }}\n{probes}\n}}\n',
     )
-    seconds = bench.apply("--out", "out").seconds
+    bench.apply("--out", "out")
     page, whole = ((bench.folder / "out" / name).stat().st_size / 1e6 for name in ("report.html", "report.json"))
     work = f"the size of the HTML report of {count} probes with large tool answers"
-    yield Result(work, Cost(seconds, page), "the same run's report.json", Cost(seconds, whole), most_megabytes=10)
+    peer = "the same run's report.json"
+    yield Result(work, Cost(0, page), peer, Cost(0, whole), most_megabytes=10, compared="megabytes")
 
 
 def bodies(size: int) -> dict[str, str]:
